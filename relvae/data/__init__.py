@@ -1,0 +1,1 @@
+"""Datasets, and the triples and puzzles drawn from them."""

@@ -1,0 +1,54 @@
+"""Arithmetic Raven matrices, and the drawing of images by label."""
+
+import torch
+from torch import Tensor
+
+CANDIDATES = 6
+
+
+class ImagesByLabel:
+    """Draws, for each label asked, the index of a random image that has it."""
+
+    def __init__(self, labels: Tensor) -> None:
+        self.order = labels.argsort(stable=True)
+        self.counts = labels.bincount()
+        self.starts = self.counts.cumsum(0) - self.counts
+
+    def draw(self, labels: Tensor, random: torch.Generator, avoid: Tensor | None = None) -> Tensor:
+        """With `avoid`, never the image at the same place in it."""
+        counts = self.counts[labels]
+        number = torch.randint(2**40, labels.shape, generator=random, device=labels.device)
+        picked = self.order[self.starts[labels] + number % counts]
+        if avoid is None:
+            return picked
+        other = (number % counts + 1 + number // counts % (counts - 1).clamp(min=1)) % counts
+        return picked.where(picked != avoid, self.order[self.starts[labels] + other])
+
+
+def draw_puzzle_labels(count: int, classes: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Labels (count, 14) of 8 panel tiles and 6 candidates, and the right candidate's position (count,)."""
+    device = random.device
+    total, middle = torch.tril_indices(classes, classes, device=device)
+    sums = torch.stack([total - middle, middle, total], dim=1)
+
+    def draw_rows(number: int) -> Tensor:
+        return sums[torch.randint(len(sums), (number, 3), generator=random, device=device)]
+
+    rows = draw_rows(count)
+    # With both middle tiles 0, the complete rows fit addition and subtraction alike.
+    while (ambiguous := (rows[:, :2, 1] == 0).all(dim=1)).any():
+        rows[ambiguous] = draw_rows(int(ambiguous.sum()))
+    subtract = torch.rand(count, 1, 1, generator=random, device=device) < 0.5
+    tiles = rows.flip(2).where(subtract, rows).flatten(1)
+
+    priority = torch.rand(count, classes, generator=random, device=device).scatter_(1, tiles[:, 8:], 2.0)
+    candidates = priority.topk(CANDIDATES, dim=1).indices  # The answer, then the others in random order.
+    position = torch.randint(CANDIDATES, (count,), generator=random, device=device)
+    rotation = (torch.arange(CANDIDATES, device=device) - position[:, None]) % CANDIDATES
+    return torch.cat([tiles[:, :8], candidates.gather(1, rotation)], dim=1), position
+
+
+def draw_puzzles(count: int, images: ImagesByLabel, random: torch.Generator) -> tuple[Tensor, Tensor]:
+    """As `draw_puzzle_labels`, with image indices for labels."""
+    labels, answers = draw_puzzle_labels(count, len(images.counts), random)
+    return images.draw(labels, random), answers

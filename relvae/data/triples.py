@@ -1,0 +1,72 @@
+"""Balanced triples (image, relation, image) between the images of one batch."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+from relvae.relations import predicate
+
+
+def truth_table(relation: str, classes: int) -> Tensor:
+    labels = torch.arange(classes)
+    return torch.as_tensor(predicate(relation)(*torch.meshgrid(labels, labels, indexing="ij")))
+
+
+def allowed_pairs(context: Sequence[str], classes: int, withheld: Collection[int]) -> Tensor:
+    """(relations, 2, classes, classes): the label pairs that may serve as a false and as a true triple."""
+    seen = torch.tensor([label not in withheld for label in range(classes)])
+    tables = []
+    for relation in context:
+        truth = truth_table(relation, classes)
+        table = torch.stack([~truth, truth])
+        tables.append(table & seen & seen[:, None] if relation == "Eq" else table)
+    return torch.stack(tables)
+
+
+def block_steps(batch_size: int) -> int:
+    """How many batches to draw at once. Drawing triples takes memory in the square of the batch size."""
+    return max(1, min(100, 2**19 // batch_size**2))
+
+
+def draw_triples(
+    labels: Tensor, allowed: Tensor, count: int, random: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """`count` triples for each batch of `labels` (steps, batch). Even ones are false and odd ones true.
+
+    A triple's relation is drawn from the context, then its pair from all pairs of two different images
+    that fit. Returns the pairs (steps, 2, count), as positions in the batch, and weights (steps, count,
+    relations) that pick each triple's relation and sum to 1. Where a batch has no fitting pair, the
+    weight is 0, and the other triples of the same truth make up for it.
+    """
+    steps, size = labels.shape
+    device, relations = labels.device, len(allowed)
+    relation = torch.randint(relations, (steps, count), generator=random, device=device)
+    kind = 2 * relation + torch.arange(count, device=device) % 2
+    rows = torch.arange(steps, device=device)[:, None]
+    tables = allowed.flatten(0, 1)
+
+    # Each image's number of partners, by kind of triple, comes from class counts without listing pairs.
+    counts = torch.zeros(steps, tables.shape[1], device=device).scatter_add_(
+        1, labels, torch.ones_like(labels).float()
+    )
+    by_class = torch.einsum("kab,sb->ska", tables.float(), counts) - tables.diagonal(0, 1, 2).float()
+    partners = by_class.gather(2, labels[:, None].expand(-1, len(tables), -1))
+    first, valid = _pick(partners.cumsum(2)[rows, kind], random)
+
+    fits = tables[:, :, labels].permute(2, 0, 1, 3)[rows, kind, labels.gather(1, first)]
+    fits.scatter_(2, first[..., None], False)
+    second, _ = _pick(fits.cumsum(2, dtype=torch.float32), random)
+
+    by_truth = valid.view(steps, -1, 2)
+    weight = (by_truth / (2 * by_truth.sum(1, keepdim=True).clamp(min=1))).view(steps, count, 1)
+    return torch.stack([first, second], dim=1), weight * (
+        relation[..., None] == torch.arange(relations, device=device)
+    )
+
+
+def _pick(cumulative: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
+    """An index drawn in proportion to whole-number weights, and whether any weight was positive."""
+    total = cumulative[..., -1:]
+    rank = (torch.rand(total.shape, generator=random, device=total.device) * total).floor().minimum(total - 1)
+    return torch.searchsorted(cumulative, rank, right=True).squeeze(-1), total.squeeze(-1) > 0

@@ -1,0 +1,28 @@
+"""The errors that the command line prints without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the user gave is wrong. The message names the cause and the fix."""
+
+
+class RunError(RuntimeError):
+    """Valid work could not be completed."""
+
+
+def suggest(given: object, known: Iterable[object]) -> str:
+    """The nearest of the known names as a question, or else all of them."""
+    names = {str(name).lower(): str(name) for name in known}
+    close = difflib.get_close_matches(str(given).lower(), names, n=1)
+    return f"did you mean '{names[close[0]]}'?" if close else f"choose from {', '.join(names.values())}"
+
+
+def check_format(what: object, found: object, supported: int) -> None:
+    if not isinstance(found, int):
+        raise InputError(f"{what} has no format version, so relvae did not write it.")
+    if found > supported:
+        raise InputError(
+            f"{what} has format version {found}, and this relvae reads up to {supported}. Upgrade relvae."
+        )

@@ -1,0 +1,154 @@
+"""A run's figures, as PNG bytes by file name. All show validation images."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from PIL import Image
+from torch import Tensor
+from torchvision.utils import make_grid
+
+from relvae.data.datasets import Dataset
+from relvae.evaluation.inductive import Example
+from relvae.evaluation.latents import information
+from relvae.models.decoders import DynamicComparator
+from relvae.trained import TrainedModel
+from relvae.training import withheld_labels
+
+MAX_CLASSES_SHOWN = 20
+HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
+
+
+@torch.no_grad()
+def draw_all(
+    model: TrainedModel, dataset: Dataset, codes: Tensor, example: Example | None
+) -> dict[str, bytes]:
+    images, labels = dataset.splits["val"].images, dataset.splits["val"].labels
+    withheld = withheld_labels(model.config, dataset)
+    shown = sorted(list(dict.fromkeys([*withheld, *range(len(dataset.classes))]))[:MAX_CLASSES_SHOWN])
+    members = [np.flatnonzero(labels == label) for label in shown]
+    names = [str(dataset.classes[label]).replace("$", r"\$") for label in shown]
+    held = [label in withheld for label in shown]
+    firsts = [member[0] for member in members]
+    figures = {
+        "reconstructions": _grid(
+            torch.cat([torch.tensor(images[firsts]) / 255, model.decode(codes[firsts])]), len(shown)
+        ),
+        "traversals": _traversals(model, codes),
+        "number_line": _number_line(model, codes.cpu().numpy(), labels, members, names, held),
+    }
+    if model.relations:
+        figures["relations"] = _relations(model, codes, members, names, held)
+    if example:
+        figures["puzzle"] = _puzzle(images[example.tiles], example)
+    return {f"figures/{name}.png": content for name, content in figures.items()}
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100)
+    return buffer.getvalue()
+
+
+def _grid(images: Tensor, columns: int) -> bytes:
+    pixels = make_grid(images, nrow=columns, padding=1, pad_value=0.5).mul(255).byte().permute(1, 2, 0)
+    picture, buffer = Image.fromarray(pixels.numpy()), io.BytesIO()
+    zoom = max(1, 560 // picture.width)
+    picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST).save(
+        buffer, "png"
+    )
+    return buffer.getvalue()
+
+
+def _traversals(model: TrainedModel, codes: Tensor) -> bytes:
+    """One row for each of the widest dimensions, from its 1st to its 99th percentile."""
+    rows = []
+    for dimension in codes.std(dim=0).argsort(descending=True, stable=True)[:12].sort().values:
+        row = codes[:1].repeat(11, 1)
+        low, high = np.percentile(codes[:, dimension].cpu().numpy(), [1, 99])
+        row[:, dimension] = torch.linspace(low, high, len(row), device=row.device)
+        rows.append(row)
+    return _grid(model.decode(torch.cat(rows)), len(rows[0]))
+
+
+def _number_line(
+    model: TrainedModel,
+    codes: np.ndarray,
+    labels: np.ndarray,
+    members: Sequence[np.ndarray],
+    names: list[str],
+    held: list[bool],
+) -> bytes:
+    decoder = model.joint.relations or model.baseline
+    if isinstance(decoder, DynamicComparator):
+        dimension, reason = int(decoder.masks().sum(dim=0).argmax()), "DC's masks weigh most"
+    else:
+        dimension, reason = int(information(codes, labels).argmax()), "says most about the class"
+    figure = Figure(figsize=(6, 3.6))
+    axes = figure.add_axes((0.13, 0.14, 0.84, 0.76))
+    rows = np.concatenate([np.full(len(member[:150]), row) for row, member in enumerate(members)])
+    points = np.concatenate([member[:150] for member in members])
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows))
+    axes.scatter(
+        codes[points, dimension], rows + jitter, s=4, linewidths=0, c=np.where(held, HELD_OUT, SEEN)[rows]
+    )
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel=f"dimension {dimension}, which {reason}", ylabel="class")
+    axes.set_title(
+        "Classes along one dimension" + " (orange: held out from Eq)" * any(held), y=1, fontsize=11
+    )
+    return _png(figure)
+
+
+def _relations(
+    model: TrainedModel, codes: Tensor, members: Sequence[np.ndarray], names: list[str], held: list[bool]
+) -> bytes:
+    count, samples = len(members), 24
+    left = torch.stack([codes[np.resize(member, samples)] for member in members])
+    right = torch.stack([codes[np.resize(np.roll(member, -1), samples)] for member in members])
+    a, b = (side.flatten(0, 2) for side in torch.broadcast_tensors(left[:, None], right[None]))
+    figure = Figure(figsize=(3.1 * len(model.relations) + 0.4, 3.5))
+    figure.subplots_adjust(left=0.6 / figure.get_figwidth(), right=0.98, bottom=0.2, top=0.9, wspace=0.25)
+    for axes, relation in zip(
+        figure.subplots(1, len(model.relations), squeeze=False)[0], model.relations, strict=True
+    ):
+        scores = model.relation_logits(relation, a, b).sigmoid().view(count, count, samples).mean(dim=2)
+        axes.imshow(scores.cpu(), vmin=0, vmax=1, cmap="Blues")
+        axes.set_title(f"{relation}(row, column)", y=1, fontsize=11)
+        axes.set_axis_off()
+        # Plain text for ticks: matplotlib's own cost more than the rest of the figures together.
+        for index, (name, is_held) in enumerate(zip(names, held, strict=True)):
+            style = {
+                "color": HELD_OUT if is_held else "black",
+                "weight": "bold" if is_held else "normal",
+                "size": 8,
+            }
+            axes.text(-0.8, index, name[:8], style, ha="right", va="center")
+            axes.text(
+                index, count - 0.3, name[:8], style, ha="center", va="top", rotation=90 * (len(name) > 2)
+            )
+    figure.text(0.5, 0.02, "white 0, blue 1" + "; orange: held out from Eq" * any(held), ha="center", size=9)
+    return _png(figure)
+
+
+def _puzzle(tiles: np.ndarray, example: Example) -> bytes:
+    figure = Figure(figsize=(5, 4.2))
+    axes = figure.add_axes((0.02, 0.02, 0.96, 0.88), xlim=(0, 6), ylim=(4.9, 0))
+    axes.set_axis_off()
+    corners = [(1.5 + index % 3, index // 3) for index in range(8)] + [(index, 3.3) for index in range(6)]
+    for tile, (x, y) in zip(tiles, corners, strict=True):
+        pixels = np.broadcast_to(tile, (3, *tile.shape[1:])).transpose(1, 2, 0)
+        axes.imshow(pixels, extent=(x + 0.04, x + 0.96, y + 0.96, y + 0.04), interpolation="nearest")
+    axes.text(4, 2.5, "?", size=24, ha="center", va="center")
+    axes.text(example.answer + 0.5, 4.5, "answer", color=RIGHT, ha="center")
+    axes.text(
+        example.choice + 0.5,
+        4.75,
+        "chosen",
+        color=RIGHT if example.choice == example.answer else HELD_OUT,
+        ha="center",
+    )
+    axes.set_title("Each row adds, or each row subtracts", y=1, fontsize=11)
+    return _png(figure)

@@ -1,0 +1,121 @@
+"""The run folder: config.yaml, model.safetensors, metrics.json, run.json and figures/."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from relvae import atomic, documents
+from relvae.config import RunConfig, parse_config
+from relvae.errors import InputError, check_format
+
+if TYPE_CHECKING:
+    import torch
+
+    from relvae.trained import TrainedModel
+
+FORMAT = 1
+CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
+CHECKPOINT = "checkpoint.pt"
+
+
+def config_bytes(config: RunConfig) -> bytes:
+    return yaml.safe_dump(
+        config.plain(), sort_keys=False, allow_unicode=True, default_flow_style=None
+    ).encode()
+
+
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, indent=1, ensure_ascii=False).encode() + b"\n"
+
+
+def pack(
+    models: Sequence["TrainedModel"], metrics: Mapping[str, float], environment: Mapping[str, str]
+) -> dict[str, bytes]:
+    """The folder's files by name. run.json is last, so a folder that has it is whole."""
+    import safetensors.torch
+
+    tensors = {
+        f"{replica}.{name}": tensor.to("cpu", copy=True).contiguous()
+        for replica, model in enumerate(models)
+        for name, tensor in model.state_dict().items()
+    }
+    weights = safetensors.torch.save(tensors)
+    info = {
+        "format": FORMAT,
+        "shape": models[0].shape,
+        "classes": models[0].classes,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "environment": environment,
+    }
+    config = config_bytes(models[0].config)
+    return {CONFIG: config, WEIGHTS: weights, METRICS: json_bytes(metrics), INFO: json_bytes(info)}
+
+
+def write(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        atomic.write(folder / name, content)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}. Restore it from a copy.") from error
+    if not isinstance(value, dict):
+        raise InputError(f"{path} is not what relvae wrote. Restore it from a copy.")
+    return value
+
+
+def read_info(folder: Path) -> dict[str, Any]:
+    if not (folder / INFO).is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {INFO}. Name the --out of a finished run.")
+    info = read_json(folder / INFO)
+    check_format(folder, info.get("format"), FORMAT)
+    return info
+
+
+def read_config(folder: Path) -> RunConfig:
+    read_info(folder)
+    return parse_config(documents.read(folder / CONFIG))
+
+
+def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
+    import safetensors.torch
+
+    try:
+        return safetensors.torch.load((folder / WEIGHTS).read_bytes())
+    except FileNotFoundError as error:
+        raise InputError(
+            f"{folder} has no {WEIGHTS}. `relvae train` on its {CONFIG} makes it again."
+        ) from error
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder / WEIGHTS} is truncated or corrupt: {error}. Copy it again.") from error
+
+
+def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
+    from relvae.models.joint import JointModel, build_decoder
+    from relvae.randomness import initialising
+    from relvae.trained import TrainedModel
+
+    info, config = read_info(folder), read_config(folder)
+    if replica not in range(config.replicas):
+        raise InputError(f"{folder} has replicas 0 to {config.replicas - 1}, and no replica {replica}.")
+    prefix = f"{replica}."
+    weights = {
+        key.removeprefix(prefix): value
+        for key, value in read_weights(folder).items()
+        if key.startswith(prefix)
+    }
+    shape = tuple(info["shape"])
+    with initialising("load"):
+        baseline = build_decoder(config, 1, shared=False) if config.fits_baseline else None
+        model = TrainedModel(config, shape, tuple(info["classes"]), JointModel(config, shape), baseline)
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"{folder}: the weights do not fit {CONFIG} or the model's code. {error}") from error
+    return model.to(device)

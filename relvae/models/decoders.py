@@ -1,0 +1,68 @@
+"""Relation decoders. Each maps two sets of codes, (T, m) and (T, m), to logits (T, relations)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, softplus
+
+
+class DynamicComparator(nn.Module):
+    """The paper's DC, with 3m + 5 parameters a relation. With d = z_i − z_j, a = softmax(A), u = softmax(U):
+
+        f† = σ(η0 · (η1 − ‖u ⊙ (d + b†)‖₂))    η0, η1 ≥ 0, by softplus
+        f‡ = σ(η2 · uᵀ(d + b‡))
+        f  = a0 · f† + a1 · f‡
+
+    With `shared`, all relations have one mask u, and `penalty` is its entropy.
+    """
+
+    def __init__(self, latent_size: int, relations: int, shared: bool = False) -> None:
+        super().__init__()
+        self.shared = shared
+        self.form = nn.Parameter(torch.zeros(relations, 2))
+        self.mask = nn.Parameter(0.1 * torch.randn(1 if shared else relations, latent_size))
+        self.distance_bias = nn.Parameter(0.1 * torch.randn(relations, latent_size))
+        self.order_bias = nn.Parameter(torch.zeros(relations, latent_size))
+        self.steepness = nn.Parameter(torch.full((relations,), 3.0))
+        self.width = nn.Parameter(torch.zeros(relations))
+        self.slope = nn.Parameter(torch.ones(relations))
+
+    def extra_repr(self) -> str:
+        return f"shared={self.shared}"
+
+    def masks(self) -> Tensor:
+        return self.mask.softmax(dim=1).expand_as(self.order_bias)
+
+    def penalty(self) -> Tensor | float:
+        return -(self.mask.softmax(dim=1) * self.mask.log_softmax(dim=1)).sum() if self.shared else 0.0
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        # Triples lie along the last axis, the only one long enough for vector instructions.
+        difference, mask = (a - b).t().contiguous(), self.masks()
+        offset = mask[..., None] * (difference + self.distance_bias[..., None])
+        distance = ((offset * offset).sum(dim=1) + 1e-12).sqrt()  # A finite gradient at 0.
+        near = softplus(self.steepness)[:, None] * (softplus(self.width)[:, None] - distance)
+        order = self.slope[:, None] * (mask @ difference + (mask * self.order_bias).sum(1, keepdim=True))
+        forms = torch.stack([near, order])
+        true = self.form.t()[..., None] + logsigmoid(forms)
+        false = true - forms  # log σ(−x) = log σ(x) − x; the softmax's normaliser cancels in the logit.
+        return (torch.logaddexp(*true) - torch.logaddexp(*false)).t()
+
+
+class NeuralTensorNetwork(nn.Module):
+    """NTN+, with k(4m² + 2m + 2) parameters a relation. With v = [z_i; z_j] and k slices:
+
+    f = σ(wᵀ tanh(vᵀ M[1..k] v + V v + b))
+    """
+
+    def __init__(self, latent_size: int, relations: int, slices: int = 1) -> None:
+        super().__init__()
+        size = 2 * latent_size
+        self.bilinear = nn.Parameter(0.1 * torch.randn(relations, slices, size, size) / size)
+        self.linear = nn.Parameter(0.1 * torch.randn(relations, slices, size) / size**0.5)
+        self.bias = nn.Parameter(torch.zeros(relations, slices))
+        self.output = nn.Parameter(torch.ones(relations, slices))
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        pair = torch.cat([a, b], dim=1).t().contiguous()
+        inner = ((self.bilinear @ pair + self.linear[..., None]) * pair).sum(dim=2) + self.bias[..., None]
+        return (self.output[..., None] * inner.tanh()).sum(dim=1).t()

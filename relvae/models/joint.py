@@ -1,0 +1,78 @@
+"""The β-VAE with its relation decoders, and the joint objective."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from relvae import extensions
+from relvae.config import RunConfig
+from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
+from relvae.models.vae import ARCHITECTURES, Shape
+
+LOG_VARIANCE_BOUND = 12.0
+
+
+def build_decoder(config: RunConfig, relations: int, shared: bool = True) -> nn.Module:
+    if config.decoder == "ntn":
+        return NeuralTensorNetwork(config.latent_size, relations, config.ntn_slices)
+    if config.decoder in ("dc", "dc-shared"):
+        return DynamicComparator(config.latent_size, relations, shared and config.decoder == "dc-shared")
+    return extensions.resolve(config.decoder)(config.latent_size, relations)
+
+
+def bernoulli_error(logits: Tensor, truth: Tensor) -> Tensor:
+    """Binary cross-entropy. torch's own traces into three times as many operations."""
+    return softplus(logits) - truth * logits
+
+
+def relation_loss(decoder: nn.Module, codes: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
+    """Mean BCE over triples, laid out as `relvae.data.triples.draw_triples` gives them."""
+    logits = decoder(*codes.index_select(0, pairs.flatten()).chunk(2))
+    truth = torch.arange(len(logits), device=logits.device)[:, None] % 2
+    return (bernoulli_error(logits, truth) * weights).sum()
+
+
+class JointModel(nn.Module):
+    """loss = reconstruction + β · KL + λ · (mean BCE over triples + mask_sparsity · penalty)
+
+    Reconstruction and KL are summed over pixels and latent units, and averaged over the batch.
+    """
+
+    def __init__(self, config: RunConfig, shape: Shape) -> None:
+        super().__init__()
+        build: Any = ARCHITECTURES.get(config.architecture) or extensions.resolve(config.architecture)
+        self.vae = build(shape, config.latent_size)
+        self.relations = build_decoder(config, len(config.context)) if config.context else None
+        self.bf16 = config.precision == "bf16"
+
+    def extra_repr(self) -> str:
+        return f"bf16={self.bf16}"
+
+    def posterior(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
+            mean, log_variance = self.vae.encode(images)
+        return mean.float(), log_variance.float().clamp(-LOG_VARIANCE_BOUND, LOG_VARIANCE_BOUND)
+
+    def terms(
+        self, coefficients: Tensor, images: Tensor, noise: Tensor, *triples: Tensor
+    ) -> dict[str, Tensor]:
+        """`coefficients` holds β, λ and mask_sparsity: as a tensor, they are no part of the traced graph."""
+        beta, lambda_, sparsity = coefficients
+        mean, log_variance = self.posterior(images)
+        deviation = (0.5 * log_variance).exp()
+        codes = mean + deviation * noise
+        with torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
+            logits = self.vae.decode(codes)
+        error = bernoulli_error(logits.float(), images).sum() / len(images)
+        kl = (mean * mean + deviation * deviation - 1 - log_variance).sum() * (0.5 / len(images))
+        terms = {"reconstruction": error, "kl": kl, "loss": error + beta * kl}
+        if self.relations is not None:
+            terms["relation_loss"] = relation_loss(self.relations, codes, *triples)
+            penalty = self.relations.penalty() if isinstance(self.relations, DynamicComparator) else 0.0
+            terms["loss"] = terms["loss"] + lambda_ * (terms["relation_loss"] + sparsity * penalty)
+        return terms
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.terms(*inputs)["loss"]

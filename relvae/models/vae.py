@@ -1,0 +1,75 @@
+"""Encoder and decoder networks, for images of any shape (C, H, W).
+
+`encode` maps images (N, C, H, W) in 0 to 1 to a mean and a log-variance, each (N, m).
+`decode` maps codes (N, m) to Bernoulli logits (N, C, H, W).
+"""
+
+import math
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+Shape = tuple[int, int, int]
+CHANNELS = 32
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+class VAE(nn.Module):
+    def __init__(self, encoder: nn.Module, decoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.decoder = encoder, decoder
+
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_variance = self.encoder(images).chunk(2, dim=1)
+        return mean, log_variance
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(codes)
+
+
+def _mlp_encoder(shape: Shape, latent_size: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), *mlp(math.prod(shape), 256, 128, 2 * latent_size))
+
+
+def _mlp_decoder(shape: Shape, latent_size: int) -> nn.Module:
+    return nn.Sequential(*mlp(latent_size, 128, 256, math.prod(shape)), nn.Unflatten(1, shape))
+
+
+def _feature_maps(shape: Shape) -> list[Shape]:
+    """The image, then each layer's output: three halvings, and more until no side is over 8."""
+    maps = [shape]
+    while len(maps) < 4 or max(maps[-1][1:]) > 8:
+        maps.append((CHANNELS, (maps[-1][1] + 1) // 2, (maps[-1][2] + 1) // 2))
+    return maps
+
+
+def _kernel(larger: Shape) -> tuple[int, int]:
+    """At stride 2 and padding 1, a kernel of 4 halves an even side and one of 3 an odd side, both ways."""
+    return 4 - larger[1] % 2, 4 - larger[2] % 2
+
+
+def _conv_encoder(shape: Shape, latent_size: int) -> nn.Module:
+    maps = _feature_maps(shape)
+    layers: list[nn.Module] = []
+    for larger in maps[:-1]:
+        layers += [nn.Conv2d(larger[0], CHANNELS, _kernel(larger), stride=2, padding=1), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Flatten(), *mlp(math.prod(maps[-1]), 128, 2 * latent_size))
+
+
+def _conv_decoder(shape: Shape, latent_size: int) -> nn.Module:
+    maps = _feature_maps(shape)
+    layers = [*mlp(latent_size, 128, math.prod(maps[-1])), nn.Unflatten(1, maps[-1])]
+    for larger in reversed(maps[:-1]):
+        layers += [nn.ReLU(), nn.ConvTranspose2d(CHANNELS, larger[0], _kernel(larger), stride=2, padding=1)]
+    return nn.Sequential(*layers)
+
+
+ARCHITECTURES = {
+    "mlp": lambda shape, size: VAE(_mlp_encoder(shape, size), _mlp_decoder(shape, size)),
+    "conv": lambda shape, size: VAE(_conv_encoder(shape, size), _conv_decoder(shape, size)),
+    "conv-mlp": lambda shape, size: VAE(_conv_encoder(shape, size), _mlp_decoder(shape, size)),
+}

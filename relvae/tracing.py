@@ -1,0 +1,101 @@
+"""A module's gradient as one flat graph: no autograd or module overhead, and all replicas at once."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import platformdirs
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import make_fx
+
+MAX_GRAPHS = 64
+LARGE_PRODUCT = 1_500_000
+
+Graph = Callable[..., Sequence[Tensor]]
+_graphs: dict[tuple[Any, ...], Graph] = {}
+
+
+def gradient_graph(module: nn.Module, weights: list[Tensor], inputs: list[Tensor], compiled: bool) -> Graph:
+    """`graph(*weights, *inputs)`: the gradient of `module(*inputs)`, a scalar, for each weight.
+
+    Every tensor has one leading entry per replica. A graph holds no values, so it is kept for the next
+    module of the same structure, and a reused worker neither traces nor compiles it again.
+    """
+    tensors = [*weights, *inputs]
+    layout = tuple((tensor.shape, tensor.stride(), tensor.dtype, tensor.device) for tensor in tensors)
+    key = (tuple(map(type, module.modules())), repr(module), layout, compiled, torch.get_num_threads())
+    if key not in _graphs:
+        if len(_graphs) >= MAX_GRAPHS:
+            del _graphs[next(iter(_graphs))]
+        graph = _trace(module, tensors)
+        _graphs[key] = _compile(graph, tensors) if compiled else graph.forward
+    return _graphs[key]
+
+
+def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
+    names = [name for name, _ in module.named_parameters()]
+
+    def alone(*tensors: Tensor) -> Sequence[Tensor]:
+        def loss(*weights: Tensor) -> Tensor:
+            return torch.func.functional_call(module, dict(zip(names, weights, strict=True)), inputs)
+
+        inputs = tensors[len(names) :]
+        # `grad` would seed the backward pass from the loss's value, and keep its computation alive.
+        return torch.func.vjp(loss, *tensors[: len(names)])[1](torch.ones((), device=tensors[0].device))
+
+    def together(*tensors: Tensor) -> list[Tensor]:
+        if len(tensors[0]) == 1:
+            return [gradient.contiguous()[None] for gradient in alone(*(tensor[0] for tensor in tensors))]
+        return [gradient.contiguous() for gradient in torch.func.vmap(alone)(*tensors)]
+
+    aten = torch.ops.aten
+    products = {aten.mm.default: _product, aten.addmm.default: _affine, aten.bmm.default: _batched}
+    onednn = tensors[0].is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    graph = make_fx(together, products if onednn and torch.backends.mkldnn.is_available() else {})(*tensors)
+    # The loss itself is never used, only its gradient.
+    graph.graph.eliminate_dead_code()
+    graph.recompile()
+    return graph
+
+
+def onednn_product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`a @ b + bias`. torch's default BLAS, MKL, runs at half of oneDNN's rate on AMD processors."""
+    return torch.ops.mkldnn._linear_pointwise(a, b.t(), bias, "none", [], "")
+
+
+# An operator of our own, since Inductor accepts oneDNN's only with constant weights.
+_library = torch.library.Library("relvae", "DEF")
+_library.define("product(Tensor a, Tensor b, Tensor? bias) -> Tensor")
+_library.impl("product", onednn_product, "CPU")
+_library.impl("product", lambda a, b, bias: a.new_empty(len(a), b.shape[1]), "Meta")
+
+
+def _is_large(a: Tensor, b: Tensor) -> bool:
+    return a.dtype == torch.float32 and a.shape[-2] * a.shape[-1] * b.shape[-1] >= LARGE_PRODUCT
+
+
+def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
+    return torch.ops.relvae.product(a, b, bias) if _is_large(a, b) else NotImplemented
+
+
+def _affine(bias: Tensor, a: Tensor, b: Tensor, **scales: float) -> Any:
+    return NotImplemented if scales or bias.shape != b.shape[1:] else _product(a, b, bias)
+
+
+def _batched(a: Tensor, b: Tensor) -> Any:
+    return torch.stack(list(map(_product, a, b))) if _is_large(a, b) else NotImplemented
+
+
+def _compile(graph: torch.fx.GraphModule, tensors: list[Tensor]) -> Graph:
+    import torch._inductor
+
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(platformdirs.user_cache_path("relvae") / "compiled"))
+    # Inductor chooses its own layouts, and what was a view in the trace may then need a copy.
+    for node in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
+        node.target = torch.ops.aten.reshape.default
+    for node in graph.graph.nodes:
+        node.meta.clear()
+    graph.recompile()
+    options = {"compile_threads": 1, "size_asserts": False}
+    return torch._inductor.compile(graph, tensors, options)
