@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """Valid work could not be completed."""
 
 
+class Notice(UserWarning):
+    """Work goes on, but not quite as asked."""
+
+
 def suggest(given: object, known: Iterable[object]) -> str:
     """The nearest of the known names as a question, or else all of them."""
     names = {str(name).lower(): str(name) for name in known}

@@ -12,7 +12,7 @@ import torch
 from relvae import figures, folders, hardware
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.errors import InputError, check_format
+from relvae.errors import InputError, Notice, check_format
 from relvae.scoring import Diverged, Metrics, Scorer, summarise
 from relvae.trained import TrainedModel
 from relvae.training import Trainer
@@ -34,7 +34,7 @@ class Run:
     def __init__(self, config: RunConfig, dataset: Dataset, device: torch.device) -> None:
         compiled = config.wants_compiling()
         if compiled and not hardware.has_compiler():
-            warnings.warn("no C++ compiler was found, so training runs uncompiled, and slower.", stacklevel=1)
+            warnings.warn("no C++ compiler was found, so training runs uncompiled, and slower.", Notice, stacklevel=1)
             compiled = False
         self.config = config = config.replace({"compile": "always" if compiled else "never"})
         self.dataset, self.device = dataset, device

@@ -1,0 +1,1 @@
+"""Sweeps over relvae runs: Ray Tune schedules, ASHA prunes, Optuna samples and records, MLflow shows."""

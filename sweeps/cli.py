@@ -1,0 +1,242 @@
+"""The command line. Heavy libraries are imported inside the commands, so that --help is instant."""
+
+import json
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import relvae
+import search_spaces
+from relvae import documents, extensions
+from relvae.errors import InputError, Notice, RunError, suggest
+from sweeps.places import find_root, named_tracking_uri, store_uri
+
+if TYPE_CHECKING:
+    from sweeps.record import Record
+
+app = typer.Typer(
+    help="Find VAE embeddings that transfer: sweep on Ray, choose in MLflow, re-run locally.",
+    epilog=f"Presets for sweep: {', '.join(search_spaces.names(configs=False))}.\n\n"
+    f"Presets for train: {', '.join(search_spaces.names(configs=True))}.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Name = Annotated[str, typer.Argument(help="The sweep's name.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Root = Annotated[Path | None, typer.Option(help="Where sweeps live. Default: RELVAE_ROOT, else ./runs.")]
+TrackingUri = Annotated[str | None, typer.Option(help="MLflow's store. Default: MLFLOW_TRACKING_URI, else ROOT/mlflow.db.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a field. Repeatable.")]
+Include = Annotated[list[str] | None, typer.Option(help="A Python file, package or module of your own. Repeatable.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The run folder to write.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON array and nothing else.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"relvae {relvae.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def _read(source: str, assignments: list[str] | None, configs: bool) -> documents.Document:
+    path = Path(source).expanduser()
+    if not path.is_file():
+        if configs and (path / "config.yaml").is_file():
+            path = path / "config.yaml"
+        elif source.lower() in search_spaces.presets():
+            path = search_spaces.presets()[source.lower()]
+        else:
+            raise InputError(f"{source} is not a file or a preset: {suggest(source, search_spaces.names(configs))}")
+    return documents.read(path).override(assignments or [])
+
+
+def _record(root: Path | None, name: str) -> "Record":
+    from sweeps.manifest import find_sweep
+    from sweeps.record import Record
+
+    return Record.read(find_sweep(find_root(root), name))
+
+
+@app.command()
+def sweep(
+    spec: Annotated[str, typer.Argument(help="A spec file, or a preset's name.")],
+    assignments: Set = None,
+    address: Annotated[str | None, typer.Option(help="A Ray cluster to join. Default: RAY_ADDRESS, else start one here.")] = None,
+    storage: Annotated[str | None, typer.Option(help="A folder that all nodes share, or an s3:// URI.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the spec and show the plan.")] = False,
+    wait_for_nodes: Annotated[bool, typer.Option("--wait-for-nodes", help="Count on an autoscaler to add nodes.")] = False,
+    device: Annotated[str, typer.Option(help="auto follows resources.gpu; cpu and cuda override it.")] = "auto",
+    include: Include = None,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Run a sweep. The same command resumes it, and a higher `trials` extends it."""
+    from sweeps import cluster
+    from sweeps import storage as storages
+    from sweeps.cells import parse_spec
+
+    document = _read(spec, assignments, configs=False)
+    parsed, cells = parse_spec(document, Path(document.name).stem)
+    parsed = parsed.model_copy(update={"resources": cluster.on_device(parsed.resources, device)})
+    for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
+        print(f"warning: base.{field} is overridden, since the sweep varies {field}.", file=sys.stderr)
+    places = find_root(root), named_tracking_uri(tracking_uri), cluster.check_address(address), storages.normalise(storage)
+    includes = extensions.include(include or [])
+
+    from sweeps import launch
+    from sweeps.preflight import load_inputs
+
+    with document.blame():
+        inputs = load_inputs(parsed, cells)
+    options = launch.Options(*places, includes, wait_for_nodes)
+    if dry_run:
+        launch.dry_run(inputs, cells, options)
+    else:
+        raise typer.Exit(launch.launch(inputs, cells, options))
+
+
+@app.command()
+def trials(name: Name, as_json: Json = False, root: Root = None, tracking_uri: TrackingUri = None) -> None:
+    """List a sweep's search trials, also while it runs."""
+    from sweeps import display
+
+    record = _record(root, name)
+    if as_json:
+        print(json.dumps([display.trial_json(record, t) for cell in record.manifest.cells for t in record.of(cell)]))
+    else:
+        display.console().print(display.trials_table(record))
+
+
+@app.command()
+def best(name: Name, as_json: Json = False, root: Root = None, tracking_uri: TrackingUri = None) -> None:
+    """Show each cell's winner, best first, with the command that re-runs it."""
+    from sweeps import display
+    from sweeps.selection import standings
+
+    record = _record(root, name)
+    table = standings(record)
+    if as_json:
+        print(json.dumps([display.winner_json(record, table, r) for r in table.results if r.winner]))
+    else:
+        display.console().print(display.winners_table(record, table))
+        for result in table.results:
+            if result.winner:
+                print(f"\n{result.cell.name}:\n  {display.rerun_command(record, result.winner)}")
+    if empty := [result.cell.name for result in table.results if result.searched and not result.winner]:
+        raise RunError(f"no trial finished in {', '.join(empty)}.")
+
+
+@app.command()
+def report(name: Name, root: Root = None, tracking_uri: TrackingUri = None) -> None:
+    """Write report.html and results.csv in the sweep's folder."""
+    record = _record(root, name)
+    from sweeps.report import write_report
+
+    print(*write_report(record), sep="\n")
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Open MLflow's UI on this root."""
+    from sweeps.tracking.ui import serve
+
+    serve(find_root(root), named_tracking_uri(tracking_uri), port)
+
+
+@app.command()
+def rerun(
+    reference: Annotated[str, typer.Argument(metavar="REF", help="An MLflow run id, or models:/NAME@ALIAS.")],
+    out: Out,
+    assignments: Set = None,
+    device: Device = "auto",
+    include: Include = None,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Retrain a logged run without Ray, and compare it with what was logged."""
+    uri, included = store_uri(find_root(root), named_tracking_uri(tracking_uri)), extensions.include(include or [])
+    from relvae.hardware import choose_device
+    from sweeps.rerun import rerun
+
+    rerun(reference, uri, out.expanduser(), assignments or [], included, choose_device(device))
+
+
+@app.command()
+def train(
+    config: Annotated[str, typer.Argument(help="A run config file, or a preset's name.")],
+    out: Out,
+    assignments: Set = None,
+    device: Device = "auto",
+    include: Include = None,
+) -> None:
+    """Train and evaluate one config, without Ray or MLflow."""
+    from relvae.config import parse_config
+
+    document = _read(config, assignments, configs=True)
+    parse_config(document)  # A typo is reported before torch is imported.
+    extensions.include(include or [])
+    from relvae.hardware import choose_device
+    from sweeps import local
+
+    chosen = choose_device(device)
+    local.train(*local.prepare(document), out.expanduser(), chosen)
+
+
+@app.command()
+def evaluate(folder: Folder, assignments: Set = None, device: Device = "auto", include: Include = None) -> None:
+    """Score a trained run again, on the validation and test images."""
+    extensions.include(include or [])
+    from relvae.hardware import choose_device
+    from sweeps import local
+
+    local.evaluate(folder.expanduser(), assignments or [], choose_device(device))
+
+
+@app.command()
+def encode(
+    folder: Folder,
+    images: Annotated[Path, typer.Argument(help="A folder of images, one image, an .npy or an .npz.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="An .npy, .npz or .csv to write.")],
+    replica: Annotated[int, typer.Option(help="Which replica encodes.")] = 0,
+    device: Device = "auto",
+    include: Include = None,
+) -> None:
+    """Export the embeddings of images."""
+    from sweeps import local
+
+    model = relvae.load(folder, replica=replica, device=device, include=include or [])
+    local.encode(model, images.expanduser(), out.expanduser())
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+    """Libraries' warnings are about our use of them, and nothing that the user could act on."""
+    if category is Notice:
+        print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="relvae")
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

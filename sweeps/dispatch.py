@@ -1,0 +1,130 @@
+"""The driver's decisions: it hands out jobs, judges each report, and knows when to stop."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from relvae.errors import RunError
+from sweeps.cells import objective_reasoner
+from sweeps.progress import Progress
+from sweeps.pruning import Rungs
+from sweeps.record import Key, Record, Trial
+from sweeps.search import Planner
+from sweeps.storage import Storage, trial_folder
+from sweeps.trainable import Job
+
+MAX_LOSSES = 3
+SAME_FAILURES = 3
+SAME_FAILURE_CELLS = 8
+
+
+class Dispatcher:
+    """Trials in a slot go by Tune's id for them. `error`, once set, ends the launch."""
+
+    def __init__(
+        self, record: Record, planner: Planner, progress: Progress, slots: Callable[[], int], gpu: bool
+    ) -> None:
+        self.record, self.planner, self.progress, self.slots, self.gpu = record, planner, progress, slots, gpu
+        self.spec = spec = record.manifest.spec
+        self.live: dict[str, Trial] = {}
+        self.error: RunError | None = None
+        self._losses: Counter[Key] = Counter()
+        self._ended: list[Trial] = []
+        self._healthy = False
+        self._rungs = {
+            cell.name: Rungs(steps, spec.asha.reduction_factor, spec.metric.maximise)
+            for cell in record.manifest.cells
+            if spec.asha and (steps := cell.rungs(spec))
+        }
+        for trial in record.trials.values():
+            self._prunes(trial, trial.history)
+
+    def _rung_steps(self, trial: Trial) -> list[int]:
+        rungs = self._rungs.get(trial.cell) if trial.confirms is None else None
+        return [step for step in rungs.steps if step < trial.config["steps"]] if rungs else []
+
+    def _prunes(self, trial: Trial, rows: dict[int, dict[str, float]]) -> bool:
+        objective = self.spec.objective
+        reached = [step for step in self._rung_steps(trial) if objective in rows.get(step, ())]
+        return any([self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached])  # noqa: C419
+
+    def next_job(self, tune_id: str) -> str | None:
+        trial = self.planner.next() if len(self.live) < self.slots() else None
+        if trial is None:
+            return None
+        self.live[tune_id] = trial
+        job = Job(
+            config=trial.config,
+            storage=Storage.of(self.record).uri,
+            folder=trial_folder(self.record, trial),
+            reported_step=trial.step,
+            rungs=self._rung_steps(trial),
+            evaluations=list(filter(None, [self.spec.metric.evaluation])),
+            reasoners=[objective_reasoner(self.spec.objective)],
+            test=trial.confirms is not None,
+            gpu=self.gpu,
+            checkpoint_seconds=self.spec.checkpoint_seconds,
+        )
+        return json.dumps(asdict(job))
+
+    def on_report(self, tune_id: str, text: str) -> bool:
+        """Whether the trial goes on."""
+        trial, report = self.live[tune_id], json.loads(text)
+        for note in report.pop("notes"):
+            self.progress.warn(note)
+        if "lost" in report:
+            if self._lose(trial):
+                self.error = RunError(f"{report['lost']}. Mend that, then resume.")
+            self.planner.release(self.live.pop(tune_id))
+            return False
+        rows = report["rows"] = {int(step): row for step, row in report.get("rows", {}).items()}
+        if self._prunes(trial, rows):
+            report.setdefault("outcome", "pruned")
+        if report["step"] > trial.step:
+            self._losses.pop(trial.key, None)
+        self._record(tune_id, report)
+        return tune_id in self.live
+
+    def on_worker_lost(self, tune_id: str, error: str) -> None:
+        if trial := self.live.get(tune_id):
+            if self._lose(trial):
+                died = f"The trial's worker died {MAX_LOSSES} times without progress: a crash, or too little memory."
+                self._record(tune_id, {"step": trial.step, "outcome": "failed", "error": f"{error}\n{died}"})
+            else:
+                self.progress.warn(f"{trial.cell} #{trial.number} lost its worker, and restarts from its checkpoint.")
+                self.planner.release(self.live.pop(tune_id))
+
+    def _lose(self, trial: Trial) -> bool:
+        self._losses[trial.key] += 1
+        return self._losses[trial.key] >= MAX_LOSSES
+
+    def _record(self, tune_id: str, report: dict[str, Any]) -> None:
+        trial = self.live[tune_id] = self.record.report(self.live[tune_id], report)
+        if trial.settled:
+            self.planner.release(self.live.pop(tune_id))
+            self.progress.settled(trial)
+            self._healthy |= trial.state != "failed"
+            if not self._healthy:
+                self._ended.append(trial)
+                self._stop_if_hopeless()
+
+    def _stop_if_hopeless(self) -> None:
+        """One broken cell must not stop the others, so the failures have to span the cells."""
+        cells = min(SAME_FAILURE_CELLS, len(self.record.manifest.cells))
+        kinds = {failure_kind(trial) for trial in self._ended}
+        if len(kinds) == 1 and len(self._ended) >= SAME_FAILURES and len({t.cell for t in self._ended}) >= cells:
+            self.error = RunError(
+                f"all {len(self._ended)} trials so far failed the same way, so the sweep stops early:\n\n"
+                f"{self._ended[-1].error}"
+            )
+
+    def interrupt_all(self) -> None:
+        while self.live:
+            self.record.interrupt(self.live.popitem()[1])
+
+
+def failure_kind(trial: Trial) -> str:
+    """The error's last line without its numbers, which differ from trial to trial."""
+    return "".join(c for c in (trial.error or "").strip().rpartition("\n")[2] if not c.isdigit())

@@ -1,0 +1,266 @@
+"""Brings MLflow up to date with the record. Every step is safe to repeat, wherever the last try ended.
+
+Runs are found again by a key in their tags, and each metric carries its time from the record, so that
+MLflow takes a second sending as the same row.
+"""
+
+import hashlib
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from relvae import folders
+from relvae.config import RunConfig
+from relvae.errors import check_format
+from sweeps import display
+from sweeps.cells import Cell, shown
+from sweeps.record import Record, Trial
+from sweeps.retention import displaced
+from sweeps.selection import Result, Standings, standings
+from sweeps.storage import Storage, trial_folder
+from sweeps.tracking import FORMAT, registry
+from sweeps.tracking.store import FORMAT_TAG, artifact_location, open_store
+
+STATUS = {
+    "running": "RUNNING",
+    "finished": "FINISHED",
+    "pruned": "KILLED",
+    "interrupted": "KILLED",
+    "diverged": "FAILED",
+    "failed": "FAILED",
+}
+Point = tuple[str, float, float, int]
+
+
+@dataclass
+class _Run:
+    """`digest` sums up what the run was last brought up to."""
+
+    id: str
+    artifact_uri: str
+    digest: str | None = None
+    deleted: bool = False
+    sent_steps: int = 0
+
+
+class Mirror:
+    def __init__(self, record: Record, uri: str) -> None:
+        self.record, self.uri, self.spec = record, uri, record.manifest.spec
+        self.storage = Storage.of(record)
+        self._runs: dict[str, _Run] = {}
+        self._seen: dict[Any, Any] = {}
+        self._connected = False
+
+    def catch_up(self, ended: bool) -> None:
+        """`ended`: the launch is over, so nothing is running."""
+        try:
+            if not self._connected:
+                self._connect()
+            table, losers = standings(self.record), displaced(self.record)
+            sweep = self._run("sweep", self.spec.name, {"kind": "sweep"})
+            for result in table.results:
+                cell = result.cell
+                trials = self.record.of(cell) + self.record.of(cell, confirming=True)
+                if trials:
+                    parent = self._run(cell.slug, cell.name, _cell_tags(cell, "cell"), sweep)
+                    for trial in trials:
+                        self._trial(cell, trial, parent, _honours(table, result, trial), trial.key in losers)
+                    self._cell(result, parent, table, ended)
+            self._sweep(sweep, table, ended)
+        except Exception:
+            # The server may have done what it failed to answer, so look again before trusting our notes.
+            self._connected = False
+            raise
+
+    def _connect(self) -> None:
+        from mlflow.entities import ViewType
+
+        client = self.client = open_store(self.uri, create=True)
+        name = self.record.folder.name
+        if experiment := client.get_experiment_by_name(name):
+            check_format(f"The MLflow experiment {name}", int(experiment.tags.get(FORMAT_TAG, FORMAT)), FORMAT)
+            self.experiment = experiment.experiment_id
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(self.experiment)
+        else:
+            tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
+            self.experiment = client.create_experiment(name, artifact_location(self.uri, name), tags)
+        self._runs, self._seen, token = {}, {}, None
+        while True:
+            query = f"tags.`relvae.sweep` = '{self.record.manifest.id}'"
+            page = client.search_runs([self.experiment], query, ViewType.ALL, 500, page_token=token)
+            for run in page:
+                info, found = run.info, run.data.tags
+                deleted = info.lifecycle_stage == "deleted"
+                self._runs[found["relvae.key"]] = _Run(info.run_id, info.artifact_uri, found.get("relvae.digest"), deleted)
+            if not (token := page.token):
+                break
+        self._connected = True
+
+    def _run(self, key: str, name: str, tags: dict[str, str], parent: _Run | None = None, start: float | None = None) -> _Run:
+        key = f"{tags['kind']}/{key}"
+        if key not in self._runs:
+            tags = tags | {"relvae.sweep": self.record.manifest.id, "relvae.key": key, FORMAT_TAG: str(FORMAT)}
+            if parent:
+                tags["mlflow.parentRunId"] = parent.id
+            info = self.client.create_run(self.experiment, int(1000 * (start or time.time())), tags, name[:240]).info
+            self._runs[key] = _Run(info.run_id, info.artifact_uri)
+        return self._runs[key]
+
+    def _update(
+        self,
+        run: _Run,
+        tags: dict[str, str],
+        points: Iterable[Point],
+        version: object,
+        rest: Callable[[], None],
+        end: float | None = None,
+    ) -> None:
+        """The digest goes last, so a run that has it has all the rest."""
+        from mlflow.entities import Metric, RunTag
+
+        digest = hashlib.sha256(repr((tags, version)).encode()).hexdigest()[:12]
+        if digest == run.digest or run.deleted:
+            return
+        metrics = [Metric(name, value, int(1000 * when), step) for name, value, when, step in points]
+        self.client.log_batch(run.id, metrics, tags=[RunTag(key, value[:5000]) for key, value in tags.items()])
+        rest()
+        if tags["state"] == "running":
+            self.client.update_run(run.id, "RUNNING")
+        else:
+            self.client.set_terminated(run.id, STATUS[tags["state"]], int(1000 * end) if end else None)
+        self.client.set_tag(run.id, "relvae.digest", digest)
+        run.digest = digest
+
+    def _trial(self, cell: Cell, trial: Trial, parent: _Run, honours: dict[str, str], loser: bool) -> None:
+        from mlflow.entities import Param
+
+        version = (trial.state, len(trial.history), loser)
+        if self._seen.get(trial.key) == (version, honours):
+            return
+        searching = trial.confirms is None
+        label = f"#{trial.number}" if searching else f"#{trial.confirms} seed={trial.config['seed']}"
+        name = f"{cell.name} {label} {display.searched_values(cell, trial)}".strip()
+        fixed = _cell_tags(cell, "trial" if searching else "confirmation") | {"trial": str(trial.number)}
+        run = self._run(f"{cell.slug}/{trial.number}", name, fixed, parent, trial.started)
+        self.record.set_run_id(trial, run.id)
+        tags = {"state": trial.state, **honours, **{f"env.{key}": value for key, value in trial.environment.items()}}
+        if trial.state == "finished":
+            tags["weights"] = "dropped" if loser else "kept"
+        if trial.error:
+            tags["error"] = trial.error.strip().rpartition("\n")[2]
+
+        def rest() -> None:
+            if run.digest is None:
+                # Params cannot change, and a worker without a compiler changes this one.
+                fields = {key: value for key, value in trial.config.items() if key != "compile"}
+                self.client.log_batch(run.id, params=[Param(key, _param(value)) for key, value in fields.items()])
+            if run.digest is None or trial.settled:
+                self._artifacts(trial, run, loser)
+
+        steps = list(trial.history)[run.sent_steps :]
+        points = ((key, value, trial.times[step], step) for step in steps for key, value in trial.history[step].items())
+        self._update(run, tags, points, version, rest, trial.updated)
+        run.sent_steps = len(trial.history)
+        self._seen[trial.key] = (version, honours)
+
+    def _files(self, trial: Trial, weights: bool) -> dict[str, bytes]:
+        files = {folders.CONFIG: folders.config_bytes(RunConfig.parse(trial.config))}
+        if trial.error:
+            files["error.txt"] = trial.error.encode()
+        folder = trial_folder(self.record, trial)
+        for name in self.storage.names(folder) if trial.state == "finished" else ():
+            wanted = name != folders.CHECKPOINT and not name.endswith(".partial") and (weights or name != folders.WEIGHTS)
+            if wanted and (content := self.storage.read(f"{folder}/{name}")) is not None:
+                files[name] = content
+        return files
+
+    def _artifacts(self, trial: Trial, run: _Run, loser: bool) -> None:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        repository = get_artifact_repository(run.artifact_uri, self.uri)
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in self._files(trial, weights=not loser).items():
+                Path(scratch, name).parent.mkdir(exist_ok=True)
+                Path(scratch, name).write_bytes(content)
+            repository.log_artifacts(scratch)
+        if loser and any(info.path == folders.WEIGHTS for info in repository.list_artifacts()):
+            repository.delete_artifacts(folders.WEIGHTS)
+
+    def _winner(self, result: Result) -> tuple[dict[str, str], list[Point]]:
+        """The step of a cell's metrics counts its finished runs, so the newest winner's are the latest."""
+        winner = result.winner
+        if winner is None or winner.key not in self.record.run_ids:
+            return {}, []
+        tags = {"winner_run_id": self.record.run_ids[winner.key], "winner_values": display.searched_values(result.cell, winner)}
+        step = sum(t.state == "finished" and t.updated <= winner.updated for t in self.record.of(result.cell))
+        points = [(name, value, winner.updated, step) for name, value in winner.metrics.items() if "/dim" not in name]
+        if result.complete and result.confirmations:
+            last = max(result.confirmations, key=lambda trial: trial.updated)
+            step = sum(t.state == "finished" and t.updated <= last.updated for t in self.record.of(result.cell, True))
+            for name in last.metrics:
+                if name.startswith(("val/", "test/")) and "/dim" not in name and (found := result.confirmed(name)):
+                    points.append((f"confirmed/{name}", found.mean, last.updated, step))
+                    if found.margin is not None:
+                        points.append((f"confirmed/{name}_ci95", found.margin, last.updated, step))
+        return tags, points
+
+    def _cell(self, result: Result, run: _Run, table: Standings, ended: bool) -> None:
+        tags, points = self._winner(result)
+        tags["state"] = _state(result.complete, ended, result.winner is not None)
+        tags["tied_with_champion"] = str(result in table.tied).lower()
+
+        def rest() -> None:
+            if result.complete:
+                self._register(result, result.cell.slug)
+
+        self._update(run, tags, points, points, rest)
+
+    def _register(self, result: Result, alias: str) -> None:
+        if (winner := result.winner) and winner.key in self.record.run_ids:
+            run = self._runs[f"trial/{result.cell.slug}/{winner.number}"]
+            if not run.deleted:
+                files = self._files(winner, weights=True)
+                registry.register(self.client, self.record.folder.name, alias, run.id, run.artifact_uri, files, result.cell.name)
+
+    def _sweep(self, run: _Run, table: Standings, ended: bool) -> None:
+        complete = table.complete and ended
+        tags = {"state": _state(complete, ended, all(result.winner for result in table.results))}
+        tags["objective"] = self.spec.objective
+        if complete and table.champion:
+            tags |= self._winner(table.champion)[0] | {"champion_cell": table.champion.cell.name}
+        paths = [self.record.folder / name for name in ("report.html", "results.csv", "sweep.json")]
+
+        def rest() -> None:
+            for path in paths if ended else ():
+                if path.exists():
+                    self.client.log_artifact(run.id, str(path))
+            if complete and table.champion:
+                self._register(table.champion, registry.CHAMPION)
+
+        self._update(run, tags, [], self.record.manifest.launch, rest)
+
+
+def _state(complete: bool, ended: bool, has_winner: bool) -> str:
+    if complete:
+        return "finished" if has_winner else "failed"
+    return "interrupted" if ended else "running"
+
+
+def _cell_tags(cell: Cell, kind: str) -> dict[str, str]:
+    return {"kind": kind, "cell": cell.name, **{field: shown(value) for field, value in cell.choices.items()}}
+
+
+def _honours(table: Standings, result: Result, trial: Trial) -> dict[str, str]:
+    if trial.confirms is not None:
+        return {}
+    winner = result.winner is not None and result.winner.key == trial.key
+    return {"winner": str(winner).lower(), "champion": str(winner and table.complete and result is table.champion).lower()}
+
+
+def _param(value: Any) -> str:
+    return (json.dumps(value, ensure_ascii=False).replace('"', "") if isinstance(value, list) else str(value))[:5000]

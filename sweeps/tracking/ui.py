@@ -1,0 +1,86 @@
+"""MLflow's UI on a root, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+from relvae.errors import InputError, RunError
+from sweeps.manifest import read_manifest, sweep_names
+from sweeps.places import store_uri, without_password
+from sweeps.record import Record, driving
+from sweeps.tracking.mirror import Mirror
+from sweeps.tracking.store import FORMAT_TAG, open_store
+
+HOST = "127.0.0.1"
+START_SECONDS = 120
+
+
+def _catch_up(root: Path, uri: str) -> None:
+    """A killed driver leaves runs RUNNING. A live one keeps its own up to date."""
+    for name in sweep_names(root):
+        manifest = read_manifest(root / name)
+        if store_uri(root, manifest.tracking_uri) == without_password(uri):
+            with suppress(InputError, RunError, OSError), driving(root / name):
+                Mirror(Record(root / name, read_manifest(root / name)), uri).catch_up(ended=True)
+
+
+def _links(uri: str, address: str) -> str:
+    experiments = [e for e in open_store(uri).search_experiments() if FORMAT_TAG in e.tags]
+    lines = [f"{e.name}: {address}/#/experiments/{e.experiment_id}/runs?workflowType=machine_learning" for e in experiments]
+    return "\n".join(lines) or address
+
+
+def serve(root: Path, named_uri: str | None, port: int) -> None:
+    uri = store_uri(root, named_uri)
+    if uri.startswith("http"):
+        from mlflow.exceptions import MlflowException
+
+        try:
+            print(_links(uri, without_password(uri).rstrip("/")))
+        except MlflowException as error:
+            raise RunError(f"MLflow at {without_password(uri)} failed: {error.message}") from error
+        return
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from error
+    _catch_up(root, uri)
+    links = _links(uri, f"http://{HOST}:{port}")
+    print("Starting MLflow's UI...", flush=True)
+    arguments = ["server", "--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with (root / "mlflow-ui.log").open("w") as log:
+        server = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", *arguments],
+            env=os.environ | settings,
+            cwd=root,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
+    try:
+        if _answers(server, port):
+            print(f"{links}\nCtrl-C stops it.", flush=True)
+            server.wait()
+        raise RunError(f"MLflow's server stopped. See {log.name}.")
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+def _answers(server: subprocess.Popen[bytes], port: int) -> bool:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), direct.open(f"http://{HOST}:{port}/health", timeout=5):
+            return True
+        time.sleep(0.3)
+    return False
