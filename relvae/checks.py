@@ -25,9 +25,7 @@ def check_run(config: RunConfig, dataset: Dataset) -> None:
             except InputError as error:
                 raise FieldError((field,), f"{error}. Set {field} to classes of this dataset.") from error
         if classes - len(withheld_labels(config, dataset)) < 2:
-            raise FieldError(
-                ("held_out",), f"of {classes} classes, Eq needs two to learn from. Hold out fewer."
-            )
+            raise FieldError(("held_out",), f"of {classes} classes, Eq needs two to learn from. Hold out fewer.")
     if "inductive" in config.evaluations and classes < CANDIDATES:
         raise FieldError(
             ("evaluations",),
@@ -50,9 +48,7 @@ def _check_relation(relation: str, classes: int) -> None:
     except InputError as error:
         raise FieldError(("context",), str(error)) from error
     except Exception as error:
-        raise FieldError(
-            ("context",), f"{relation} must work on two label tensors, but: {error!r}"
-        ) from error
+        raise FieldError(("context",), f"{relation} must work on two label tensors, but: {error!r}") from error
     if table.shape != (classes, classes) or table.dtype != torch.bool:
         raise FieldError(("context",), f"{relation} must return a boolean tensor shaped like its arguments.")
     if not allowed_pairs([relation], classes, ()).flatten(2).any(2).all():

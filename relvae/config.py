@@ -62,21 +62,21 @@ class RunConfig(Strict):
     image_size: Annotated[Whole, Field(ge=1, le=1024)] | None = None
 
     architecture: Architecture = "mlp"
-    latent_size: Whole = Field(10, ge=1, le=1024)
+    latent_size: Whole = Field(default=10, ge=1, le=1024)
     context: Context = ("Eq", "Gr", "Su")
     decoder: Decoder = "dc"
-    ntn_slices: Whole = Field(1, ge=1, le=64)
+    ntn_slices: Whole = Field(default=1, ge=1, le=64)
 
-    beta: Number = Field(1.0, ge=0)
-    lambda_: Number = Field(100.0, ge=0, alias="lambda")
-    mask_sparsity: Number = Field(0.3, ge=0)
+    beta: Number = Field(default=1.0, ge=0)
+    lambda_: Number = Field(default=100.0, ge=0, alias="lambda")
+    mask_sparsity: Number = Field(default=0.3, ge=0)
 
     steps: Steps = 12_000
-    batch_size: Whole = Field(64, ge=2, le=4096)
-    learning_rate: Number = Field(1e-3, gt=0)
-    relation_learning_rate: Number = Field(1e-2, gt=0)
-    shift: Whole = Field(0, ge=0, le=32)
-    triples_per_image: Whole = Field(2, ge=2, le=64, multiple_of=2)
+    batch_size: Whole = Field(default=64, ge=2, le=4096)
+    learning_rate: Number = Field(default=1e-3, gt=0)
+    relation_learning_rate: Number = Field(default=1e-2, gt=0)
+    shift: Whole = Field(default=0, ge=0, le=32)
+    triples_per_image: Whole = Field(default=2, ge=2, le=64, multiple_of=2)
 
     held_out: ClassSet = (2, 5, 7)
     selection_held_out: ClassSet = ()
@@ -86,9 +86,9 @@ class RunConfig(Strict):
     rows_steps: Steps = 3000
     wren_steps: Steps = 24_000
 
-    seed: Whole = Field(0, ge=0, lt=2**48)
-    replicas: Whole = Field(1, ge=1, le=MAX_REPLICAS)
-    threads: Whole = Field(1, ge=1, le=256)
+    seed: Whole = Field(default=0, ge=0, lt=2**48)
+    replicas: Whole = Field(default=1, ge=1, le=MAX_REPLICAS)
+    threads: Whole = Field(default=1, ge=1, le=256)
     compile: Annotated[str, BeforeValidator(_compile)] = "auto"
     precision: Annotated[str, BeforeValidator(one_of(("float32", "tf32", "bf16")))] = "float32"
 

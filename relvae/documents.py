@@ -187,9 +187,7 @@ class _Parser:
         """`[0,5, 1]` and `[12,000]` may be meant as two numbers and one. `[4,10,16]` is plain enough."""
         pairs = list(zip(items, items[1:], strict=False))  # noqa: RUF007
         tight = [
-            (a, b)
-            for a, b in pairs
-            if b.start_mark.index - a.end_mark.index == 1 and f"{a.value}{b.value}".isdigit()
+            (a, b) for a, b in pairs if b.start_mark.index - a.end_mark.index == 1 and f"{a.value}{b.value}".isdigit()
         ]
         spaced = any(b.start_mark.index - a.end_mark.index > 1 for a, b in pairs)
         for a, b in tight:

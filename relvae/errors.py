@@ -27,6 +27,4 @@ def check_format(what: object, found: object, supported: int) -> None:
     if not isinstance(found, int):
         raise InputError(f"{what} has no format version, so relvae did not write it.")
     if found > supported:
-        raise InputError(
-            f"{what} has format version {found}, and this relvae reads up to {supported}. Upgrade relvae."
-        )
+        raise InputError(f"{what} has format version {found}, and this relvae reads up to {supported}. Upgrade relvae.")

@@ -22,9 +22,7 @@ HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
 
 
 @torch.no_grad()
-def draw_all(
-    model: TrainedModel, dataset: Dataset, codes: Tensor, example: Example | None
-) -> dict[str, bytes]:
+def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor, example: Example | None) -> dict[str, bytes]:
     images, labels = dataset.splits["val"].images, dataset.splits["val"].labels
     withheld = withheld_labels(model.config, dataset)
     shown = sorted(list(dict.fromkeys([*withheld, *range(len(dataset.classes))]))[:MAX_CLASSES_SHOWN])
@@ -56,9 +54,7 @@ def _grid(images: Tensor, columns: int) -> bytes:
     pixels = make_grid(images, nrow=columns, padding=1, pad_value=0.5).mul(255).byte().permute(1, 2, 0)
     picture, buffer = Image.fromarray(pixels.numpy()), io.BytesIO()
     zoom = max(1, 560 // picture.width)
-    picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST).save(
-        buffer, "png"
-    )
+    picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST).save(buffer, "png")
     return buffer.getvalue()
 
 
@@ -91,14 +87,10 @@ def _number_line(
     rows = np.concatenate([np.full(len(member[:150]), row) for row, member in enumerate(members)])
     points = np.concatenate([member[:150] for member in members])
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows))
-    axes.scatter(
-        codes[points, dimension], rows + jitter, s=4, linewidths=0, c=np.where(held, HELD_OUT, SEEN)[rows]
-    )
+    axes.scatter(codes[points, dimension], rows + jitter, s=4, linewidths=0, c=np.where(held, HELD_OUT, SEEN)[rows])
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=f"dimension {dimension}, which {reason}", ylabel="class")
-    axes.set_title(
-        "Classes along one dimension" + " (orange: held out from Eq)" * any(held), y=1, fontsize=11
-    )
+    axes.set_title("Classes along one dimension" + " (orange: held out from Eq)" * any(held), y=1, fontsize=11)
     return _png(figure)
 
 
@@ -111,9 +103,7 @@ def _relations(
     a, b = (side.flatten(0, 2) for side in torch.broadcast_tensors(left[:, None], right[None]))
     figure = Figure(figsize=(3.1 * len(model.relations) + 0.4, 3.5))
     figure.subplots_adjust(left=0.6 / figure.get_figwidth(), right=0.98, bottom=0.2, top=0.9, wspace=0.25)
-    for axes, relation in zip(
-        figure.subplots(1, len(model.relations), squeeze=False)[0], model.relations, strict=True
-    ):
+    for axes, relation in zip(figure.subplots(1, len(model.relations), squeeze=False)[0], model.relations, strict=True):
         scores = model.relation_logits(relation, a, b).sigmoid().view(count, count, samples).mean(dim=2)
         axes.imshow(scores.cpu(), vmin=0, vmax=1, cmap="Blues")
         axes.set_title(f"{relation}(row, column)", y=1, fontsize=11)
@@ -126,9 +116,7 @@ def _relations(
                 "size": 8,
             }
             axes.text(-0.8, index, name[:8], style, ha="right", va="center")
-            axes.text(
-                index, count - 0.3, name[:8], style, ha="center", va="top", rotation=90 * (len(name) > 2)
-            )
+            axes.text(index, count - 0.3, name[:8], style, ha="center", va="top", rotation=90 * (len(name) > 2))
     figure.text(0.5, 0.02, "white 0, blue 1" + "; orange: held out from Eq" * any(held), ha="center", size=9)
     return _png(figure)
 

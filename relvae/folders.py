@@ -23,9 +23,7 @@ CHECKPOINT = "checkpoint.pt"
 
 
 def config_bytes(config: RunConfig) -> bytes:
-    return yaml.safe_dump(
-        config.plain(), sort_keys=False, allow_unicode=True, default_flow_style=None
-    ).encode()
+    return yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True, default_flow_style=None).encode()
 
 
 def json_bytes(value: Any) -> bytes:
@@ -89,9 +87,7 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
     try:
         return safetensors.torch.load((folder / WEIGHTS).read_bytes())
     except FileNotFoundError as error:
-        raise InputError(
-            f"{folder} has no {WEIGHTS}. `relvae train` on its {CONFIG} makes it again."
-        ) from error
+        raise InputError(f"{folder} has no {WEIGHTS}. `relvae train` on its {CONFIG} makes it again.") from error
     except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder / WEIGHTS} is truncated or corrupt: {error}. Copy it again.") from error
 
@@ -105,11 +101,7 @@ def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedMo
     if replica not in range(config.replicas):
         raise InputError(f"{folder} has replicas 0 to {config.replicas - 1}, and no replica {replica}.")
     prefix = f"{replica}."
-    weights = {
-        key.removeprefix(prefix): value
-        for key, value in read_weights(folder).items()
-        if key.startswith(prefix)
-    }
+    weights = {key.removeprefix(prefix): value for key, value in read_weights(folder).items() if key.startswith(prefix)}
     shape = tuple(info["shape"])
     with initialising("load"):
         baseline = build_decoder(config, 1, shared=False) if config.fits_baseline else None

@@ -2,9 +2,10 @@
 
 import io
 import math
+import time
 import warnings
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import torch
@@ -29,7 +30,10 @@ def curve_steps(steps: int) -> list[int]:
 
 
 class Run:
-    """`history` holds the metrics measured so far, by step. It travels with the checkpoint."""
+    """`history` holds the metrics measured so far, by step. It travels with the checkpoint.
+
+    `seconds` is the time that this process has spent on its training and evaluation.
+    """
 
     def __init__(self, config: RunConfig, dataset: Dataset, device: torch.device) -> None:
         compiled = config.wants_compiling()
@@ -40,10 +44,9 @@ class Run:
         self.dataset, self.device = dataset, device
         with self._arithmetic():
             self.trainer = Trainer(config, dataset, device, compiled)
-        self.models = [
-            TrainedModel(config, dataset.shape, dataset.classes, joint) for joint in self.trainer.models
-        ]
+        self.models = [TrainedModel(config, dataset.shape, dataset.classes, joint) for joint in self.trainer.models]
         self.history: dict[int, Metrics] = {}
+        self.seconds = 0.0
 
     @property
     def step(self) -> int:
@@ -52,9 +55,16 @@ class Run:
     def _arithmetic(self) -> AbstractContextManager[None]:
         return hardware.arithmetic(self.config.threads, self.config.precision)
 
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        began = time.monotonic()
+        with self._arithmetic():
+            yield
+        self.seconds += time.monotonic() - began
+
     def train(self, until: int) -> None:
         """Raises `Diverged` at the first point of the curve whose loss is not finite."""
-        with self._arithmetic():
+        with self._working():
             for step in curve_steps(self.config.steps):
                 if self.step < step <= until:
                     self.trainer.learner.train(step)
@@ -64,12 +74,10 @@ class Run:
     def evaluate(
         self, evaluations: Collection[str], reasoners: Collection[str], splits: Sequence[str] = ("val",)
     ) -> Scorer:
-        with self._arithmetic():
+        with self._working():
             scorer = Scorer(self.models, self.dataset, splits)
             for split in splits:
-                for scores, losses in zip(
-                    scorer.scores, self.trainer.losses(split, EVALUATION_BATCHES), strict=True
-                ):
+                for scores, losses in zip(scorer.scores, self.trainer.losses(split, EVALUATION_BATCHES), strict=True):
                     scores.update(_prefixed(split, losses))
             scorer.evaluate(evaluations, reasoners)
         self._note(scorer.scores)
@@ -87,9 +95,7 @@ class Run:
         config = self.config
         scorer = self.evaluate(config.evaluations, config.reasoners, ("val", "test") if test else ("val",))
         with self._arithmetic():
-            pictures = figures.draw_all(
-                self.models[0], self.dataset, scorer.coded("val").codes[0], scorer.example
-            )
+            pictures = figures.draw_all(self.models[0], self.dataset, scorer.coded("val").codes[0], scorer.example)
         return pictures | folders.pack(self.models, self.history[self.step], self.environment())
 
     def environment(self) -> dict[str, str]:

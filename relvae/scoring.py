@@ -65,9 +65,7 @@ class Scorer:
             unseen = dataset.labels_of(config.selection_held_out if strict else config.held_out)
             codes, labels = self.coded(split)
             for model, own_codes, scores in zip(self.models, codes, self.scores, strict=True):
-                score = partial(
-                    transductive.score_equality, partial(model.relation_logits, "Eq"), own_codes, labels
-                )
+                score = partial(transductive.score_equality, partial(model.relation_logits, "Eq"), own_codes, labels)
                 scores.update({f"{split}/zero_shot_{name}": value for name, value in score(unseen).items()})
                 scores[f"{split}/seen_f1"] = score(seen)["f1"]
 
@@ -91,9 +89,7 @@ class Scorer:
                 result = latents.score_latents(probe, *arrays[split])
                 scores.update({f"{split}/{name}": value for name, value in result.items()})
             if isinstance(model.joint.relations, DynamicComparator):
-                for relation, mask in zip(
-                    self.config.context, model.joint.relations.masks().tolist(), strict=True
-                ):
+                for relation, mask in zip(self.config.context, model.joint.relations.masks().tolist(), strict=True):
                     name = relation.replace(":", ".")
                     scores.update({f"val/mask/{name}/dim{index}": value for index, value in enumerate(mask)})
 

@@ -1,10 +1,9 @@
 """A module's gradient as one flat graph: no autograd or module overhead, and all replicas at once."""
 
-import os
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import platformdirs
 import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -90,12 +89,11 @@ def _batched(a: Tensor, b: Tensor) -> Any:
 def _compile(graph: torch.fx.GraphModule, tensors: list[Tensor]) -> Graph:
     import torch._inductor
 
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(platformdirs.user_cache_path("relvae") / "compiled"))
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of no CUDA on a CPU.
     # Inductor chooses its own layouts, and what was a view in the trace may then need a copy.
     for node in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
         node.target = torch.ops.aten.reshape.default
-    for node in graph.graph.nodes:
-        node.meta.clear()
     graph.recompile()
-    options = {"compile_threads": 1, "size_asserts": False}
-    return torch._inductor.compile(graph, tensors, options)
+    # Unlike torch._inductor.compile, this goes through the cache on disk.
+    options = {"config_patches": {"compile_threads": 1, "size_asserts": False}}
+    return torch._inductor.standalone_compile(graph, tensors, dynamic_shapes="from_example_inputs", options=options)

@@ -94,6 +94,4 @@ class TrainedModel(nn.Module):
             raise InputError(
                 f"{array.dtype} images run from {array.min()} to {array.max()}. Give uint8, or floats in 0 to 1."
             )
-        return torch.from_numpy(
-            np.array(array, dtype=np.uint8 if array.dtype == np.uint8 else np.float32, order="C")
-        )
+        return torch.from_numpy(np.array(array, dtype=np.uint8 if array.dtype == np.uint8 else np.float32, order="C"))

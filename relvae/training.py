@@ -56,9 +56,7 @@ class Batches:
         indices = self.indices(seed, block)
         random = stream(seed, self.split, "block", block, device=self.device)
         noise = torch.randn(*indices.shape, self.config.latent_size, generator=random, device=self.device)
-        corners = torch.randint(
-            2 * self.shift + 1, (len(indices), 2, self.size), generator=random, device=self.device
-        )
+        corners = torch.randint(2 * self.shift + 1, (len(indices), 2, self.size), generator=random, device=self.device)
         batch = [indices, corners, noise]
         if self.config.context:
             count = self.config.triples_per_image * self.size
@@ -82,9 +80,7 @@ class Objective(nn.Module):
         if images.shape[1:] == self.shape:
             pixels = images[indices] if images.is_cuda else images.index_select(0, indices)
         else:
-            pixels = images.unfold(2, self.shape[1], 1).unfold(3, self.shape[2], 1)[
-                indices, :, corners[0], corners[1]
-            ]
+            pixels = images.unfold(2, self.shape[1], 1).unfold(3, self.shape[2], 1)[indices, :, corners[0], corners[1]]
         return self.model.terms(coefficients, pixels.float() * (1 / 255), *rest)
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -92,9 +88,7 @@ class Objective(nn.Module):
 
 
 class Trainer:
-    def __init__(
-        self, config: RunConfig, dataset: Dataset, device: torch.device, compiled: bool = False
-    ) -> None:
+    def __init__(self, config: RunConfig, dataset: Dataset, device: torch.device, compiled: bool = False) -> None:
         self.config, self.dataset, self.device = config, dataset, device
         self.models = []
         for seed in config.seeds:
@@ -105,14 +99,9 @@ class Trainer:
         self._batches = batches = Batches(config, dataset, "train", device)
         self.learner = Learner(
             self._objectives,
-            [
-                tensor.expand(config.replicas, *tensor.shape)
-                for tensor in (self._coefficients, batches.images)
-            ],
+            [tensor.expand(config.replicas, *tensor.shape) for tensor in (self._coefficients, batches.images)],
             lambda block: across_replicas([batches.draw(seed, block) for seed in config.seeds]),
-            lambda name: (
-                config.learning_rate if name.startswith("model.vae.") else config.relation_learning_rate
-            ),
+            lambda name: config.learning_rate if name.startswith("model.vae.") else config.relation_learning_rate,
             config.steps,
             compiled,
         )
@@ -122,9 +111,7 @@ class Trainer:
     def losses(self, split: str, batches: int) -> list[dict[str, float]]:
         """Each replica's loss terms, on batches that are the same at every step and for every seed."""
         if split not in self._probes:
-            source = (
-                self._batches if split == "train" else Batches(self.config, self.dataset, split, self.device)
-            )
+            source = self._batches if split == "train" else Batches(self.config, self.dataset, split, self.device)
             self._probes[split] = source.images, source.draw(-1, 0)
         images, block = self._probes[split]
         results = []
@@ -133,7 +120,5 @@ class Trainer:
                 objective.terms(self._coefficients, images, *batch)
                 for batch in zip(*(tensor[:batches] for tensor in block), strict=True)
             ]
-            results.append(
-                {name: torch.stack([term[name] for term in terms]).mean().item() for name in terms[0]}
-            )
+            results.append({name: torch.stack([term[name] for term in terms]).mean().item() for name in terms[0]})
         return results

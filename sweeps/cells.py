@@ -61,7 +61,9 @@ class Cell(Strict):
 
 def _corners(fixed: dict[str, Any], search: dict[str, Range]) -> list[RunConfig]:
     ends = [bounds.ends() for bounds in search.values()]
-    points: list[Any] = [[values[min(k, len(values) - 1)] for values in ends] for k in range(max(map(len, ends), default=1))]
+    points: list[Any] = [
+        [values[min(k, len(values) - 1)] for values in ends] for k in range(max(map(len, ends), default=1))
+    ]
     if math.prod(map(len, ends)) <= MAX_CORNERS:
         points = list(itertools.product(*ends))
     return [RunConfig.parse(fixed | dict(zip(search, point, strict=True))) for point in points]

@@ -31,7 +31,9 @@ app = typer.Typer(
 Name = Annotated[str, typer.Argument(help="The sweep's name.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Root = Annotated[Path | None, typer.Option(help="Where sweeps live. Default: RELVAE_ROOT, else ./runs.")]
-TrackingUri = Annotated[str | None, typer.Option(help="MLflow's store. Default: MLFLOW_TRACKING_URI, else ROOT/mlflow.db.")]
+TrackingUri = Annotated[
+    str | None, typer.Option(help="MLflow's store. Default: MLFLOW_TRACKING_URI, else ROOT/mlflow.db.")
+]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a field. Repeatable.")]
 Include = Annotated[list[str] | None, typer.Option(help="A Python file, package or module of your own. Repeatable.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
@@ -75,10 +77,14 @@ def _record(root: Path | None, name: str) -> "Record":
 def sweep(
     spec: Annotated[str, typer.Argument(help="A spec file, or a preset's name.")],
     assignments: Set = None,
-    address: Annotated[str | None, typer.Option(help="A Ray cluster to join. Default: RAY_ADDRESS, else start one here.")] = None,
+    address: Annotated[
+        str | None, typer.Option(help="A Ray cluster to join. Default: RAY_ADDRESS, else start one here.")
+    ] = None,
     storage: Annotated[str | None, typer.Option(help="A folder that all nodes share, or an s3:// URI.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the spec and show the plan.")] = False,
-    wait_for_nodes: Annotated[bool, typer.Option("--wait-for-nodes", help="Count on an autoscaler to add nodes.")] = False,
+    wait_for_nodes: Annotated[
+        bool, typer.Option("--wait-for-nodes", help="Count on an autoscaler to add nodes.")
+    ] = False,
     device: Annotated[str, typer.Option(help="auto follows resources.gpu; cpu and cuda override it.")] = "auto",
     include: Include = None,
     root: Root = None,
@@ -94,7 +100,12 @@ def sweep(
     parsed = parsed.model_copy(update={"resources": cluster.on_device(parsed.resources, device)})
     for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
         print(f"warning: base.{field} is overridden, since the sweep varies {field}.", file=sys.stderr)
-    places = find_root(root), named_tracking_uri(tracking_uri), cluster.check_address(address), storages.normalise(storage)
+    places = (
+        find_root(root),
+        named_tracking_uri(tracking_uri),
+        cluster.check_address(address),
+        storages.normalise(storage),
+    )
     includes = extensions.include(include or [])
 
     from sweeps import launch
@@ -172,7 +183,10 @@ def rerun(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Retrain a logged run without Ray, and compare it with what was logged."""
-    uri, included = store_uri(find_root(root), named_tracking_uri(tracking_uri)), extensions.include(include or [])
+    uri, included = (
+        store_uri(find_root(root), named_tracking_uri(tracking_uri)),
+        extensions.include(include or []),
+    )
     from relvae.hardware import choose_device
     from sweeps.rerun import rerun
 

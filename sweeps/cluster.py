@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import platformdirs
@@ -67,9 +68,10 @@ def connected(address: str | None, includes: Sequence[Path], log: Path | None) -
     import ray.tune
 
     handler = logging.FileHandler(log) if log else logging.NullHandler()
-    options = {"log_to_driver": False, "configure_logging": False}
+    options: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}
     for name in ("ray", "ray.tune"):
         logging.getLogger(name).handlers = [handler]
+    logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # It lists each trial without a log file.
     try:
         if address is None:
             with patch.dict(os.environ, _local_environment(includes)):
@@ -95,7 +97,7 @@ def _local_environment(includes: Sequence[Path]) -> dict[str, str]:
     home.mkdir(parents=True, exist_ok=True)
     if not (bootstrap := home / "ray_bootstrap_config.yaml").exists():
         atomic.write(bootstrap, b"{}\n")
-    paths = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *(path.parent for path in includes)]
+    paths = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *(str(path.parent) for path in includes)]
     return {
         "HOME": str(home),
         USER_HOME: str(Path.home()),
@@ -188,7 +190,9 @@ def check_nodes_reach(storage: Storage, request: dict[str, float]) -> None:
 
     probe = ray.remote(num_cpus=0, max_retries=0)(_probe)
     pending = {
-        node: probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)).remote(storage.uri, node.id)
+        node: probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)).remote(
+            storage.uri, node.id
+        )
         for node in nodes()
         if node.slots(request)
     }

@@ -48,7 +48,8 @@ class Dispatcher:
     def _prunes(self, trial: Trial, rows: dict[int, dict[str, float]]) -> bool:
         objective = self.spec.objective
         reached = [step for step in self._rung_steps(trial) if objective in rows.get(step, ())]
-        return any([self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached])  # noqa: C419
+        verdicts = [self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached]
+        return any(verdicts)
 
     def next_job(self, tune_id: str) -> str | None:
         trial = self.planner.next() if len(self.live) < self.slots() else None

@@ -80,7 +80,14 @@ def trials_table(record: "Record") -> Table:
     for cell in record.manifest.cells:
         for trial in record.of(cell):
             score = number(trial.latest(objective))
-            view.add_row(cell.name, str(trial.number), trial.state, str(trial.step), score, searched_values(cell, trial))
+            view.add_row(
+                cell.name,
+                str(trial.number),
+                trial.state,
+                str(trial.step),
+                score,
+                searched_values(cell, trial),
+            )
     return view
 
 

@@ -203,7 +203,9 @@ class _Launch:
             )
         for result in table.results:
             if len(result.confirmations) < record.manifest.spec.confirm_seeds:
-                self.progress.warn(f"only {len(result.confirmations)} confirmation runs of {result.cell.name} finished.")
+                self.progress.warn(
+                    f"only {len(result.confirmations)} confirmation runs of {result.cell.name} finished."
+                )
         return 0
 
 
@@ -224,10 +226,12 @@ def dry_run(inputs: Inputs, cells: list[Cell], options: Options) -> None:
     else:
         available = [cluster.this_machine()]
     request = cluster.request_for(spec.resources, available, options.wait_for_nodes)
+    slots = sum(node.slots(request) for node in available)
+    goal = "maximising" if spec.metric.maximise else "minimising"
     out.print(
-        f"\n{len(manifest.cells)} cells, {'maximising' if spec.metric.maximise else 'minimising'} {spec.objective} "
+        f"\n{len(manifest.cells)} cells, {goal} {spec.objective} "
         f"with {spec.sampler}, and {spec.confirm_seeds} confirmation seeds each.\n"
-        f"{sum(node.slots(request) for node in available)} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.\n"
+        f"{slots} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.\n"
         f"At most {total:,} steps, if nothing is pruned.\n"
         f"It would {'resume' if resumed else 'start'} in {options.root / spec.name}.",
         soft_wrap=True,

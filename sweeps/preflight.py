@@ -23,7 +23,10 @@ class Inputs:
 
     def _supports(self, config: RunConfig, evaluation: str) -> bool:
         try:
-            check_run(config.replace({"evaluations": [evaluation], "reasoners": REASONERS}), self.datasets[data_key(config)])
+            check_run(
+                config.replace({"evaluations": [evaluation], "reasoners": REASONERS}),
+                self.datasets[data_key(config)],
+            )
         except FieldError:
             return False
         return True

@@ -66,15 +66,17 @@ class Progress:
             states = Counter(trial.state for trial in trials)
             running = [t for t in trials + self.record.of(cell, confirming=True) if t.state == "running"]
             shares = " ".join(f"{trial.step / trial.config['steps']:.0%}" for trial in running)
-            rows.append([
-                cell.name,
-                f"{sum(trial.settled for trial in trials)}/{cell.budget(self.spec)}",
-                shares if len(running) < 4 else f"{len(running)} trials",
-                str(states["pruned"] or ""),
-                str(states["failed"] + states["diverged"] or ""),
-                f"{len(standing.confirmations)}/{self.spec.confirm_seeds}" if self.spec.confirm_seeds else "",
-                number(standing.winner and standing.winner.latest(self.spec.objective)),
-            ])
+            rows.append(
+                [
+                    cell.name,
+                    f"{sum(trial.settled for trial in trials)}/{cell.budget(self.spec)}",
+                    shares if len(running) < 4 else f"{len(running)} trials",
+                    str(states["pruned"] or ""),
+                    str(states["failed"] + states["diverged"] or ""),
+                    f"{len(standing.confirmations)}/{self.spec.confirm_seeds}" if self.spec.confirm_seeds else "",
+                    number(standing.winner.latest(self.spec.objective)) if standing.winner else "",
+                ]
+            )
         for row in sorted(rows, key=lambda row: not row[2])[:MAX_ROWS] if len(rows) > MAX_ROWS else rows:
             view.add_row(*row)
         view.caption = self._status()

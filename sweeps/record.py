@@ -15,6 +15,7 @@ from typing import Any
 import filelock
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from relvae.errors import InputError, RunError
@@ -181,7 +182,7 @@ class Record:
     def study(self, cell: str, confirming: bool = False) -> optuna.Study:
         name = study_name(cell, confirming)
         if name not in self._studies:
-            direction = "maximize" if self.manifest.spec.metric.maximise else "minimize"
+            direction = StudyDirection.MAXIMIZE if self.manifest.spec.metric.maximise else StudyDirection.MINIMIZE
             self._studies[name] = optuna.create_study(study_name=name, storage=self._storage, direction=direction)
         return self._studies[name]
 
@@ -197,7 +198,12 @@ class Record:
             asked = optuna.Trial(study, self._trial_id(key))  # Asked for just before a crash.
         except KeyError:
             asked = study.ask()
-        start = {"config": sample(asked), "confirms": confirms, "time": time.time(), "launch": self.manifest.launch}
+        start = {
+            "config": sample(asked),
+            "confirms": confirms,
+            "time": time.time(),
+            "launch": self.manifest.launch,
+        }
         asked.set_user_attr("start", start)
         return self._put(_replay(cell.name, self._storage.get_trial(self._trial_id(key)), self.manifest.launch))
 

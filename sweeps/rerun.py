@@ -14,7 +14,12 @@ from sweeps.tracking.fetch import Logged, fetch
 
 
 def rerun(
-    reference: str, uri: str, out: Path, assignments: list[str], included: Collection[str], device: torch.device
+    reference: str,
+    uri: str,
+    out: Path,
+    assignments: list[str],
+    included: Collection[str],
+    device: torch.device,
 ) -> None:
     local.check_out(out)
     with tempfile.TemporaryDirectory() as scratch:
@@ -36,11 +41,20 @@ def rerun(
         print(f"Re-running {logged.name} ({logged.run_id})")
         local.train(config, dataset, out, device)
         after = config.plain()
-        changed = [field for field in before if before[field] != after[field] and field not in ("dataset", "compile", "threads")]
+        changed = [
+            field
+            for field in before
+            if before[field] != after[field] and field not in ("dataset", "compile", "threads")
+        ]
         if logged.state != "finished":
             print(f"The logged trial is {logged.state}, so it has no final result to compare with.")
         else:
-            _compare(logged, original, out, [f"{field}: {before[field]} there, {after[field]} here" for field in changed])
+            _compare(
+                logged,
+                original,
+                out,
+                [f"{field}: {before[field]} there, {after[field]} here" for field in changed],
+            )
 
 
 def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> None:
@@ -52,7 +66,8 @@ def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> N
     if same_weights and shared and not gaps:
         print(f"Reproduced bit for bit: the weights and all {len(shared)} logged metrics are identical.")
         return
-    print(f"\nNot identical to the logged run. The weights {'are the same' if same_weights else _weight_gap(original, out)}.")
+    weights = "are the same" if same_weights else _weight_gap(original, out)
+    print(f"\nNot identical to the logged run. The weights {weights}.")
     view = display.table("metric", "logged", "re-run", "difference")
     for name, gap in gaps.items():
         if "/dim" not in name:
@@ -64,7 +79,7 @@ def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> N
         for key, value in there["environment"].items()
         if value != here["environment"].get(key)
     ]
-    unexplained = "nothing that relvae records. Some GPU kernels do not repeat exactly, and your own code may have changed."
+    unexplained = "nothing that relvae records. Some GPU kernels do not repeat exactly, and code can change."
     print("\nWhat differs:\n  " + "\n  ".join(changes or [unexplained]))
 
 

@@ -48,6 +48,10 @@ def _suggest(trial: optuna.Trial, field: str, bounds: Range) -> Any:
     return trial.suggest_float(field, bounds.low, bounds.high, log=bounds.log)
 
 
+def suggest_params(trial: optuna.Trial, cell: Cell) -> dict[str, Any]:
+    return {field: _suggest(trial, field, bounds) for field, bounds in cell.search.items()}
+
+
 class Planner:
     """`confirming` turns a winner's config into its confirmation's, seed aside."""
 
@@ -98,8 +102,7 @@ class Planner:
 
     def _search(self, cell: Cell) -> Trial:
         def sample(trial: optuna.Trial) -> dict[str, Any]:
-            params = {field: _suggest(trial, field, bounds) for field, bounds in cell.search.items()}
-            return cell.trial_config(self.spec, params).plain()
+            return cell.trial_config(self.spec, suggest_params(trial, cell)).plain()
 
         self.record.study(cell.name).sampler = sampler(self.spec, cell, len(self.record.of(cell)))
         return self.record.add(cell, sample)

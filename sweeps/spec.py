@@ -20,7 +20,8 @@ RESERVED_NAMES = ("mlartifacts", "mlflow.db")
 @functools.cache
 def _adapter(field: str) -> TypeAdapter[Any]:
     info = list(RunConfig.model_fields.values())[RunConfig.names().index(field)]
-    return TypeAdapter(Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation)
+    annotation: Any = Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
+    return TypeAdapter(annotation)
 
 
 def canonical(field: str, value: Any, keys: Keys) -> Any:
@@ -72,7 +73,7 @@ class Range(Strict):
 
 class Asha(Strict):
     grace_steps: Annotated[Whole, Field(ge=1)] | None = None
-    reduction_factor: Whole = Field(2, ge=2)
+    reduction_factor: Whole = Field(default=2, ge=2)
 
     def rungs(self, steps: int) -> list[int]:
         first = self.grace_steps or -(-steps // 4)
@@ -80,14 +81,15 @@ class Asha(Strict):
 
 
 class Resources(Strict):
-    cpu: Number = Field(1.0, ge=0.01)
+    cpu: Number = Field(default=1.0, ge=0.01)
     gpu: Annotated[Number, Field(ge=0, le=1)] | None = None
 
 
 def check_name(name: Any) -> str:
     if isinstance(name, bool) or not re.fullmatch(r"\w([\w .+=@-]{0,78}\w)?", str(name or "")) or ".." in str(name):
         raise FieldError(
-            (), f"{name!r} cannot name a sweep's folder. Use up to 80 letters, digits, spaces, '.', '-' and '_'."
+            (),
+            f"{name!r} cannot name a sweep's folder. Use up to 80 letters, digits, spaces, '.', '-' and '_'.",
         )
     if str(name).lower().startswith(RESERVED_NAMES):
         raise FieldError((), f"'{name}' is kept for MLflow's own files. Choose another name.")
@@ -120,14 +122,14 @@ class Spec(Strict):
     exclude: list[dict[str, Any]] = Field(default_factory=list)
     search: Annotated[dict[str, Range], BeforeValidator(_without_nulls)] = Field(default_factory=dict)
     objective: Annotated[str, BeforeValidator(_objective)] = "val/zero_shot_f1"
-    trials: Whole = Field(24, ge=1, le=MAX_TRIALS)
+    trials: Whole = Field(default=24, ge=1, le=MAX_TRIALS)
     sampler: Annotated[str, BeforeValidator(one_of(("tpe", "random", "qmc")))] = "tpe"
     asha: Annotated[Asha | None, BeforeValidator(_or_off)] = Asha()
-    confirm_seeds: Whole = Field(0, ge=0, le=100)
+    confirm_seeds: Whole = Field(default=0, ge=0, le=100)
     confirm: Annotated[dict[str, Any], BeforeValidator(_or_empty)] = Field(default_factory=dict)
     resources: Annotated[Resources, BeforeValidator(_or_empty)] = Resources()
-    keep_best: Whole = Field(5, ge=1)
-    checkpoint_seconds: Number = Field(20.0, gt=0)
+    keep_best: Whole = Field(default=5, ge=1)
+    checkpoint_seconds: Number = Field(default=20.0, gt=0)
 
     @model_validator(mode="before")
     @classmethod

@@ -65,7 +65,7 @@ class RelvaeTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         from relvae.scoring import Diverged
 
-        began = time.monotonic()
+        before = self.run.seconds if self.run else 0.0
         with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
             try:
                 report = self._advance()
@@ -83,6 +83,7 @@ class RelvaeTrainable(tune.Trainable):
                 for step, row in self.run.history.items()
                 if step > self.reported
             }
+            report["seconds"] = self.run.seconds - before
             self.reported = max(self.reported, self.run.step)
         if "outcome" in report:
             if self.run:
@@ -90,7 +91,7 @@ class RelvaeTrainable(tune.Trainable):
             self.run = None
         report["notes"] = [str(w.message) for w in caught if w.category is Notice]
         # As text, since Tune would flatten and copy a nested result several times.
-        return {"report": json.dumps(report | {"seconds": time.monotonic() - began})}
+        return {"report": json.dumps(report)}
 
     def _advance(self) -> dict[str, Any]:
         job = self.job

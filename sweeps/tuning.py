@@ -86,7 +86,10 @@ class _Stopper(tune.Stopper):
 
 
 def run_experiment(
-    dispatcher: Dispatcher, datasets: dict[DataKey, Dataset], request: dict[str, float], interrupted: Callable[[], bool]
+    dispatcher: Dispatcher,
+    datasets: dict[DataKey, Dataset],
+    request: dict[str, float],
+    interrupted: Callable[[], bool],
 ) -> None:
     link = _Link(dispatcher, interrupted)
     trainable = tune.with_parameters(RelvaeTrainable, datasets=datasets)

@@ -29,9 +29,7 @@ def block_steps(batch_size: int) -> int:
     return max(1, min(100, 2**19 // batch_size**2))
 
 
-def draw_triples(
-    labels: Tensor, allowed: Tensor, count: int, random: torch.Generator
-) -> tuple[Tensor, Tensor]:
+def draw_triples(labels: Tensor, allowed: Tensor, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
     """`count` triples for each batch of `labels` (steps, batch). Even ones are false and odd ones true.
 
     A triple's relation is drawn from the context, then its pair from all pairs of two different images
@@ -39,17 +37,14 @@ def draw_triples(
     relations) that pick each triple's relation and sum to 1. Where a batch has no fitting pair, the
     weight is 0, and the other triples of the same truth make up for it.
     """
-    steps, size = labels.shape
-    device, relations = labels.device, len(allowed)
+    steps, device, relations = len(labels), labels.device, len(allowed)
     relation = torch.randint(relations, (steps, count), generator=random, device=device)
     kind = 2 * relation + torch.arange(count, device=device) % 2
     rows = torch.arange(steps, device=device)[:, None]
     tables = allowed.flatten(0, 1)
 
     # Each image's number of partners, by kind of triple, comes from class counts without listing pairs.
-    counts = torch.zeros(steps, tables.shape[1], device=device).scatter_add_(
-        1, labels, torch.ones_like(labels).float()
-    )
+    counts = torch.zeros(steps, tables.shape[1], device=device).scatter_add_(1, labels, torch.ones_like(labels).float())
     by_class = torch.einsum("kab,sb->ska", tables.float(), counts) - tables.diagonal(0, 1, 2).float()
     partners = by_class.gather(2, labels[:, None].expand(-1, len(tables), -1))
     first, valid = _pick(partners.cumsum(2)[rows, kind], random)
@@ -60,9 +55,7 @@ def draw_triples(
 
     by_truth = valid.view(steps, -1, 2)
     weight = (by_truth / (2 * by_truth.sum(1, keepdim=True).clamp(min=1))).view(steps, count, 1)
-    return torch.stack([first, second], dim=1), weight * (
-        relation[..., None] == torch.arange(relations, device=device)
-    )
+    return torch.stack([first, second], dim=1), weight * (relation[..., None] == torch.arange(relations, device=device))
 
 
 def _pick(cumulative: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -43,9 +43,7 @@ def reasoner_learner(losses: Sequence[PuzzleLoss], train: Coded, seeds: Sequence
 
     def draw(seed: int, block: int) -> list[Tensor]:
         random = stream(seed, "puzzles", block, device=train.codes.device)
-        return [
-            part.unflatten(0, (100, BATCH_SIZE)) for part in draw_puzzles(100 * BATCH_SIZE, images, random)
-        ]
+        return [part.unflatten(0, (100, BATCH_SIZE)) for part in draw_puzzles(100 * BATCH_SIZE, images, random)]
 
     return Learner(
         losses,
@@ -79,9 +77,7 @@ def score_puzzles(
     @torch.no_grad()
     def choices(replica: int, name: str) -> Tensor:
         parts = puzzles[name][0].to(train.device).split(100 if train.is_cpu else 5000)
-        return torch.cat(
-            [losses[replica].logits(codes[name][replica], part).argmax(1) for part in parts]
-        ).cpu()
+        return torch.cat([losses[replica].logits(codes[name][replica], part).argmax(1) for part in parts]).cpu()
 
     def accuracy(replica: int, name: str) -> float:
         return int((choices(replica, name) == puzzles[name][1]).sum()) / PUZZLES[name]

@@ -55,9 +55,7 @@ class JointModel(nn.Module):
             mean, log_variance = self.vae.encode(images)
         return mean.float(), log_variance.float().clamp(-LOG_VARIANCE_BOUND, LOG_VARIANCE_BOUND)
 
-    def terms(
-        self, coefficients: Tensor, images: Tensor, noise: Tensor, *triples: Tensor
-    ) -> dict[str, Tensor]:
+    def terms(self, coefficients: Tensor, images: Tensor, noise: Tensor, *triples: Tensor) -> dict[str, Tensor]:
         """`coefficients` holds β, λ and mask_sparsity: as a tensor, they are no part of the traced graph."""
         beta, lambda_, sparsity = coefficients
         mean, log_variance = self.posterior(images)

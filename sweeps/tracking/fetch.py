@@ -31,7 +31,9 @@ def fetch(reference: str, uri: str, folder: Path) -> Logged:
         client, run_id = open_store(uri), reference.removeprefix("runs:/")
         if model:
             name, alias, number = model.groups()
-            version = client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, number)
+            version = (
+                client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, number)
+            )
             run_id = str(version.run_id)
         run = client.get_run(run_id)
         if "winner_run_id" in run.data.tags:

@@ -96,15 +96,28 @@ class Mirror:
             for run in page:
                 info, found = run.info, run.data.tags
                 deleted = info.lifecycle_stage == "deleted"
-                self._runs[found["relvae.key"]] = _Run(info.run_id, info.artifact_uri, found.get("relvae.digest"), deleted)
+                self._runs[found["relvae.key"]] = _Run(
+                    info.run_id, info.artifact_uri, found.get("relvae.digest"), deleted
+                )
             if not (token := page.token):
                 break
         self._connected = True
 
-    def _run(self, key: str, name: str, tags: dict[str, str], parent: _Run | None = None, start: float | None = None) -> _Run:
+    def _run(
+        self,
+        key: str,
+        name: str,
+        tags: dict[str, str],
+        parent: _Run | None = None,
+        start: float | None = None,
+    ) -> _Run:
         key = f"{tags['kind']}/{key}"
         if key not in self._runs:
-            tags = tags | {"relvae.sweep": self.record.manifest.id, "relvae.key": key, FORMAT_TAG: str(FORMAT)}
+            tags = tags | {
+                "relvae.sweep": self.record.manifest.id,
+                "relvae.key": key,
+                FORMAT_TAG: str(FORMAT),
+            }
             if parent:
                 tags["mlflow.parentRunId"] = parent.id
             info = self.client.create_run(self.experiment, int(1000 * (start or time.time())), tags, name[:240]).info
@@ -148,7 +161,11 @@ class Mirror:
         fixed = _cell_tags(cell, "trial" if searching else "confirmation") | {"trial": str(trial.number)}
         run = self._run(f"{cell.slug}/{trial.number}", name, fixed, parent, trial.started)
         self.record.set_run_id(trial, run.id)
-        tags = {"state": trial.state, **honours, **{f"env.{key}": value for key, value in trial.environment.items()}}
+        tags = {
+            "state": trial.state,
+            **honours,
+            **{f"env.{key}": value for key, value in trial.environment.items()},
+        }
         if trial.state == "finished":
             tags["weights"] = "dropped" if loser else "kept"
         if trial.error:
@@ -174,7 +191,9 @@ class Mirror:
             files["error.txt"] = trial.error.encode()
         folder = trial_folder(self.record, trial)
         for name in self.storage.names(folder) if trial.state == "finished" else ():
-            wanted = name != folders.CHECKPOINT and not name.endswith(".partial") and (weights or name != folders.WEIGHTS)
+            wanted = (
+                name != folders.CHECKPOINT and not name.endswith(".partial") and (weights or name != folders.WEIGHTS)
+            )
             if wanted and (content := self.storage.read(f"{folder}/{name}")) is not None:
                 files[name] = content
         return files
@@ -196,7 +215,10 @@ class Mirror:
         winner = result.winner
         if winner is None or winner.key not in self.record.run_ids:
             return {}, []
-        tags = {"winner_run_id": self.record.run_ids[winner.key], "winner_values": display.searched_values(result.cell, winner)}
+        tags = {
+            "winner_run_id": self.record.run_ids[winner.key],
+            "winner_values": display.searched_values(result.cell, winner),
+        }
         step = sum(t.state == "finished" and t.updated <= winner.updated for t in self.record.of(result.cell))
         points = [(name, value, winner.updated, step) for name, value in winner.metrics.items() if "/dim" not in name]
         if result.complete and result.confirmations:
@@ -225,7 +247,15 @@ class Mirror:
             run = self._runs[f"trial/{result.cell.slug}/{winner.number}"]
             if not run.deleted:
                 files = self._files(winner, weights=True)
-                registry.register(self.client, self.record.folder.name, alias, run.id, run.artifact_uri, files, result.cell.name)
+                registry.register(
+                    self.client,
+                    self.record.folder.name,
+                    alias,
+                    run.id,
+                    run.artifact_uri,
+                    files,
+                    result.cell.name,
+                )
 
     def _sweep(self, run: _Run, table: Standings, ended: bool) -> None:
         complete = table.complete and ended
@@ -259,7 +289,10 @@ def _honours(table: Standings, result: Result, trial: Trial) -> dict[str, str]:
     if trial.confirms is not None:
         return {}
     winner = result.winner is not None and result.winner.key == trial.key
-    return {"winner": str(winner).lower(), "champion": str(winner and table.complete and result is table.champion).lower()}
+    return {
+        "winner": str(winner).lower(),
+        "champion": str(winner and table.complete and result is table.champion).lower(),
+    }
 
 
 def _param(value: Any) -> str:

@@ -16,7 +16,13 @@ CHAMPION = "champion"
 
 
 def register(
-    client: "MlflowClient", name: str, alias: str, run_id: str, artifact_uri: str, files: dict[str, bytes], cell: str
+    client: "MlflowClient",
+    name: str,
+    alias: str,
+    run_id: str,
+    artifact_uri: str,
+    files: dict[str, bytes],
+    cell: str,
 ) -> None:
     """Point `alias` at the run's model version, which is made from the run folder's `files` if new."""
     from mlflow.exceptions import MlflowException

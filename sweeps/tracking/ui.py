@@ -32,7 +32,9 @@ def _catch_up(root: Path, uri: str) -> None:
 
 def _links(uri: str, address: str) -> str:
     experiments = [e for e in open_store(uri).search_experiments() if FORMAT_TAG in e.tags]
-    lines = [f"{e.name}: {address}/#/experiments/{e.experiment_id}/runs?workflowType=machine_learning" for e in experiments]
+    lines = [
+        f"{e.name}: {address}/#/experiments/{e.experiment_id}/runs?workflowType=machine_learning" for e in experiments
+    ]
     return "\n".join(lines) or address
 
 

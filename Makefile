@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: quickstart test test-cluster lint bench bench-gpu chaos
+
+quickstart: $(VENV)/.installed
+	$(BIN)/relvae sweep quickstart
+	@echo "Run '. $(BIN)/activate' first, to have the relvae command."
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -n 2 --dist loadfile
+
+# Also needs PostgreSQL, SeaweedFS and Chromium. A test whose program is missing skips, and says so.
+test-cluster: $(VENV)/.installed-cluster
+	$(BIN)/pytest -n 2 --dist loadfile -m cluster
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.installed
+	$(BIN)/python -m benchmarks
+
+bench-gpu: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.gpu
+
+chaos: $(VENV)/.installed
+	$(BIN)/python -m tests.chaos --kills 20
+
+$(VENV)/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "relvae needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+$(VENV)/.installed-cluster: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[dev,cluster,services]'
+	@touch $@

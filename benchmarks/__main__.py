@@ -1,0 +1,32 @@
+"""Prints the performance table. Run it on a quiet machine, with MNIST at hand."""
+
+import argparse
+import os
+
+import torch
+
+from benchmarks import gpu, steps, sweeping
+from relvae import hardware
+
+PARTS = {
+    "training": steps.training,
+    "sweep": sweeping.against_stock,
+    "slots": sweeping.slot_time,
+    "wren": steps.wren,
+    "memory": sweeping.worker_memory,
+    "gpu": gpu.replicas,
+    "parity": steps.parity,
+}
+ON_REQUEST = {"scale": sweeping.driver_scale}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"default: {' '.join(PARTS)}; also: {' '.join(ON_REQUEST)}")
+parts = parser.parse_args().parts or list(PARTS)
+if unknown := set(parts) - {*PARTS, *ON_REQUEST}:
+    parser.error(f"no part is named {min(unknown)}")
+machine = hardware.describe(torch.device("cpu"))
+print(f"{machine['cpu']}, {os.cpu_count()} cores, Python {machine['python']}, torch {machine['torch']}\n")
+print("| measure | target | measured | detail |\n|---|---|---|---|")
+for part in parts:
+    for row in (PARTS | ON_REQUEST)[part]():
+        print(row, flush=True)

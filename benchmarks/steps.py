@@ -1,0 +1,118 @@
+"""One training step on one core: MNIST, batch 64, three relations."""
+
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import relu
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.baseline import EagerTrainer, from_loader, from_memory, write_torchvision_folder
+from benchmarks.timing import Row, milliseconds
+from relvae.config import RunConfig
+from relvae.data.datasets import load_dataset
+from relvae.data.puzzles import ImagesByLabel, draw_puzzles
+from relvae.evaluation import Coded
+from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_learner
+from relvae.hardware import arithmetic
+from relvae.learner import Learner
+from relvae.models.reasoners import WReN
+from relvae.run import Run
+from relvae.tracing import onednn_product
+from relvae.training import Trainer
+from sweeps.selection import estimate
+
+CONFIG = RunConfig.parse({"dataset": "mnist", "steps": 1_000_000, "beta": 4})
+CPU = torch.device("cpu")
+
+
+def one_step(learner: Learner) -> Callable[[], None]:
+    return lambda: learner.train(learner.step + 1)
+
+
+def training() -> Iterator[Row]:
+    dataset = load_dataset(CONFIG)
+    square = torch.randn(512, 512)
+    with arithmetic(1), tempfile.TemporaryDirectory() as scratch:
+        folder = write_torchvision_folder(dataset, Path(scratch))
+        for architecture, calls in (("mlp", 100), ("conv", 20)):
+            config = CONFIG.replace({"architecture": architecture})
+            in_memory = EagerTrainer(config, dataset, from_memory(dataset, 64))
+            steps = {
+                "tutorial": EagerTrainer(config, dataset, from_loader(folder, 64)).step,
+                "in memory": in_memory.step,
+                "uncompiled": one_step(Trainer(config, dataset, CPU).learner),
+                "relvae": one_step(Trainer(config, dataset, CPU, compiled=True).learner),
+                "blas": lambda: square @ square,
+                "onednn": lambda: onednn_product(square, square),
+            }
+            ms = milliseconds(steps, calls)
+            with FlopCounterMode(display=False) as counter:
+                in_memory.step()
+            rate = 2 * len(square) ** 3 / min(ms["blas"], ms["onednn"])
+            floor, ours = counter.get_total_flops() / rate, ms["relvae"]
+            yield Row(
+                f"training step, `{architecture}`, one core, against the tutorial baseline",
+                "4×" if architecture == "mlp" else "2×",
+                f"{ms['tutorial'] / ours:.1f}×",
+                f"{ours:.2f} ms against {ms['tutorial']:.2f}; {ms['uncompiled']:.2f} uncompiled",
+            )
+            if architecture == "mlp":
+                eager = ms["in memory"]
+                what = "the same against eager PyTorch with the data in memory"
+                yield Row(what, "2×", f"{eager / ours:.1f}×", f"{ours:.2f} ms against {eager:.2f}")
+                detail = f"floor {floor:.2f} ms at {rate / 1e6:.0f} GFLOP/s, the faster of oneDNN and torch's default"
+                yield Row("the same as a share of the matmul floor", "50%", f"{floor / ours:.0%}", detail)
+
+
+class PlainWReN(WReN):
+    """The same function and weights, with all 81 pairs scored for each candidate."""
+
+    def forward(self, panel: Tensor, candidates: Tensor) -> Tensor:
+        tiles = self.tag(panel, candidates)
+        grids = torch.cat([tiles[:, None, :8].expand(-1, 6, -1, -1), tiles[:, 8:, None]], dim=2)
+        pairs = torch.cat(torch.broadcast_tensors(grids[:, :, :, None], grids[:, :, None]), dim=4)
+        weight = torch.cat([self.first.weight, self.second.weight], dim=1)
+        hidden = relu(self.pair(relu(torch.nn.functional.linear(pairs, weight, self.first.bias))))
+        return self.score(hidden.sum(dim=(2, 3))).squeeze(2)
+
+
+def wren() -> Iterator[Row]:
+    codes, labels = torch.randn(1, 50_000, 10), torch.arange(50_000) % 10
+    plain = PuzzleLoss(PlainWReN(10))
+    optimiser = torch.optim.Adam(plain.parameters())
+    puzzles = draw_puzzles(BATCH_SIZE, ImagesByLabel(labels), torch.Generator())
+
+    def plain_step() -> None:
+        optimiser.zero_grad()
+        plain(codes[0], *puzzles).backward()
+        optimiser.step()
+
+    with arithmetic(1):
+        ours = reasoner_learner([PuzzleLoss(WReN(10))], Coded(codes, labels), [0], 1_000_000)
+        ms = milliseconds({"plain": plain_step, "relvae": one_step(ours)}, 50)
+    what = "`wren` step against the plain form that scores all 81 pairs for each candidate"
+    yield Row(what, "2.5×", f"{ms['plain'] / ms['relvae']:.1f}×", f"{ms['relvae']:.2f} ms against {ms['plain']:.2f}")
+
+
+def parity(seeds: int = 4, steps: int = 2000) -> Iterator[Row]:
+    """Both sides learn the same. The loss is the mean over 100 training batches at the end."""
+    dataset = load_dataset(CONFIG)
+    found: dict[str, dict[str, list[float]]] = {name: {"baseline": [], "relvae": []} for name in ("loss", "F1")}
+    with arithmetic(1), tempfile.TemporaryDirectory() as scratch:
+        folder = write_torchvision_folder(dataset, Path(scratch))
+        for seed in range(seeds):
+            config = CONFIG.replace({"steps": steps, "seed": seed, "compile": "always"})
+            baseline, ours = EagerTrainer(config, dataset, from_loader(folder, 64)), Run(config, dataset, CPU)
+            losses = [baseline.step().item() for _ in range(steps)]
+            ours.train(steps)
+            found["loss"]["baseline"].append(statistics.fmean(losses[-100:]))
+            found["loss"]["relvae"].append(ours.trainer.losses("train", 100)[0]["loss"])
+            found["F1"]["baseline"].append(baseline.evaluate(dataset, ["transductive"])["val/zero_shot_f1"])
+            found["F1"]["relvae"].append(ours.evaluate(["transductive"], []).scores[0]["val/zero_shot_f1"])
+    for name, sides in found.items():
+        detail = f"baseline {estimate(sides['baseline'])}; {seeds} seeds, {steps:,} steps, 95% intervals"
+        yield Row(f"{name}, against the tutorial baseline", "the same", str(estimate(sides["relvae"])), detail)

@@ -1,0 +1,120 @@
+"""Whole sweeps, each through the command line in a root of its own."""
+
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from benchmarks.timing import Row
+from sweeps.record import Record
+from sweeps.selection import standings
+
+SEARCH = {"beta": {"low": 0.5, "high": 16, "log": True}, "lambda": {"low": 10, "high": 3000, "log": True}}
+MNIST = {"dataset": "mnist", "evaluations": ["transductive", "latents"]}
+
+
+@contextmanager
+def spec_in_new_root(**spec: object) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, "bench.yaml")).write_text(json.dumps({"search": SEARCH} | spec))
+        yield path
+
+
+def run_sweep(spec: Path, on_trial: Callable[[int, psutil.Process], None] = lambda *_: None, **env: str) -> Record:
+    command = [sys.executable, "-m", "sweeps", "sweep", str(spec), "--root", str(spec.parent), "--address", "local"]
+    command += ["--tracking-uri", f"sqlite:///{spec.parent}/mlflow.db", "--device", "cpu"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | env) as driver:
+        ended = (line for line in driver.stdout if re.search(r"(finished|pruned) at step", line))
+        for count, _ in enumerate(ended, start=1):
+            on_trial(count, psutil.Process(driver.pid))
+    if driver.returncode:
+        raise SystemExit(f"the sweep ended with exit code {driver.returncode}")
+    return Record.read(spec.parent / "bench")
+
+
+def against_stock() -> Iterator[Row]:
+    cells = {"context": [[], ["Eq"], ["Eq", "Gr"], ["Eq", "Gr", "Su"]], "decoder": ["dc", "ntn"]}
+    with spec_in_new_root(base=MNIST | {"steps": 3000, "baseline_steps": 750}, cells=cells, trials=4) as spec:
+        began = time.monotonic()
+        record = run_sweep(spec, TORCHINDUCTOR_CACHE_DIR=str(spec.parent / "cold-cache"))
+        ours = time.monotonic() - began
+        (root := spec.parent / "stock").mkdir()
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        command = [sys.executable, "-m", "benchmarks.baseline", spec, root]
+        subprocess.run(command, check=True, cwd=root, env=environment, stdout=subprocess.DEVNULL)
+        stock = time.monotonic() - began - ours
+        best = json.loads((root / "best.json").read_text())
+    steps, stock_steps = sum(trial.step for trial in record.trials.values()), best.pop("steps")
+    winners = statistics.fmean(r.winner.latest("val/zero_shot_f1") for r in standings(record).results)
+    yield Row(
+        "a whole sweep of 8 cells, wall time, start-up and compilation included, against the stock script",
+        "4×",
+        f"{stock / ours:.1f}×",
+        f"{ours:.0f} s against {stock:.0f}; {steps:,} steps against {stock_steps:,}; "
+        f"winners' mean F1 {winners:.3f} against {statistics.fmean(best.values()):.3f}",
+    )
+
+
+def slot_time() -> Iterator[Row]:
+    cores = len(psutil.Process().cpu_affinity())
+    with spec_in_new_root(base=MNIST | {"steps": 10_000}, trials=3 * cores, asha=None) as spec:
+        trials = sorted(run_sweep(spec).trials.values(), key=lambda trial: trial.started)
+    # A later trial's slot time starts when the trial before it in that slot ended.
+    freed = sorted(trial.updated for trial in trials)
+    spans = [trial.updated - start for trial, start in zip(trials[cores:], freed, strict=False)]
+    outside = 1 - sum(trial.seconds for trial in trials[cores:]) / sum(spans)
+    start_up = statistics.fmean(trial.updated - trial.started - trial.seconds for trial in trials[:cores])
+    detail = f"trials of {statistics.fmean(spans):.0f} s; a worker's first also waits {start_up:.0f} s for imports"
+    yield Row("slot time spent outside training and evaluation", "under 5%", f"{outside:.1%}", detail)
+
+
+def worker_memory() -> Iterator[Row]:
+    sizes, workers = [], set()
+
+    def sample(count: int, driver: psutil.Process) -> None:
+        for child in driver.children(recursive=True) if count < 100 else ():
+            if child.is_running() and child.name().startswith("ray::") and (rss := child.memory_info().rss) > 4e8:
+                sizes.append(rss / 2**30)
+                workers.add(child.pid)
+
+    base = MNIST | {"steps": 200, "compile": "always"}
+    search = SEARCH | {"latent_size": {"choices": [4, 10, 16]}}
+    one_worker = {"cpu": len(psutil.Process().cpu_affinity())}
+    with spec_in_new_root(base=base, search=search, trials=100, sampler="random", resources=one_worker) as spec:
+        run_sweep(spec, sample)
+    detail = (
+        f"peak of trials 1 to 25: {max(sizes[:25]):.2f}; of 76 to 100: {max(sizes[75:]):.2f}; {len(workers)} worker"
+    )
+    yield Row("a worker's memory over 100 trials", "flat, under 1.5 GB", f"{max(sizes):.2f} GB", detail)
+
+
+def driver_scale() -> Iterator[Row]:
+    marks = {}
+
+    def sample(count: int, driver: psutil.Process) -> None:
+        if count in (100, 200, 1899, 1999):
+            marks[count] = sum(driver.cpu_times()[:2]), driver.memory_info().rss / 2**20, time.monotonic()
+
+    base = {"steps": 8, "evaluations": [], "context": ["Eq"], "latent_size": 2, "image_size": 4}
+    asha = {"grace_steps": 2, "reduction_factor": 4}
+    cells = {"decoder": ["dc", "ntn"], "batch_size": [8, 16]}
+    with spec_in_new_root(base=base, cells=cells, trials=500, objective="val/reconstruction", asha=asha) as spec:
+        began = time.monotonic()
+        record = run_sweep(spec, sample)
+        print(
+            f"{len(record.trials):,} trials, {len(record.run_ids):,} in MLflow, {time.monotonic() - began:.0f} s",
+            file=sys.stderr,
+        )
+    for first, last in ((100, 200), (1899, 1999)):
+        cpu, wall = ((marks[last][index] - marks[first][index]) * 10 for index in (0, 2))
+        detail = f"{wall:.0f} ms of wall time a trial; {marks[last][1]:.0f} MB resident"
+        yield Row(f"the driver's CPU time a trial, at {round(last, -2):,} trials", "", f"{cpu:.0f} ms", detail)

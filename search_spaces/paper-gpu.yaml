@@ -1,0 +1,26 @@
+# The conv VAE at full length on all three exclusion sets, four trials a GPU.
+name: paper-gpu
+base:
+  dataset: mnist
+  architecture: conv
+  steps: 100000
+  replicas: 4
+  rows_steps: 9000
+  precision: tf32
+  compile: never  # The CUDA graph already removes the overhead that compiling would.
+cells:
+  held_out: [[2, 5, 7], [4, 5, 6], [7, 8, 9]]
+  context: [[], [Eq], [Eq, Gr], [Eq, Gr, Su]]
+  decoder: [dc, ntn, dc-shared]
+exclude:
+  - {context: [Eq], decoder: dc-shared}  # One relation has nobody to share a mask with.
+search:
+  beta: {low: 0.5, high: 16, log: true}
+  lambda: {low: 10, high: 3000, log: true}
+  latent_size: {choices: [4, 10, 16]}
+objective: val/zero_shot_f1
+trials: 24
+asha: {grace_steps: 25000, reduction_factor: 2}
+confirm_seeds: 5
+resources: {cpu: 1, gpu: 0.25}
+checkpoint_seconds: 60

@@ -1,0 +1,114 @@
+"""What the report says in words and numbers."""
+
+import csv
+import io
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import optuna
+
+from relvae.metrics import METRICS
+from sweeps import display
+from sweeps.cells import Cell, shown
+from sweeps.record import Record
+from sweeps.selection import Result, Standings, difference, ranked
+
+EDGE = 0.05
+MIN_TRIALS_FOR_IMPORTANCE = 5
+
+
+def certainty(record: Record, table: Standings) -> str:
+    objective, best = record.manifest.spec.objective, table.results[0]
+    if not table.confirmed:
+        fix = "" if record.manifest.spec.confirm_seeds else " Set confirm_seeds and run the sweep again to test it."
+        return f"This rests on one search score per cell, which is biased upward and has no interval.{fix}"
+    seeds = f"Over {len(best.confirmations)} fresh seeds"
+    if table.tied:
+        names = ", ".join(result.cell.name for result in table.tied)
+        return f"{seeds} it is tied with {names}: the difference in {objective} is inside the noise."
+    if others := [result for result in table.results[1:] if result.confirmations]:
+        gap = difference(best.values(objective), others[0].values(objective))
+        return (
+            f"{seeds} it is clearly ahead of every other cell. Its {objective} differs from that of "
+            f"the next, {others[0].cell.name}, by {gap}."
+        )
+    return f"{seeds}, with no other cell to compare."
+
+
+def protocol(record: Record, table: Standings) -> str | None:
+    configs = [result.winner.config for result in table.results if result.winner]
+    if not any(name.startswith("val/zero_shot") for t in record.trials.values() for name in t.metrics):
+        return None
+    if not record.manifest.spec.objective.startswith("val/zero_shot"):
+        return "The objective is not a zero-shot score, so the search was not tuned on Eq for the held-out digits."
+    if configs and all(config["selection_held_out"] for config in configs):
+        return "Strictly zero-shot: the search was tuned on selection_held_out, and not on the held-out digits."
+    return (
+        "The search was tuned on the held-out digits: its objective uses their labels, on validation images. "
+        "For a strictly zero-shot figure, set selection_held_out."
+    )
+
+
+def edges(result: Result) -> Iterator[str]:
+    """Searched values in the outer twentieth of their range, or at an end of three or more numbers."""
+    for field, bounds in result.cell.search.items() if result.winner else ():
+        assert result.winner
+        value, ends = result.winner.config[field], bounds.ends()
+        if not isinstance(value, int | float) or field == "seed" or (bounds.choices and len(ends) < 3):
+            continue
+        scale = math.log if bounds.log else float
+        position = (scale(value) - scale(min(ends))) / (scale(max(ends)) - scale(min(ends)))
+        if min(position, 1 - position) <= (0 if bounds.choices else EDGE):
+            side = "low" if position < 0.5 else "high"
+            yield (
+                f"{result.cell.name}: {field}={shown(value)} lies at the {side} edge of its range, "
+                f"{shown(min(ends))} to {shown(max(ends))}. A wider range may do better."
+            )
+
+
+def importances(record: Record, cell: Cell) -> dict[str, float]:
+    if len(cell.search) < 2 or len(ranked(record, cell)) < MIN_TRIALS_FOR_IMPORTANCE:
+        return {}
+    with warnings.catch_warnings(action="ignore"):
+        return optuna.importance.get_param_importances(record.study(cell.name))
+
+
+def steps_saved(record: Record) -> tuple[int, int, int]:
+    """Among the search trials that have ended: how many were pruned, their steps not taken, and all steps."""
+    ended = [t for t in record.trials.values() if t.confirms is None and t.state in ("finished", "pruned")]
+    saved = sum(trial.config["steps"] - trial.step for trial in ended)
+    return (
+        sum(trial.state == "pruned" for trial in ended),
+        saved,
+        sum(trial.config["steps"] for trial in ended),
+    )
+
+
+def results_csv(record: Record, table: Standings) -> bytes:
+    """One row a cell, best first."""
+    spec = record.manifest.spec
+    rows: list[dict[str, Any]] = []
+    for result in table.results:
+        row: dict[str, Any] = {"cell": result.cell.name}
+        row |= {field: shown(value) for field, value in result.cell.choices.items()}
+        if winner := result.winner:
+            row |= {"trial": winner.number, "run_id": record.run_ids.get(winner.key)}
+            for field in result.cell.search:
+                row[field] = shown(value) if isinstance(value := winner.config[field], list) else value
+            row |= {
+                f"search/{spec.objective}": winner.metrics[spec.objective],
+                "confirmed_seeds": len(result.confirmations),
+            }
+            row["tied_with_best"] = result in table.tied
+            for name in (f"{split}/{metric}" for metric in METRICS for split in ("val", "test")):
+                if found := result.confirmed(name):
+                    row |= {name: found.mean, f"{name}_ci95": found.margin}
+        rows.append({key: display.as_text(value) if isinstance(value, str) else value for key, value in row.items()})
+    text = io.StringIO()
+    leading = ["cell", *spec.cells, "trial", "run_id", *spec.search]
+    writer = csv.DictWriter(text, dict.fromkeys([*leading, *(key for row in rows for key in row)]))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()

@@ -1,0 +1,80 @@
+"""Fills the report's template."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+import matplotlib
+
+from relvae import atomic, folders
+from relvae.config import RunConfig
+from sweeps import display
+from sweeps.claims import verdicts
+from sweeps.record import Record, Trial
+from sweeps.report import findings, plots
+from sweeps.selection import standings
+from sweeps.storage import Storage, trial_folder
+
+MAX_WINNERS_PICTURED = 12
+CAPTIONS = {
+    "number_line": "Validation images along one latent dimension.",
+    "relations": "Each relation's mean score for each pair of classes.",
+    "reconstructions": "Images above, their reconstructions below.",
+    "traversals": "Each row varies one latent dimension.",
+    "puzzle": "A puzzle, and the reasoner's choice.",
+}
+
+
+def _figures(record: Record, trial: Trial) -> list[tuple[str, bytes]]:
+    storage, folder = Storage.of(record), trial_folder(record, trial)
+    try:
+        found = [(caption, storage.read(f"{folder}/figures/{name}.png")) for name, caption in CAPTIONS.items()]
+    except OSError:
+        return []  # The page says so: the rest of it needs no storage.
+    return [(caption, content) for caption, content in found if content]
+
+
+def write_report(record: Record) -> list[Path]:
+    table, spec = standings(record), record.manifest.spec
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["png"] = lambda content: "data:image/png;base64," + base64.b64encode(content).decode()
+    environment.filters["number"] = display.number
+    with matplotlib.rc_context(plots.STYLE):
+        pictures = {
+            "comparison": plots.comparison(record, table),
+            "parameters": plots.parameters(record),
+            "trade_off": plots.trade_off(record),
+            "curves": plots.curves(record, table),
+        }
+    winners = [(result, result.winner) for result in table.results if result.winner]
+    tested = dict.fromkeys(
+        f"test/{name}" for name in (spec.objective.removeprefix("val/"), *plots.TRANSFER, "rpm_wren_accuracy")
+    )
+    page = environment.get_template("page.html").render(
+        spec=spec,
+        table=table,
+        pictures=pictures,
+        certainty=findings.certainty(record, table) if winners else "",
+        protocol=findings.protocol(record, table),
+        config=winners and folders.config_bytes(RunConfig.parse(winners[0][1].config)).decode(),
+        columns=[name for name in (spec.objective, *tested) if any(r.confirmed(name) for r in table.results)],
+        edges=[edge for result in table.results for edge in findings.edges(result)],
+        importances={
+            cell.name: found for cell in record.manifest.cells if (found := findings.importances(record, cell))
+        },
+        fewest_for_importance=findings.MIN_TRIALS_FOR_IMPORTANCE,
+        pruning=findings.steps_saved(record),
+        troubled=[trial for trial in record.trials.values() if trial.state in ("failed", "diverged")],
+        claims=verdicts(table),
+        figures=[(result.cell.name, _figures(record, winner)) for result, winner in winners[:MAX_WINNERS_PICTURED]],
+        values=lambda result: display.searched_values(result.cell, result.winner),
+        rerun=lambda result: display.rerun_command(record, result.winner),
+    )
+    paths = [record.folder / "report.html", record.folder / "results.csv"]
+    atomic.write(paths[0], page.encode())
+    atomic.write(paths[1], findings.results_csv(record, table))
+    return paths
