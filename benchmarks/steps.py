@@ -21,7 +21,7 @@ from relvae.hardware import arithmetic
 from relvae.learner import Learner
 from relvae.models.reasoners import WReN
 from relvae.run import Run
-from relvae.tracing import onednn_product
+from relvae.kernels import onednn_product
 from relvae.training import Trainer
 from sweeps.selection import estimate
 

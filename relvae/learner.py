@@ -80,7 +80,7 @@ class Learner:
 
     def _prepare(self) -> Callable[[Sequence[Tensor]], None]:
         graph, fixed, count = self.gradient_graph(), [*self.weights, *self.resident], self._count
-        groups = [
+        groups: list[Any] = [
             (
                 members,
                 rate,

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from relvae import kernels
+
 MAX_GRAPHS = 64
-LARGE_PRODUCT = 1_500_000
 
 Graph = Callable[..., Sequence[Tensor]]
 _graphs: dict[tuple[Any, ...], Graph] = {}
@@ -48,45 +49,14 @@ def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
             return [gradient.contiguous()[None] for gradient in alone(*(tensor[0] for tensor in tensors))]
         return [gradient.contiguous() for gradient in torch.func.vmap(alone)(*tensors)]
 
-    aten = torch.ops.aten
-    products = {aten.mm.default: _product, aten.addmm.default: _affine, aten.bmm.default: _batched}
-    onednn = tensors[0].is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    graph = make_fx(together, products if onednn and torch.backends.mkldnn.is_available() else {})(*tensors)
+    graph = make_fx(together, kernels.replacements(tensors[0].device))(*tensors)
     # The loss itself is never used, only its gradient.
     graph.graph.eliminate_dead_code()
     graph.recompile()
     return graph
 
 
-def onednn_product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`a @ b + bias`. torch's default BLAS, MKL, runs at half of oneDNN's rate on AMD processors."""
-    return torch.ops.mkldnn._linear_pointwise(a, b.t(), bias, "none", [], "")
-
-
-# An operator of our own, since Inductor accepts oneDNN's only with constant weights.
-_library = torch.library.Library("relvae", "DEF")
-_library.define("product(Tensor a, Tensor b, Tensor? bias) -> Tensor")
-_library.impl("product", onednn_product, "CPU")
-_library.impl("product", lambda a, b, bias: a.new_empty(len(a), b.shape[1]), "Meta")
-
-
-def _is_large(a: Tensor, b: Tensor) -> bool:
-    return a.dtype == torch.float32 and a.shape[-2] * a.shape[-1] * b.shape[-1] >= LARGE_PRODUCT
-
-
-def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
-    return torch.ops.relvae.product(a, b, bias) if _is_large(a, b) else NotImplemented
-
-
-def _affine(bias: Tensor, a: Tensor, b: Tensor, **scales: float) -> Any:
-    return NotImplemented if scales or bias.shape != b.shape[1:] else _product(a, b, bias)
-
-
-def _batched(a: Tensor, b: Tensor) -> Any:
-    return torch.stack(list(map(_product, a, b))) if _is_large(a, b) else NotImplemented
-
-
-def _compile(graph: torch.fx.GraphModule, tensors: list[Tensor]) -> Graph:
+def _compile(graph: torch.fx.GraphModule, tensors: list[Any]) -> Graph:
     import torch._inductor
 
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of no CUDA on a CPU.
