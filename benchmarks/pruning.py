@@ -21,7 +21,7 @@ from sweeps.spec import Asha
 
 SCORES = Path(__file__).with_name("rung_scores.csv")
 OBJECTIVES = ("val/zero_shot_f1", "val/rpm_accuracy")
-CELLS = ("Eq+Gr/dc", "Eq+Gr+Su/ntn", "Eq+Gr+Su/dc-shared")
+CELLS = ("Eq+Gr/dc", "Eq+Gr+Su/dc-shared")
 STEPS = (1500, 3000, 6000, 12000)
 SETTINGS = ((1500, 2), (1500, 4), (3000, 2), (3000, 4), (6000, 2))
 TRIALS, ORDERS = 12, 500

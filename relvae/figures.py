@@ -105,7 +105,7 @@ def _relations(
     figure.subplots_adjust(left=0.6 / figure.get_figwidth(), right=0.98, bottom=0.2, top=0.9, wspace=0.25)
     for axes, relation in zip(figure.subplots(1, len(model.relations), squeeze=False)[0], model.relations, strict=True):
         scores = model.relation_logits(relation, a, b).sigmoid().view(count, count, samples).mean(dim=2)
-        axes.imshow(scores.cpu(), vmin=0, vmax=1, cmap="Blues")
+        axes.imshow(scores.cpu().numpy(), vmin=0, vmax=1, cmap="Blues")
         axes.set_title(f"{relation}(row, column)", y=1, fontsize=11)
         axes.set_axis_off()
         # Plain text for ticks: matplotlib's own cost more than the rest of the figures together.

@@ -1,5 +1,7 @@
 """The command line. Heavy libraries are imported inside the commands, so that --help is instant."""
 
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -247,6 +249,9 @@ def _show_warning(message: Warning | str, category: type[Warning], *where: Any, 
 
 
 def main() -> None:
+    # Collecting garbage among all that the libraries import takes seconds, at the start and again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

@@ -51,6 +51,7 @@ class RelvaeTrainable(tune.Trainable):
     def setup(self, config: dict[str, Any], datasets: dict[DataKey, Dataset]) -> None:  # type: ignore[override]
         if USER_HOME in os.environ:
             os.environ["HOME"] = os.environ[USER_HOME]
+        gc.set_threshold(50_000)  # The default spends seconds on what torch imports.
         self.datasets = datasets
         self.reset_config(config)
 

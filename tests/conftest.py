@@ -1,0 +1,41 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from relvae.config import RunConfig
+from relvae.data.datasets import load_dataset
+from tests import harness
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+harness.isolate()
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return load_dataset(RunConfig())
+
+
+@pytest.fixture(scope="session")
+def mnist():
+    if not os.environ.get("RELVAE_DATA"):
+        pytest.skip("needs MNIST: set RELVAE_DATA to its folder")
+    return load_dataset(RunConfig(dataset="mnist"))
+
+
+@pytest.fixture
+def new_sweep(tmp_path):
+    made = []
+
+    def make(**spec):
+        made.append(harness.Sweep(tmp_path, **spec))
+        return made[-1]
+
+    yield make
+    for sweep in made:
+        sweep.close()

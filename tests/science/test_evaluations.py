@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from relvae.data.puzzles import ImagesByLabel, draw_puzzle_labels
+from relvae.evaluation import Coded, inductive, latents, transductive
+from relvae.models.decoders import DynamicComparator
+from relvae.models.reasoners import Rows, WReN
+
+LABELS = torch.arange(5000) % 10
+ONE_HOT = torch.eye(10)[LABELS]
+HELD_OUT, SEEN = [2, 5, 7], [0, 1, 3, 4, 6, 8, 9]
+
+
+def noise(seed, size=10):
+    return torch.randn(len(LABELS), size, generator=torch.Generator().manual_seed(seed))
+
+
+def zero_shot(train, val):
+    (decoder,) = transductive.fit_equality(lambda: DynamicComparator(10, 1), Coded(train[None], LABELS), SEEN, [0], 500, 0.05)
+    return transductive.score_equality(lambda a, b: decoder(a, b)[:, 0], val, LABELS, HELD_OUT)
+
+
+def test_zero_shot_is_perfect_on_a_number_line():
+    codes = torch.cat([LABELS[:, None], noise(0, 9)], dim=1)
+    assert min(zero_shot(codes, codes).values()) > 0.99
+
+
+def test_zero_shot_is_at_chance_on_noise():
+    scores = zero_shot(noise(0), noise(1))
+    assert scores["accuracy"] == pytest.approx(0.5, abs=0.02) and scores["auroc"] == pytest.approx(0.5, abs=0.02)
+    assert scores["f1"] < 0.68
+
+
+def test_always_saying_equal_scores_two_thirds():
+    scores = transductive.score_equality(lambda a, b: torch.ones(len(a)), ONE_HOT, LABELS, HELD_OUT)
+    assert scores == pytest.approx({"f1": 2 / 3, "accuracy": 0.5, "auroc": 0.5})
+
+
+@given(st.lists(st.integers(0, 9), min_size=2, unique=True), st.integers(2, 5))
+def test_pairs_are_balanced_and_of_two_images_of_the_given_classes(classes, per_class):
+    labels = LABELS[: 10 * per_class]
+    pairs = transductive.draw_pairs(ImagesByLabel(labels), classes, 400, torch.Generator().manual_seed(0))
+    assert set(labels[pairs].flatten().tolist()) == set(classes)
+    assert (pairs[0] != pairs[1]).all()
+    assert (labels[pairs[0]] == labels[pairs[1]]).tolist() == [False, True] * 200
+
+
+@given(st.integers(6, 20), st.integers(0, 100))
+def test_a_puzzle_has_one_rule_and_one_right_candidate(classes, seed):
+    tiles, answers = draw_puzzle_labels(200, classes, torch.Generator().manual_seed(seed))
+    for puzzle, answer in zip(tiles.tolist(), answers.tolist(), strict=True):
+        a, b, c, d, e, f, g, h, *candidates = puzzle
+        (sign,) = [sign for sign in (1, -1) if a + sign * b == c and d + sign * e == f]
+        assert candidates[answer] == g + sign * h
+        assert len(set(candidates)) == 6 and set(puzzle) <= set(range(classes))
+
+
+def rpm(build, codes, steps):
+    splits = {name: Coded(codes(seed)[None], LABELS) for seed, name in enumerate(["train", "val", "test"])}
+    return inductive.score_puzzles(build, splits, [0], steps)[0][0]["test"]
+
+
+class CandidatesOnly(Rows):
+    def forward(self, panel, candidates):
+        return super().forward(panel * 0, candidates)
+
+
+def test_rows_solves_puzzles_of_one_hot_labels():
+    assert rpm(Rows, lambda _: ONE_HOT, 6000) > 0.97
+
+
+def test_wren_learns_from_one_hot_labels():
+    assert rpm(WReN, lambda _: ONE_HOT, 3000) > 0.5
+
+
+def test_puzzles_of_noise_are_at_chance():
+    assert rpm(Rows, noise, 600) == pytest.approx(1 / 6, abs=0.02)
+
+
+def test_the_candidates_alone_do_not_give_the_answer_away():
+    assert rpm(CandidatesOnly, lambda _: ONE_HOT, 600) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("signal", "expected"),
+    [
+        (1, {"probe_accuracy": 1, "mig": 1, "mi_total": np.log(10), "active_units": 1}),
+        (0, {"probe_accuracy": 0.1, "mig": 0, "mi_total": 0, "active_units": 0}),
+    ],
+)
+def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
+    codes, labels = np.zeros((len(LABELS), 3), np.float32), LABELS.numpy()
+    codes[:, 1] = signal * labels
+    scores = latents.score_latents(latents.fit_probe(codes, labels), codes, labels)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-6)

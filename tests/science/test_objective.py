@@ -1,0 +1,82 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from relvae.config import RunConfig
+from relvae.data.triples import allowed_pairs, draw_triples
+from relvae.models.joint import JointModel
+from relvae.relations import PREDICATES
+from relvae.training import Batches
+
+CPU = torch.device("cpu")
+
+
+class FixedVAE(torch.nn.Module):
+    def encode(self, images):
+        return torch.tensor([[1.0, 0], [0, 2]]), torch.tensor([[0, 0], [math.log(4), 0]])
+
+    def decode(self, codes):
+        return codes.view(2, 1, 1, 2)
+
+
+def test_the_loss_of_a_batch_worked_out_by_hand():
+    model = JointModel(RunConfig(latent_size=2, context=["Gr"], decoder="dc-shared"), (1, 1, 2)).requires_grad_(False)
+    model.vae = FixedVAE()
+    model.relations.mask[:] = 0
+    model.relations.form[0, 1] = 50
+    images = torch.tensor([[1.0, 0], [0, 1]]).view(2, 1, 1, 2)
+    noise = torch.tensor([[0.0, 0], [1, 0]])
+    # The codes, and so the pixels' logits, are (1, 0) and (2, 2). Gr's logit is the mean of their difference.
+    reconstruction = (0.313262 + 0.693147 + 2.126928 + 0.126928) / 2
+    kl = (0.5 + (4 - 1 - math.log(4)) / 2 + 2) / 2
+    relation = 0.201413  # The false triple has the logit −1.5, and the true one 1.5.
+    terms = model.terms(torch.tensor([3.0, 10, 0.5]), images, noise, torch.tensor([[0, 1], [1, 0]]), torch.full((2, 1), 0.5))
+    loss = reconstruction + 3 * kl + 10 * (relation + 0.5 * math.log(2))
+    expected = {"reconstruction": reconstruction, "kl": kl, "relation_loss": relation, "loss": loss}
+    assert {name: value.item() for name, value in terms.items()} == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("architecture", ["mlp", "conv", "conv-mlp"])
+@given(st.sampled_from([1, 3]), st.integers(1, 70), st.integers(1, 70))
+def test_every_architecture_takes_any_image_shape(architecture, channels, height, width):
+    vae = JointModel(RunConfig(architecture=architecture, latent_size=3), (channels, height, width)).vae
+    images = torch.rand(2, channels, height, width)
+    assert vae.decode(vae.encode(images)[0]).shape == images.shape
+
+
+@given(
+    st.lists(st.integers(0, 9), min_size=2, max_size=20),
+    st.lists(st.sampled_from(list(PREDICATES)), min_size=1, unique=True),
+    st.sets(st.integers(0, 9), max_size=5),
+)
+def test_triples_are_true_to_the_labels_in_any_batch(labels, context, withheld):
+    allowed = allowed_pairs(context, 10, withheld)
+    pairs, weights = draw_triples(torch.tensor([labels]), allowed, 40, torch.Generator().manual_seed(0))
+    assert pairs.min() >= 0 and pairs.max() < len(labels)
+    for triple, relation in weights[0].nonzero().tolist():
+        i, j = pairs[0, :, triple].tolist()
+        assert i != j
+        assert PREDICATES[context[relation]](labels[i], labels[j]) == triple % 2
+        assert context[relation] != "Eq" or not {labels[i], labels[j]} & withheld
+    assert {round(weights[0, truth::2].sum().item(), 4) for truth in (0, 1)} <= {0, 0.5}
+
+
+def test_training_withholds_both_digit_sets_from_eq_alone(digits):
+    batches = Batches(RunConfig(held_out=[2, 5, 7], selection_held_out=[0, 9]), digits, "train", CPU)
+    indices, _, _, pairs, weights = batches.draw(seed=0, block=0)
+    labels = batches.labels[indices].gather(1, pairs.flatten(1)).view_as(pairs).transpose(0, 1)
+    met = [set(labels[:, weights[..., relation] > 0].flatten().tolist()) for relation in range(3)]
+    assert met == [{1, 3, 4, 6, 8}, set(range(10)), set(range(10))]
+    assert weights.shape[1] == 2 * 64
+    assert weights.sum(dim=1).mean(dim=0).tolist() == pytest.approx([1 / 3] * 3, abs=0.02)
+
+
+def test_an_epoch_shows_no_image_twice(digits):
+    batches = Batches(RunConfig(), digits, "train", CPU)
+    steps = torch.cat([batches.indices(0, block) for block in range(2)])
+    per_epoch = len(batches.labels) // 64
+    for epoch in steps.split(per_epoch):
+        assert len(epoch.unique()) == epoch.numel()
