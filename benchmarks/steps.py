@@ -18,10 +18,10 @@ from relvae.data.puzzles import ImagesByLabel, draw_puzzles
 from relvae.evaluation import Coded
 from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_learner
 from relvae.hardware import arithmetic
+from relvae.kernels import onednn_product
 from relvae.learner import Learner
 from relvae.models.reasoners import WReN
 from relvae.run import Run
-from relvae.kernels import onednn_product
 from relvae.training import Trainer
 from sweeps.selection import estimate
 

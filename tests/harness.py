@@ -206,6 +206,8 @@ class Sweep:
             run = runs[record.run_ids[key]]
             assert trial.settled and run.data.tags["state"] == trial.state
             for metric in ("train/loss", spec.objective):
-                logged = sorted((point.step, point.value) for point in client.get_metric_history(run.info.run_id, metric))
+                logged = sorted(
+                    (point.step, point.value) for point in client.get_metric_history(run.info.run_id, metric)
+                )
                 assert logged == sorted(trial.curve(metric).items())
         assert not [path for path in self.folder.rglob("checkpoint.pt") if path.is_file()]

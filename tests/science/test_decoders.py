@@ -49,7 +49,8 @@ def test_parameter_counts_are_the_papers():
 
 
 @pytest.mark.parametrize(
-    ("relation", "form", "bias", "slope"), [("Eq", 0, 0, 1), ("Su", 0, -1, 1), ("Pr", 0, 1, 1), ("Gr", 1, -0.5, 4), ("Ls", 1, 0.5, -4)]
+    ("relation", "form", "bias", "slope"),
+    [("Eq", 0, 0, 1), ("Su", 0, -1, 1), ("Pr", 0, 1, 1), ("Gr", 1, -0.5, 4), ("Ls", 1, 0.5, -4)],
 )
 def test_dc_is_exact_on_a_number_line(relation, form, bias, slope):
     spacing, dc = 0.7, DynamicComparator(3, 1).requires_grad_(False)

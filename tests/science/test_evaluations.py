@@ -19,7 +19,9 @@ def noise(seed, size=10):
 
 
 def zero_shot(train, val):
-    (decoder,) = transductive.fit_equality(lambda: DynamicComparator(10, 1), Coded(train[None], LABELS), SEEN, [0], 500, 0.05)
+    (decoder,) = transductive.fit_equality(
+        lambda: DynamicComparator(10, 1), Coded(train[None], LABELS), SEEN, [0], 500, 0.05
+    )
     return transductive.score_equality(lambda a, b: decoder(a, b)[:, 0], val, LABELS, HELD_OUT)
 
 

@@ -33,7 +33,9 @@ def test_the_loss_of_a_batch_worked_out_by_hand():
     reconstruction = (0.313262 + 0.693147 + 2.126928 + 0.126928) / 2
     kl = (0.5 + (4 - 1 - math.log(4)) / 2 + 2) / 2
     relation = 0.201413  # The false triple has the logit −1.5, and the true one 1.5.
-    terms = model.terms(torch.tensor([3.0, 10, 0.5]), images, noise, torch.tensor([[0, 1], [1, 0]]), torch.full((2, 1), 0.5))
+    terms = model.terms(
+        torch.tensor([3.0, 10, 0.5]), images, noise, torch.tensor([[0, 1], [1, 0]]), torch.full((2, 1), 0.5)
+    )
     loss = reconstruction + 3 * kl + 10 * (relation + 0.5 * math.log(2))
     expected = {"reconstruction": reconstruction, "kl": kl, "relation_loss": relation, "loss": loss}
     assert {name: value.item() for name, value in terms.items()} == pytest.approx(expected, rel=1e-5)

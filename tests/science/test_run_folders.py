@@ -14,7 +14,9 @@ from tests import harness
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     base = tmp_path_factory.mktemp("train")
-    (base / "run.yaml").write_text(json.dumps(harness.QUICK | {"steps": 500, "replicas": 2, "reasoners": ["rows", "wren"]}))
+    (base / "run.yaml").write_text(
+        json.dumps(harness.QUICK | {"steps": 500, "replicas": 2, "reasoners": ["rows", "wren"]})
+    )
     harness.relvae("train", base / "run.yaml", "--out", base / "my run", "--device", "cpu", "--set", "held_out=[4,5,6]")
     return base / "my run"
 
@@ -25,7 +27,9 @@ def copy(folder, tmp_path):
 
 
 def test_a_run_folder_is_complete(folder):
-    figures = {f"figures/{name}.png" for name in ("reconstructions", "traversals", "number_line", "relations", "puzzle")}
+    figures = {
+        f"figures/{name}.png" for name in ("reconstructions", "traversals", "number_line", "relations", "puzzle")
+    }
     files = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
     assert files == {"config.yaml", "model.safetensors", "metrics.json", "run.json"} | figures
     metrics = json.loads((folder / "metrics.json").read_text())

@@ -138,14 +138,20 @@ def test_strict_selection_scores_other_digits_than_the_test(digits):
         return trained.evaluate(["transductive"], [], ["val", "test"]).scores[0]
 
     # Eq is denied the same four digits each time, so the three models are the same.
-    strict, swapped = scores(held_out=[2, 5], selection_held_out=[0, 9]), scores(held_out=[0, 9], selection_held_out=[2, 5])
+    strict, swapped = (
+        scores(held_out=[2, 5], selection_held_out=[0, 9]),
+        scores(held_out=[0, 9], selection_held_out=[2, 5]),
+    )
     assert strict["val/seen_f1"] == swapped["val/seen_f1"]
     assert strict["val/zero_shot_f1"] != swapped["val/zero_shot_f1"]
     trained = Run(config(held_out=[0, 2, 5, 9]), digits, CPU)
     trained.train(120)
     trained.models[0].config = config(held_out=[0, 9])
     plain = trained.evaluate(["transductive"], [], ["val", "test"]).scores[0]
-    assert (strict["val/zero_shot_f1"], swapped["test/zero_shot_f1"]) == (plain["val/zero_shot_f1"], plain["test/zero_shot_f1"])
+    assert (strict["val/zero_shot_f1"], swapped["test/zero_shot_f1"]) == (
+        plain["val/zero_shot_f1"],
+        plain["test/zero_shot_f1"],
+    )
 
 
 def test_a_run_that_turns_non_finite_stops_itself(digits):

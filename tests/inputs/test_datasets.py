@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from relvae.checks import check_run
+from relvae.config import RunConfig
+from relvae.data import pixels
+from relvae.data.datasets import load_dataset
+from relvae.errors import InputError
+
+
+def load(path, **fields):
+    return load_dataset(RunConfig(dataset=str(path), **fields))
+
+
+def folder_of(root, names, count=6):
+    for index, name in enumerate(names):
+        (root / name).mkdir()
+        for number in range(count):
+            Image.new("L", (12, 10), 20 * index).save(root / name / f"{number}.png")
+    return root
+
+
+def test_every_kind_of_image_file_gives_the_same_pixels(tmp_path):
+    grey, own = Image.new("L", (12, 10), 100), folder_of(tmp_path, ["0", "1"]) / "2"
+    own.mkdir()
+    for mode in ("L", "LA", "RGB", "RGBA", "P"):
+        grey.convert(mode).save(own / f"{mode}.png")
+    Image.fromarray(np.full((10, 12), 100 * 257, np.uint16)).save(own / "deep.PNG")
+    grey.resize((30, 31)).convert("RGB").save(own / "large.JPEG")
+    for stray in (own / "notes.txt", own / "._0.png", tmp_path / ".DS_Store", tmp_path / "README"):
+        stray.write_text("not an image")
+    (tmp_path / "__MACOSX").mkdir()
+    dataset = load(tmp_path)
+    images = np.concatenate([split.images[split.labels == 2] for split in dataset.splits.values()])
+    assert images.shape == (7, 1, 10, 12) and (images == 100).all()
+
+
+def test_numbers_order_classes_by_value_and_other_names_need_an_order(tmp_path):
+    dataset = load(folder_of(tmp_path, ["10", "2", "-1"]))
+    train = dataset.splits["train"]
+    assert dataset.classes == (-1, 2, 10) and (train.images[train.labels == 2] == 0).all()
+    folder_of(tmp_path, ["many"])
+    with pytest.raises(InputError, match="lowest first"):
+        load(tmp_path)
+    with pytest.raises(InputError, match="List every class"):
+        load(tmp_path, classes=["many", 2, 10])
+    assert load(tmp_path, classes=["Many", 10, 2, -1]).classes == ("many", 10, 2, -1)
+
+
+@given(
+    st.sampled_from([1, 3]), st.integers(5, 9), st.booleans(), st.sampled_from(["uint8", "int64", "0 to 1", "0 to 255"])
+)
+def test_arrays_in_any_range_and_layout_are_the_same_images(channels, size, last, kind):
+    images = np.random.default_rng(size).integers(0, 256, (4, channels, size, 6), dtype=np.uint8)
+    written = images / 255 if kind == "0 to 1" else images.astype("float32" if kind == "0 to 255" else kind)
+    assert np.array_equal(pixels.from_array(written.transpose(0, 2, 3, 1) if last else written), images)
+
+
+@given(st.lists(st.integers(6, 40), min_size=2, max_size=6))
+def test_splits_are_stratified_disjoint_and_repeatable(tmp_path_factory, counts):
+    path, labels = tmp_path_factory.mktemp("npz") / "data.npz", np.repeat(np.arange(len(counts)) + 5, counts)
+    np.savez(path, images=np.arange(len(labels), dtype=np.uint8).reshape(-1, 1, 1), labels=labels)
+    dataset = load(path)
+    assert sorted(i for split in dataset.splits.values() for i in split.images.ravel()) == list(range(len(labels)))
+    for split in dataset.splits.values():
+        assert (labels[split.images.ravel()] == split.labels + 5).all()
+    assert np.bincount(dataset.splits["test"].labels).tolist() == [max(2, round(n / 5)) for n in counts]
+    assert load(path).hash == dataset.hash
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"images": np.zeros((12, 64))}, "Reshape"),
+        ({"images": np.full((12, 8, 8), -1.0)}, "Scale them"),
+        ({"images": np.full((12, 8, 8), np.nan)}, "Scale them"),
+        ({"images": np.zeros((12, 500, 500), np.uint8)}, "Set image_size"),
+        ({"labels": np.arange(5)}, "one label each"),
+        ({"labels": np.arange(12) % 3}, "Each needs 6"),
+        ({"labels": np.array([None] * 12)}, "plain arrays"),
+        ({}, "no class '2'"),
+    ],
+)
+def test_unusable_data_is_refused_with_the_reason(tmp_path, arrays, message):
+    np.savez(tmp_path / "data.npz", **{"images": np.zeros((12, 8, 8)), "labels": np.arange(12) % 2} | arrays)
+    with pytest.raises(InputError, match=message):
+        check_run(RunConfig(), load(tmp_path / "data.npz"))
+
+
+def test_too_few_classes_for_a_puzzle_and_a_broken_image_are_named(tmp_path):
+    with pytest.raises(InputError, match="puzzle needs 6 classes"):
+        check_run(RunConfig(held_out=[0, 1]), load(folder_of(tmp_path, "0123")))
+    (broken := tmp_path / "3/0.png").write_bytes(broken.read_bytes()[:45])
+    with pytest.raises(InputError, match=r"3/0\.png"):
+        load(tmp_path)

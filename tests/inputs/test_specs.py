@@ -1,0 +1,163 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import search_spaces
+from relvae import documents
+from relvae.config import RunConfig, parse_config
+from relvae.errors import InputError
+from sweeps.cells import parse_spec
+from sweeps.spec import Spec
+from tests.harness import relvae
+
+PLAIN = """\
+base:
+  steps: 12000
+  learning_rate: 0.001
+  held_out: [2, 5, 7]
+cells:
+  context: [[], [Eq, Gr]]
+  decoder: [dc, ntn]
+search:
+  beta: {low: 0.5, high: 16, log: true}
+  lambda: {low: 0.5, high: 300, log: true}
+objective: val/zero_shot_f1
+"""
+
+
+def parse(folder, content, *assignments):
+    (path := folder / "spec.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return parse_spec(documents.read(path).override(assignments), "spec")
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        PLAIN.replace("\n", "\r\n"),
+        *(PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
+        *(PLAIN.replace("12000", steps) for steps in ("12_000", "1.2e4", "'12000'", "12000.0")),
+        PLAIN.replace("0.001", "1e-3"),
+        PLAIN.replace("[2, 5, 7]", "[7,'2',5]"),
+        PLAIN.replace("[dc, ntn]", "[DC, NTN+]")
+        .replace("val/zero_shot_f1", "VAL/Zero_Shot_F1")
+        .replace("true", "True"),
+        PLAIN.replace("beta", "β").replace("lambda", "λ").replace("[[], [Eq, Gr]]", "[∅, {isGreater, isEqual}]"),
+        PLAIN.replace("beta: {", "beta: &range {").replace(
+            "{low: 0.5, high: 300, log: true}", "{<<: *range, high: 300}"
+        ),
+        f"---\n# a comment\n{PLAIN}...\n",
+    ],
+    ids=range(15),
+)
+def test_a_spec_means_the_same_however_it_is_written(tmp_path, variant):
+    assert parse(tmp_path, variant) == parse(tmp_path, PLAIN)
+
+
+BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
+REFUSED = [
+    ("base:\n  stesp: 5", "line 2: base.stesp: unknown key: did you mean 'steps'"),
+    ("trials: 2\ntrials: 3", "line 2: trials is given twice"),
+    ("base: {β: 1, beta: 2}", "beta is given twice"),
+    ("steps: 5", "Put it under base"),
+    ("base:\n\tsteps: 5", "line 2: this line has a tab"),
+    ("base:\n  beta: 0,5", "line 2: base.beta: '0,5' has a comma"),
+    ("search:\n  beta: {low: 0,5, high: 2}", "line 2: .*comma"),
+    ("cells:\n  beta: [0,5, 1]", "line 2: '0,5' may be one number or two"),
+    ("base: {steps: 12.000}", "whole number"),
+    ("base: {beta: .nan}", "base.beta: needs a"),
+    ("search: {beta: {low: 4, high: 1}}", "search.beta: low .* must be under high"),
+    ("search: {beta: {low: 0, high: 1, log: true}}", "must start above 0"),
+    ("search: {latent_size: {low: 0, high: 8}}", "search.latent_size.low"),
+    ("search: {latent_size: {low: 1, high: 80000}}", "search.latent_size.high"),
+    ("search: {shift: {low: 0, high: 9}}", "search.shift: 9 pixels"),
+    ("search: {decoder: {low: dc, high: ntn}}", "choices"),
+    ("cells: {beta: [1]}\nsearch: {beta: {low: 1, high: 2}}", "in cells too"),
+    ("objective: val/zeroshot_f1", "did you mean 'val/zero_shot_f1'"),
+    ("objective: test/zero_shot_f1", "Use val/zero_shot_f1"),
+    ("objective: val/loss\nsearch: {beta: {low: 1, high: 2}}", "rescale"),
+    ("base: {evaluations: [latents]}", "needs 'transductive'"),
+    ("base: {held_out: [2]}", "two or more"),
+    ("base: {held_out: [2, 12]}", "no class '12'"),
+    ("base: {selection_held_out: [1, 2]}", "in held_out too"),
+    ("base: {dataset: mnsit}", "base.dataset: .*did you mean 'mnist'"),
+    ("base: {decoder: 'nowhere:Net'}", "--include nowhere.py"),
+    *((f"name: '{name}'", "cannot name") for name in ("../up", "/abs", "a/b", "..", "a\\b")),
+    ("name: !!python/object/apply:os.getcwd []", "tag .* is not allowed"),
+    ("#" * 100_001, "limit of 100,000 bytes"),
+    ("a: " + "[" * 5000, "limit of 20 levels"),
+    ("a: &a [*a]", "limit of 20 levels"),
+    (BOMB, "limit of 50,000 values"),
+    (f"cells: {{seed: {list(range(40))}, beta: {list(range(40))}}}", "limit of 1,000"),
+    ("trials: 1e9", "trials: must be less"),
+    ("", "must hold"),
+]
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED, ids=[message for _, message in REFUSED])
+def test_a_bad_spec_is_refused_before_anything_is_made(tmp_path, text, message):
+    (path := tmp_path / "spec.yaml").write_text(text)
+    said = relvae("sweep", path, "--root", tmp_path / "runs", "--address", "local", code=2).err
+    assert str(path) in said and re.search(message, said), said
+    assert list(tmp_path.iterdir()) == [path]
+
+
+values = st.recursive(
+    st.sampled_from(["1", "-1", "0.5", "1e999", "x", "''", "null", "true", "Eq", "dc", "a:b", "∅"]),
+    lambda inner: (
+        st.lists(inner, max_size=3).map(lambda items: f"[{', '.join(items)}]")
+        | st.tuples(st.sampled_from(["low", "choices", "beta", "cpu", "dataset"]), inner).map(
+            lambda pair: "{{{}: {}}}".format(*pair)
+        )
+    ),
+    max_leaves=4,
+)
+
+
+@pytest.mark.parametrize("section", ["", "base.", "cells.", "search.", "confirm."])
+@given(values)
+def test_any_value_in_any_field_is_taken_or_refused_in_words(section, value):
+    for field in RunConfig.names() if section else Spec.names():
+        try:
+            spec, _ = parse_spec(documents.Document("spec", {}).override([f"{section}{field}={value}"]), "spec")
+        except InputError as error:
+            assert str(error).startswith(("--set", "spec"))
+        else:
+            assert Spec.parse(spec.plain()) == spec
+
+
+def test_lambda_is_not_searched_without_relations_and_equal_cells_merge(tmp_path):
+    _, cells = parse(tmp_path, PLAIN, "cells.decoder=[dc, ntn, dc-shared]", "cells.context=[[], [Eq, Gr], [Gr, Eq]]")
+    assert {cell.name: len(cell.search) for cell in cells} == {
+        "none/dc": 1,
+        "none/ntn": 1,
+        "Eq+Gr/dc": 2,
+        "Eq+Gr/ntn": 2,
+        "Eq+Gr/dc-shared": 2,
+    }
+    _, cells = parse(tmp_path, PLAIN, "objective=val/rpm_accuracy", "base.evaluations=[inductive]")
+    assert [cell.name for cell in cells] == ["none", "Eq+Gr/dc", "Eq+Gr/ntn"]
+
+
+def test_paths_may_be_relative_spaced_or_from_home(tmp_path, monkeypatch):
+    (data := tmp_path / "mes données").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for written in ("mes données", "./mes données/", "~/mes données", data):
+        assert parse(tmp_path, f"base:\n  dataset: {written}")[1][0].config.dataset == str(data)
+
+
+@pytest.mark.parametrize("name", search_spaces.presets())
+def test_every_preset_parses(name):
+    document = documents.read(search_spaces.presets()[name])
+    if name in search_spaces.names(configs=True):
+        assert parse_config(document).dataset == "mnist"
+    else:
+        assert parse_spec(document, "other")[0].name == name
+
+
+def test_a_dry_run_shows_the_plan_and_writes_nothing(tmp_path):
+    (path := tmp_path / "spec.yaml").write_text(PLAIN)
+    said = relvae("sweep", path, "--dry-run", "--root", tmp_path / "runs", "--set", "trials=10").out
+    assert "3000, 6000" in said and "slots of 1 CPU" in said and "At most 480,000 steps" in said
+    assert not (tmp_path / "runs").exists()

@@ -1,0 +1,164 @@
+"""A real sweep, then MLflow, then a re-run."""
+
+import csv
+import json
+import re
+import shutil
+import statistics
+
+import numpy as np
+import pytest
+
+import relvae
+from tests import harness
+from tests.sweeping.conftest import SPEC
+
+OBJECTIVE = "val/zero_shot_f1"
+
+
+@pytest.fixture
+def moved(finished, new_sweep):
+    sweep = new_sweep(**SPEC)
+    sweep.root = shutil.copytree(finished.root, sweep.root.with_name("données 100% moved"))
+    return sweep
+
+
+def test_the_record_optuna_and_mlflow_agree(finished):
+    finished.audit()
+    trials = finished.listed()
+    assert len(trials) == 12 and {trial["state"] for trial in trials} == {"finished", "pruned"}
+    assert set(trials[0]) == {"cell", "trial", "state", "step", "objective", "config", "run_id"}
+    assert all(trial["step"] in ((200,) if trial["state"] == "finished" else (50, 100)) for trial in trials)
+
+
+def test_the_output_is_short_and_ends_with_the_next_commands(finished):
+    output = finished.file.with_suffix(".0.log").read_text()
+    assert len(output.splitlines()) < 40 and "warning" not in output.lower() and "\x1b" not in output
+    assert re.search(r"relvae ui .*\n +relvae best .*\n +relvae rerun [0-9a-f]{32} .*\n$", output)
+
+
+def test_a_winner_is_its_cells_best_finished_trial(finished):
+    trials, winners = finished.listed(), finished.listed("best")
+    for winner in winners:
+        rivals = [t["objective"] for t in trials if t["cell"] == winner["cell"] and t["state"] == "finished"]
+        assert winner["state"] == "finished" and winner["objective"] == max(rivals)
+    assert {run.info.run_id for run in finished.runs("tags.winner = 'true'")} == {w["run_id"] for w in winners}
+
+
+def test_runs_are_nested_and_only_confirmations_see_test_images(finished):
+    runs = {run.info.run_id: run for run in finished.runs()}
+    for run in runs.values():
+        tags = run.data.tags
+        if tags["kind"] in ("trial", "confirmation"):
+            cell = runs[tags["mlflow.parentRunId"]].data.tags
+            assert (cell["kind"], cell["cell"]) == ("cell", tags["cell"])
+            assert runs[cell["mlflow.parentRunId"]].data.tags["kind"] == "sweep"
+            assert f"beta={float(run.data.params['beta']):.4g}" in run.info.run_name
+            assert {"env.torch", "env.threads", "env.data_hash"} <= tags.keys()
+            assert any("test/" in name for name in run.data.metrics) == (tags["kind"] == "confirmation")
+
+
+def test_a_cells_run_carries_its_winner_and_the_fresh_seeds(finished):
+    for winner in finished.listed("best"):
+        (cell,) = finished.runs(f"tags.kind = 'cell' and tags.cell = '{winner['cell']}'")
+        seeds = finished.runs(f"tags.kind = 'confirmation' and tags.cell = '{winner['cell']}'")
+        assert sorted(run.data.params["seed"] for run in seeds) == ["1000", "1001"]
+        assert {float(run.data.params["beta"]) for run in seeds} == {winner["config"]["beta"]}
+        assert cell.data.metrics[OBJECTIVE] == winner["objective"]
+        mean = statistics.fmean(run.data.metrics["test/rpm_wren_accuracy"] for run in seeds)
+        assert cell.data.metrics["confirmed/test/rpm_wren_accuracy"] == pytest.approx(mean)
+
+
+def test_only_the_best_keep_their_weights(finished):
+    client, winners = finished.client(), {winner["run_id"] for winner in finished.listed("best")}
+    for trial in finished.listed():
+        names = {info.path for info in client.list_artifacts(trial["run_id"])}
+        assert "config.yaml" in names and ("figures" in names) == (trial["state"] == "finished")
+        assert ("model.safetensors" in names) == (trial["run_id"] in winners)
+    assert len(list(finished.folder.rglob("model.safetensors"))) == 2 + 4
+
+
+def test_each_winner_reruns_bit_for_bit(finished):
+    for winner in finished.listed("best"):
+        finished.reproduces(winner["run_id"])
+
+
+def test_a_rerun_that_differs_says_how_and_why(finished, tmp_path):
+    changes = harness.settings(threads=2, learning_rate=0.002)
+    said = finished.command("rerun", finished.listed("best")[0]["run_id"], "--out", tmp_path, *changes).out
+    assert re.search(r"weights differ by up to \d", said) and re.search(r"val/kl +\S+ +\S+ +[-+]\d", said)
+    assert "learning_rate: 0.003 there, 0.002 here" in said and "threads: 1 there, 2 here" in said
+    assert "test/zero_shot_f1" in json.loads((tmp_path / "metrics.json").read_text())
+
+
+@pytest.mark.parametrize("reference", ["0" * 32, "models:/demo@nobody", "models:/other@champion", "twelve"])
+def test_an_unknown_reference_is_refused(finished, tmp_path, reference):
+    assert reference in finished.command("rerun", reference, "--out", tmp_path, code=2).err
+
+
+def test_the_champion_is_a_registered_encoder(finished, digits, tmp_path, monkeypatch):
+    from mlflow.pyfunc import load_model
+
+    winners, client = finished.listed("best"), finished.client()
+    versions = client.get_registered_model("demo").aliases
+    assert versions.keys() == {"none", "Eq-Gr-Su", "champion"}
+    assert client.get_model_version("demo", versions["champion"]).run_id == winners[0]["run_id"]
+    assert "bit for bit" in finished.command("rerun", "models:/demo@champion", "--out", tmp_path, "--device", "cpu").out
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    model, images = load_model("models:/demo@champion"), digits.splits["test"].images / np.float32(255)
+    assert model.metadata.get_input_schema().inputs[0].shape == (-1, 1, 8, 8)
+    np.testing.assert_allclose(model.predict(images), relvae.load(tmp_path).encode(images), atol=1e-5)
+
+
+def test_the_report_leads_with_the_answer_and_needs_no_other_file(finished):
+    best, page = finished.listed("best")[0], (finished.folder / "report.html").read_text()
+    answer = page[: page.index("</section>")]
+    assert f"Best cell: {best['cell']}" in answer and "2 fresh seeds" in answer and best["rerun"] in answer
+    assert "tuned on the held-out digits" in page and "were pruned" in page and "Pareto" in page
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+    first, _ = csv.DictReader((finished.folder / "results.csv").read_text().splitlines())
+    assert float(first["test/zero_shot_f1"]) == best["confirmed"]["test/zero_shot_f1"]["mean"]
+    (run,) = finished.runs("tags.kind = 'sweep'")
+    assert "report.html" in {info.path for info in finished.client().list_artifacts(run.info.run_id)}
+
+
+def test_a_moved_root_keeps_its_artifacts_and_reruns(moved, finished):
+    assert all("moved" in run.info.artifact_uri for run in moved.runs())
+    assert all("moved" not in run.info.artifact_uri for run in finished.runs())
+    assert "moved" in moved.client().get_model_version_by_alias("demo", "champion").source
+    moved.reproduces(moved.listed("best")[0]["run_id"])
+
+
+def test_more_trials_and_a_new_cell_extend_a_sweep(moved):
+    before = moved.listed()
+    moved.run("--set", "trials=7", "--set", "cells.context=[[Eq], [], [Su, Gr, Eq]]", "--set", "resources.cpu=2")
+    moved.audit()
+    after = moved.listed()
+    assert len(after) == 21 and all(trial in after for trial in before)
+    assert len({trial["config"]["beta"] for trial in after}) == 21
+    assert [len(winner["confirmed"][OBJECTIVE]["values"]) for winner in moved.listed("best")] == [2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ("base.steps=300", "steps: was 200, now 300"),
+        ("search.beta.high=9", "beta: was"),
+        ("objective=val/rpm_accuracy", "objective: was val/zero_shot_f1"),
+        ("asha=null", "asha: was"),
+        ("cells.context=[[]]", "Eq+Gr+Su is no longer"),
+        ("confirm.rows_steps=5", "confirm: was"),
+    ],
+)
+def test_a_change_that_makes_trials_incomparable_is_refused(finished, change, difference):
+    before = (finished.folder / "sweep.json").read_bytes()
+    assert difference in finished.command("sweep", finished.file, "--set", change, "--dry-run", code=2).err
+    assert (finished.folder / "sweep.json").read_bytes() == before
+
+
+def test_newer_formats_are_refused(moved, tmp_path):
+    run_id, manifest = moved.listed()[0]["run_id"], moved.folder / "sweep.json"
+    moved.client().set_tag(run_id, "relvae.format", "2")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    for command in (["trials", "demo"], ["sweep", moved.file], ["rerun", run_id, "--out", tmp_path / "out"]):
+        assert "Upgrade relvae" in moved.command(*command, code=2).err

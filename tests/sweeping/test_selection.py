@@ -1,0 +1,80 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from relvae.documents import Document
+from sweeps.cells import parse_spec
+from sweeps.claims import verdicts
+from sweeps.manifest import Manifest
+from sweeps.record import Record
+from sweeps.report.plots import pareto_front
+from sweeps.selection import difference, estimate, standings
+
+samples = st.lists(st.integers(0, 1000).map(lambda n: n / 1000), min_size=2, max_size=8, unique=True)
+PAPER = {"context": [[], ["Eq"], ["Eq", "Gr"], ["Eq", "Gr", "Su"]], "decoder": ["dc", "ntn"]}
+
+
+@given(samples, samples)
+def test_intervals_are_students_and_welchs(a, b):
+    for found, test in (
+        (estimate(a), stats.ttest_1samp(a, 0)),
+        (difference(a, b), stats.ttest_ind(a, b, equal_var=False)),
+    ):
+        assert (found.mean - found.margin, found.mean + found.margin) == pytest.approx(test.confidence_interval())
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), unique=True))
+def test_the_pareto_front_is_the_unbeaten_points(points):
+    unbeaten = [p for p in points if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points)]
+    assert pareto_front(points) == sorted(unbeaten)
+
+
+def table(folder, cells, scores):
+    """`scores(cell)` gives its search score, the means of its confirmation on val and test, and their spread."""
+    data = {"base": {"dataset": "mnist"}, "cells": cells, "confirm_seeds": 5}
+    spec, cells = parse_spec(Document("spec", data), "demo")
+    record = Record(folder, Manifest(id="x", spec=spec, cells=cells, data_hashes={}, include=[]))
+
+    def finish(cell, confirms, seed, **values):
+        trial = record.add(cell, lambda _: cell.config.plain() | {"seed": seed}, confirms)
+        names = ("zero_shot_f1", "rpm_accuracy", "mi_total")
+        row = {f"{split}/{name}": value for split, value in values.items() for name in names}
+        record.report(trial, {"step": 1, "outcome": "finished", "rows": {1: row}})
+
+    for cell in cells:
+        search, val, test, spread = scores(cell)
+        finish(cell, None, 0, val=search)
+        for seed in range(-2, 3):
+            finish(cell, 0, seed, val=val + seed * spread, test=test + seed * spread)
+    return standings(record)
+
+
+def test_cells_are_ordered_by_fresh_seeds_on_validation_and_noise_is_a_tie(tmp_path):
+    scores = {"dc": (0.99, 0.7, 0.99, 0.01), "ntn": (0.5, 0.9, 0.5, 0.01), "dc-shared": (0.6, 0.89, 0.6, 0.01)}
+    found = table(tmp_path, {"decoder": list(scores)}, lambda cell: scores[cell.name])
+    assert [result.cell.name for result in found.results] == ["ntn", "dc-shared", "dc"]
+    assert [result.cell.name for result in found.tied] == ["dc-shared"]
+
+
+@pytest.mark.parametrize(
+    ("dc", "ntn", "spread", "expected"),
+    [
+        ([0.7, 0.78, 0.92, 0.93], [0.7, 0.7, 0.7, 0.7], 0.0005, "T1+ T2+ T3+ T4+ T5+ T6+ T7+ I1? I3- I4?"),
+        ([0.8, 0.78, 0.75, 0.7], [0.8, 0.85, 0.9, 0.95], 0.0005, "T1- T2- T3- T4- T5- T6- T7+ I1- I3+ I4+"),
+        ([0.76, 0.8, 0.8, 0.9], [0.76, 0.8, 0.8, 0.8], 0.1, "T1? T2? T3? T4? T5? T6? T7+ I1? I3? I4?"),
+    ],
+)
+def test_verdicts_follow_the_intervals(tmp_path, dc, ntn, spread, expected):
+    def scores(cell):
+        size, is_dc = len(cell.config.context), cell.config.decoder == "dc"
+        mean = (dc if is_dc else ntn)[size]
+        return mean, mean, mean, spread * (10 if size == 3 and not is_dc else 1)
+
+    marks = {"holds": "+", "fails": "-", "undecided": "?"}
+    assert " ".join(claim.name + marks[claim.verdict] for claim in verdicts(table(tmp_path, PAPER, scores))) == expected
+
+
+def test_only_claims_that_the_cells_can_decide_get_a_verdict(tmp_path):
+    found = table(tmp_path, {"context": [[]], "beta": [1, 12]}, lambda cell: (*[1 / cell.config.beta] * 3, 0.01))
+    assert [(claim.name, claim.verdict) for claim in verdicts(found)] == [("I2", "holds")]
