@@ -9,11 +9,11 @@ quickstart: $(VENV)/.installed
 	@echo "Run '. $(BIN)/activate' first, to have the relvae command."
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 # Also needs PostgreSQL, SeaweedFS and Chromium. A test whose program is missing skips, and says so.
 test-cluster: $(VENV)/.installed-cluster
-	$(BIN)/pytest -n 2 --dist loadfile -m cluster
+	$(BIN)/pytest -n 2 --dist loadgroup -m cluster
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

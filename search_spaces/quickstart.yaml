@@ -2,19 +2,19 @@
 name: quickstart
 base:
   dataset: digits
-  steps: 1500
+  steps: 1200
   learning_rate: 3e-3
   relation_learning_rate: 3e-2
   baseline_steps: 600
-  rows_steps: 800
+  rows_steps: 600
   compile: never
 cells:
   context: [[], [Eq, Gr, Su]]
   decoder: [dc, ntn]
 search:
-  beta: {low: 0.1, high: 1.5, log: true}
-  lambda: {low: 5, high: 100, log: true}
+  beta: {low: 0.2, high: 1.5, log: true}
+  lambda: {low: 8, high: 100, log: true}
 objective: val/zero_shot_f1
-trials: 6
-confirm_seeds: 3
+trials: 5
+confirm_seeds: 5
 confirm: {reasoners: [rows]}  # wren needs longer than all the rest together

@@ -1,6 +1,7 @@
 """Work that follows the record from a thread of its own, so that it can never hold up training."""
 
 import threading
+import time
 from collections.abc import Callable
 
 INTERVAL_SECONDS = 2.0
@@ -12,27 +13,39 @@ class Follower:
 
     def __init__(self, catch_up: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
         self._catch_up, self._on_error = catch_up, on_error
-        self._finishing = threading.Event()
-        self.caught_up = False
+        self._wake = threading.Event()
+        self._finishing = self._caught_up = False
+        self._begun = self._ended = 0
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
     def _follow(self) -> None:
         while True:
-            last = self._finishing.is_set()
+            self._wake.clear()
+            self._begun += 1
+            last = self._finishing
             try:
                 self._catch_up()
-                self.caught_up, pause = last, INTERVAL_SECONDS
+                self._caught_up, pause = last, INTERVAL_SECONDS
             except Exception as error:
                 self._on_error(error)
                 pause = RETRY_SECONDS
+            self._ended += 1
             if last:
                 return
-            self._finishing.wait(pause)
+            self._wake.wait(pause)
+
+    def wait_for_a_round(self, give_up: Callable[[], bool]) -> None:
+        """Until a call that began after this moment has ended, well or not."""
+        wanted = self._begun + 1
+        self._wake.set()
+        while self._ended < wanted and not give_up():
+            time.sleep(0.05)
 
     def finish(self, give_up: Callable[[], bool] = lambda: False) -> bool:
         """One last call. Returns whether it succeeded before `give_up` said so."""
-        self._finishing.set()
+        self._finishing = True
+        self._wake.set()
         while self._thread.is_alive() and not give_up():
             self._thread.join(0.1)
-        return self.caught_up
+        return self._caught_up

@@ -169,13 +169,15 @@ class _Launch:
             Janitor(self.record).tidy()
         except OSError as error:
             self._tidying_failed(error)
+        follower = self._follow_with_mlflow()
         if not self.interruption.requested():
+            follower.wait_for_a_round(self.interruption.requested)  # The report names the winners' runs.
             try:
                 write_report(self.record)
             except OSError as error:
                 self.progress.warn(f"the report could not be written: {error}")
         self._ended = True
-        if not self._follow_with_mlflow().finish(self.interruption.out_of_patience):
+        if not follower.finish(self.interruption.out_of_patience):
             self.progress.warn("MLflow is behind. Nothing is lost: the same command again brings it up to date.")
 
     def _conclude(self) -> int:

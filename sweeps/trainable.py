@@ -66,7 +66,7 @@ class RelvaeTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         from relvae.scoring import Diverged
 
-        before = self.run.seconds if self.run else 0.0
+        starting, before = self.run is None, self.run.seconds if self.run else 0.0
         with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
             try:
                 report = self._advance()
@@ -86,9 +86,9 @@ class RelvaeTrainable(tune.Trainable):
             }
             report["seconds"] = self.run.seconds - before
             self.reported = max(self.reported, self.run.step)
-        if "outcome" in report:
-            if self.run:
+            if starting:
                 report["environment"] = self.run.environment()
+        if "outcome" in report:
             self.run = None
         report["notes"] = [str(w.message) for w in caught if w.category is Notice]
         # As text, since Tune would flatten and copy a nested result several times.

@@ -10,6 +10,8 @@ from PIL import Image
 import relvae
 from tests import harness
 
+pytestmark = pytest.mark.xdist_group("trained")
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -2,6 +2,7 @@ import pytest
 
 from tests import harness
 
+pytestmark = pytest.mark.xdist_group("troubled")
 GREEDY = """
 import sys
 import torch

@@ -34,7 +34,7 @@ def test_the_record_optuna_and_mlflow_agree(finished):
 def test_the_output_is_short_and_ends_with_the_next_commands(finished):
     output = finished.file.with_suffix(".0.log").read_text()
     assert len(output.splitlines()) < 40 and "warning" not in output.lower() and "\x1b" not in output
-    assert re.search(r"relvae ui .*\n +relvae best .*\n +relvae rerun [0-9a-f]{32} .*\n$", output)
+    assert re.search(r"relvae ui\n +relvae best demo\n +relvae rerun [0-9a-f]{32} .*\n$", output)
 
 
 def test_a_winner_is_its_cells_best_finished_trial(finished):
@@ -113,7 +113,11 @@ def test_the_champion_is_a_registered_encoder(finished, digits, tmp_path, monkey
 def test_the_report_leads_with_the_answer_and_needs_no_other_file(finished):
     best, page = finished.listed("best")[0], (finished.folder / "report.html").read_text()
     answer = page[: page.index("</section>")]
-    assert f"Best cell: {best['cell']}" in answer and "2 fresh seeds" in answer and best["rerun"] in answer
+    assert (
+        f"Best cell: {best['cell']}" in answer
+        and "2 fresh seeds" in answer
+        and f"relvae rerun {best['run_id']}" in answer
+    )
     assert "tuned on the held-out digits" in page and "were pruned" in page and "Pareto" in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
     first, _ = csv.DictReader((finished.folder / "results.csv").read_text().splitlines())

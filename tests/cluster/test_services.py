@@ -1,0 +1,126 @@
+"""A sweep as a Ray job, with MLflow on PostgreSQL and checkpoints on S3."""
+
+import json
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+from tests import harness
+from tests.harness import answers, free_port, serving
+
+pytestmark = pytest.mark.cluster
+BIN = Path(sys.executable).parent
+
+
+@pytest.fixture
+def postgres(tmp_path):
+    initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
+    if not initdb:
+        pytest.skip("needs PostgreSQL")
+    programs, port = Path(initdb).resolve().parent, str(free_port())
+    with tempfile.TemporaryDirectory() as data:
+        user = {"user": pwd.getpwnam("nobody").pw_uid, "cwd": data} if os.geteuid() == 0 else {}  # It refuses root.
+        os.chown(data, user.get("user", -1), -1)
+        subprocess.run([initdb, "-U", "mlflow", "-A", "trust", "-N", data], check=True, capture_output=True, **user)
+        command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
+        probe = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", port]
+        with serving(command, tmp_path / "postgres.log", lambda: not subprocess.call(probe), **user):
+            yield f"postgresql+psycopg2://mlflow@127.0.0.1:{port}/postgres"
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """A client of the bucket `sweeps`, and the environment that reaches it."""
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS")
+    boto3, folder = pytest.importorskip("boto3"), tmp_path_factory.mktemp("s3")
+    ports = {
+        f"-{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    url, keys = f"http://127.0.0.1:{ports['-s3.port']}", {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+    command = ["weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
+    command += [
+        "-s3",
+        "-s3.port.iceberg=0",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=50",
+        "-volume.preStopSeconds=0",
+    ]
+    command += [f"{flag}={port}" for flag, port in ports.items()]
+    with serving(command, folder / "log", lambda: answers(f"{url}/healthz"), env=keys) as server:
+        client = boto3.client(
+            "s3", "us-east-1", endpoint_url=url, **{key.lower(): value for key, value in keys.items()}
+        )
+        client.create_bucket(Bucket="sweeps")
+        yield client, keys | {"AWS_ENDPOINT_URL": url}
+        server.kill()
+
+
+def test_a_submitted_job_reruns_from_the_tracking_uri_and_run_id_alone(ray_home, postgres, s3, new_sweep, tmp_path):
+    (client, access), sweep = s3, new_sweep(trials=4, confirm_seeds=1, keep_best=1)
+    (upload := tmp_path / "upload").mkdir()
+    shutil.copy(sweep.file, upload)
+    dashboard = f"http://127.0.0.1:{(port := free_port())}"
+    head = [BIN / "ray", "start", "--head", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
+    head += [f"--dashboard-port={port}", f"--port={free_port()}", f"--ray-client-server-port={free_port()}"]
+    head += [f"--dashboard-agent-listen-port={free_port()}", "--object-store-memory=200000000"]
+    log = tmp_path / "head.log"
+    with (
+        harness.mlflow_server(tmp_path, free_port(), postgres) as uri,
+        serving(head, log, lambda: "runtime started" in log.read_text(), env=access | {"PYTHONUNBUFFERED": "1"}),
+    ):
+        job = [
+            BIN / "relvae",
+            "sweep",
+            "demo.yaml",
+            "--root",
+            sweep.root,
+            "--tracking-uri",
+            uri,
+            "--storage",
+            "s3://sweeps/team",
+        ]
+        submit = [BIN / "ray", "job", "submit", "--address", dashboard, "--working-dir", upload, "--", *job]
+        output = harness.Process(submit, tmp_path / "job.log").ends_with(0)
+        assert "1 slots" in output and "warning:" not in output, output
+        sweep.audit(uri)
+        names = [Path(item["Key"]).name for item in client.list_objects_v2(Bucket="sweeps")["Contents"]]
+        assert names.count("model.safetensors") == 2 and "checkpoint.pt" not in names
+
+        (winner,) = sweep.listed("best")
+        shutil.rmtree(sweep.root)
+        (laptop := tmp_path / "laptop").mkdir()
+        command = [
+            BIN / "relvae",
+            "rerun",
+            winner["run_id"],
+            "--tracking-uri",
+            uri,
+            "--out",
+            "again",
+            "--device",
+            "cpu",
+        ]
+        assert "Reproduced bit for bit" in harness.Process(command, laptop / "log").ends_with(0)
+        assert json.loads((laptop / "again/metrics.json").read_text())["val/zero_shot_f1"] == winner["objective"]
+
+
+def test_the_node_that_cannot_reach_the_storage_is_named(cluster, s3, new_sweep):
+    _, access = s3
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nodes = []
+        for endpoint in (access["AWS_ENDPOINT_URL"], f"http://127.0.0.1:{closed.getsockname()[1]}"):
+            with patch.dict(os.environ, access | {"AWS_ENDPOINT_URL": endpoint}):
+                nodes.append(cluster.add_node(num_cpus=1, object_store_memory=100 << 20))
+        sweep = new_sweep()
+        output = sweep.run("--storage", "s3://sweeps/other", env=access | {"RAY_ADDRESS": cluster.address}, code=2)
+    assert [node.node_id[:8] in output for node in nodes] == [False, True] and not sweep.trials()
