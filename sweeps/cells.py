@@ -133,7 +133,8 @@ def expand(spec: Spec) -> list[Cell]:
         search = {field: bounds for field, bounds in spec.search.items() if field not in idle}
         choices = {field: value for field, value in choices.items() if field not in idle}
         name = "/".join(shown(v) if k in ("context", "decoder") else f"{k}={shown(v)}" for k, v in choices.items())
-        defaults = RunConfig().plain() | spec.base
+        # Without relations λ is shown as 0, lest a plot put these runs among supervised ones.
+        defaults = RunConfig().plain() | spec.base | {"lambda": 0}
         config = corners[0].replace({field: defaults[field] for field in spec.search.keys() & idle})
         cell = Cell(name=name or "all", slug="", choices=choices, config=config, search=search)
         if (identity := repr(cell.identity())) not in identities:

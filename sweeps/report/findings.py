@@ -72,7 +72,9 @@ def importances(record: Record, cell: Cell) -> dict[str, float]:
     if len(cell.search) < 2 or len(ranked(record, cell)) < MIN_TRIALS_FOR_IMPORTANCE:
         return {}
     with warnings.catch_warnings(action="ignore"):
-        return optuna.importance.get_param_importances(record.study(cell.name))
+        # The default sets the best tenth against the rest, and gives equal shares if that is one trial.
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=1 / 3)
+        return optuna.importance.get_param_importances(record.study(cell.name), evaluator=evaluator)
 
 
 def steps_saved(record: Record) -> tuple[int, int, int]:

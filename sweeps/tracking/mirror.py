@@ -22,7 +22,7 @@ from sweeps.record import Record, Trial
 from sweeps.retention import displaced
 from sweeps.selection import Result, Standings, standings
 from sweeps.storage import Storage, trial_folder
-from sweeps.tracking import FORMAT, registry
+from sweeps.tracking import FORMAT, registry, views
 from sweeps.tracking.store import FORMAT_TAG, artifact_location, open_store
 
 STATUS = {
@@ -89,6 +89,8 @@ class Mirror:
         else:
             tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
             self.experiment = client.create_experiment(name, artifact_location(self.uri, name), tags)
+        for key, value in views.outdated(self.spec, experiment.tags if experiment else {}).items():
+            client.set_experiment_tag(self.experiment, key, value)
         self._runs, self._seen, token = {}, {}, None
         while True:
             query = f"tags.`relvae.sweep` = '{self.record.manifest.id}'"
@@ -215,9 +217,11 @@ class Mirror:
         winner = result.winner
         if winner is None or winner.key not in self.record.run_ids:
             return {}, []
+        run_id = self.record.run_ids[winner.key]
         tags = {
-            "winner_run_id": self.record.run_ids[winner.key],
+            "winner_run_id": run_id,
             "winner_values": display.searched_values(result.cell, winner),
+            "mlflow.note.content": views.winner_note(self.experiment, run_id, winner.number),
         }
         step = sum(t.state == "finished" and t.updated <= winner.updated for t in self.record.of(result.cell))
         points = [(name, value, winner.updated, step) for name, value in winner.metrics.items() if "/dim" not in name]

@@ -16,6 +16,7 @@ from sweeps.places import store_uri, without_password
 from sweeps.record import Record, driving
 from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.store import FORMAT_TAG, open_store
+from sweeps.tracking.views import link
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -32,10 +33,7 @@ def _catch_up(root: Path, uri: str) -> None:
 
 def _links(uri: str, address: str) -> str:
     experiments = [e for e in open_store(uri).search_experiments() if FORMAT_TAG in e.tags]
-    lines = [
-        f"{e.name}: {address}/#/experiments/{e.experiment_id}/runs?workflowType=machine_learning" for e in experiments
-    ]
-    return "\n".join(lines) or address
+    return "\n".join(f"{e.name}: {link(address, e.experiment_id)}" for e in experiments) or address
 
 
 def serve(root: Path, named_uri: str | None, port: int) -> None:

@@ -37,8 +37,14 @@ def test_the_link_leads_to_a_winners_figure_on_a_moved_root(finished, tmp_path):
         harness.serving(command, log, lambda: "Ctrl-C" in log.read_text()) as ui,
     ):
         browser.get(re.search(r"demo: (http://127.0.0.1:\S+)", ui.output)[1])
-        browser.find_element("xpath", f"//a[contains(@href, '{winner['run_id']}')]").click()
-        browser.find_element("xpath", "//*[@role='tab'][contains(., 'Artifacts')]").click()
+        browser.find_element("xpath", "//*[@role='columnheader'][contains(., 'confirmed/val/zero_shot_f1')]")
+        cells = sorted(
+            browser.find_elements("css selector", "[role=row] a[href*='/runs/']"), key=lambda a: a.location["y"]
+        )
+        assert [cell.text for cell in cells] == [best["cell"] for best in finished.listed("best")]
+        cells[0].click()
+        browser.get(browser.find_element("link text", f"trial {winner['trial']}").get_attribute("href"))
+        assert winner["run_id"] in browser.current_url
         browser.find_element("xpath", "//*[text()='figures']").click()
         browser.find_element("xpath", "//*[text()='number_line.png']").click()
         assert harness.wait_for(
