@@ -1,0 +1,37 @@
+# Needs the volume claim relvae-runs, and the secret relvae-s3 with the AWS_* variables.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: paper-gpu
+spec:
+  entrypoint: relvae sweep paper-gpu --root /data/runs --storage s3://YOUR-BUCKET/relvae --wait-for-nodes
+  backoffLimit: 3
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    enableInTreeAutoscaling: true
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0"}  # No trials beside the driver.
+      template:
+        spec:
+          containers:
+            - name: head
+              image: YOUR-IMAGE
+              envFrom: [{secretRef: {name: relvae-s3}}]
+              resources:
+                limits: {cpu: 2, memory: 8Gi}
+              volumeMounts: [{name: runs, mountPath: /data}]
+          volumes: [{name: runs, persistentVolumeClaim: {claimName: relvae-runs}}]
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 1
+        minReplicas: 0
+        maxReplicas: 8
+        rayStartParams: {}
+        template:
+          spec:
+            containers:
+              - name: worker
+                image: YOUR-IMAGE
+                envFrom: [{secretRef: {name: relvae-s3}}]
+                resources:
+                  limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}
