@@ -5,27 +5,35 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, pad
+
+from relvae.hardware import describe
 
 LARGE_PRODUCT = 1_500_000
+THIN_CHANNELS = 3
+HALVING = [2, 2, 1, 1, 1, 1, 0, 0, 1]
 aten = torch.ops.aten
 
 
 def replacements(device: torch.device) -> dict[Any, Callable[..., Any]]:
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if device.type != "cpu" or not x86 or not torch.backends.mkldnn.is_available():
+    if device.type != "cpu" or not _capability().startswith("AVX") or not torch.backends.mkldnn.is_available():
         return {}
-    return {
-        aten.mm.default: _product,
-        aten.addmm.default: _affine,
-        aten.bmm.default: _batched,
+    table: dict[Any, Callable[..., Any]] = {
         aten.convolution.default: _convolution,
         aten.convolution_backward.default: _convolution_backward,
     }
+    # torch's default BLAS, MKL, leaves AVX-512 unused on AMD processors. With AVX2 it is the faster one.
+    if _capability() == "AVX512" and "AMD" in describe(device)["cpu"]:
+        table |= {aten.mm.default: _product, aten.addmm.default: _affine, aten.bmm.default: _batched}
+    return table
+
+
+def _capability() -> str:
+    return torch.backends.cpu.get_cpu_capability()
 
 
 def onednn_product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`a @ b + bias`. torch's default BLAS, MKL, runs at half of oneDNN's rate on AMD processors."""
+    """`a @ b + bias`"""
     return torch.ops.mkldnn._linear_pointwise(a, b.t(), bias, "none", [], "")
 
 
@@ -62,16 +70,37 @@ def _upsample(small: Tensor, weight: Tensor) -> Tensor:
     return pixels.reshape(count, 2 * height, 2 * width, outputs)[:, 1:-1, 1:-1].contiguous().permute(0, 3, 1, 2)
 
 
+def _halves(weight: Tensor, layout: Any) -> bool:
+    """Whether this is a 4×4 convolution of stride 2, or the transpose of one."""
+    stride, padding, dilation, _, output_padding, groups = layout
+    return weight.shape[2:] == (4, 4) and [*stride, *padding, *dilation, *output_padding, groups] == HALVING
+
+
 def _convolution(small: Tensor, weight: Tensor, bias: Tensor | None, *layout: Any) -> Any:
-    if weight.shape[2:] != (4, 4) or layout != ([2, 2], [1, 1], [1, 1], True, [0, 0], 1):
+    pays = weight.shape[1] <= THIN_CHANNELS or _capability() == "AVX512"
+    if not (layout[3] and _halves(weight, layout) and pays):
         return NotImplemented
     return _upsample(small, weight) + (0 if bias is None else bias[:, None, None])
 
 
-def _convolution_backward(gradient: Tensor, large: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any) -> Any:
+def _convolution_backward(gradient: Tensor, source: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any) -> Any:
     *layout, wanted = rest
-    halves = weight.shape[2:] == (4, 4) and layout == [[2, 2], [1, 1], [1, 1], False, [0, 0], 1]
-    if not (halves and wanted[0] and large.shape[2] % 2 == large.shape[3] % 2 == 0):
+    transposed = layout[3]
+    small, large = (source, gradient) if transposed else (gradient, source)
+    if not _halves(weight, layout) or large.shape[2] % 2 or large.shape[3] % 2:
         return NotImplemented
-    others = aten.convolution_backward(gradient, large, weight, bias_sizes, *layout, [False, *wanted[1:]])
+    if weight.shape[1] <= THIN_CHANNELS:
+        # oneDNN pads an image's few channels to a whole vector. Its patches are small enough to list.
+        patches = pad(large, [1] * 4).unfold(2, 4, 2).unfold(3, 4, 2).permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
+        features = small.permute(0, 2, 3, 1)
+        downsampled = (patches @ weight.flatten(1).t()).view(features.shape).permute(0, 3, 1, 2)
+        gradients = (
+            downsampled if transposed else _upsample(gradient, weight),
+            (features.flatten(0, 2).t() @ patches).view(weight.shape),
+            gradient.sum(dim=(0, 2, 3)),
+        )
+        return tuple(value if is_wanted else None for value, is_wanted in zip(gradients, wanted, strict=True))
+    if transposed or not wanted[0] or _capability() != "AVX512":
+        return NotImplemented
+    others = aten.convolution_backward(gradient, source, weight, bias_sizes, *layout, [False, *wanted[1:]])
     return _upsample(gradient, weight), *others[1:]

@@ -51,7 +51,7 @@ def draw_triples(labels: Tensor, allowed: Tensor, count: int, random: torch.Gene
 
     fits = tables[:, :, labels].permute(2, 0, 1, 3)[rows, kind, labels.gather(1, first)]
     fits.scatter_(2, first[..., None], False)
-    second, _ = _pick(fits.cumsum(2, dtype=torch.float32), random)
+    second, _ = _pick(fits.view(torch.uint8).float().cumsum_(2), random)
 
     by_truth = valid.view(steps, -1, 2)
     weight = (by_truth / (2 * by_truth.sum(1, keepdim=True).clamp(min=1))).view(steps, count, 1)

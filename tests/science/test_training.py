@@ -4,7 +4,7 @@ import json
 import pytest
 import torch
 
-from relvae import folders, hardware, run
+from relvae import folders, hardware, kernels, run, tracing
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Split
 from relvae.errors import InputError, Notice
@@ -46,7 +46,12 @@ def large(digits):
     ],
     ids=str,
 )
-def test_each_replica_gets_the_gradients_that_autograd_gives_it_alone(large, fields):
+@pytest.mark.parametrize("processor", ["AVX2", "AVX512"])
+def test_each_replica_gets_the_gradients_that_autograd_gives_it_alone(large, fields, processor, monkeypatch):
+    # Each processor's choice of kernels runs on any other, only slower.
+    monkeypatch.setattr(kernels, "_capability", lambda: processor)
+    monkeypatch.setattr(kernels, "describe", lambda _: {"cpu": "AMD"})
+    monkeypatch.setattr(tracing, "_graphs", {})
     together = gradients(Trainer(config(seed=5, **fields), large, CPU).learner)
     for replica in range(fields["replicas"]):
         alone = Trainer(config(**fields | {"seed": 5 + replica, "replicas": 1}), large, CPU).learner
