@@ -1,6 +1,7 @@
 """The run config: flat, frozen and validated. Every field's one default is here."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,8 +22,8 @@ ClassName = int | str
 
 
 def class_name(value: Any) -> ClassName:
-    """`2`, `"2"`, `"02"` and `2.0` are one class."""
-    text = str(value).strip()
+    """`2`, `"2"`, `"02"` and `2.0` are one class, and so are an accented name as typed and as macOS stores it."""
+    text = unicodedata.normalize("NFC", str(value).strip())
     return int(text.split(".")[0]) if re.fullmatch(r"[-+]?\d{1,18}(\.0*)?", text) else text
 
 

@@ -85,7 +85,8 @@ def read(path: Path) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a spec or config.")
     parser = _Parser(str(path))
-    data = parser.parse(_decode(content, path), ())
+    # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
+    data = parser.parse(_decode(content, path).replace("\xa0", " "), ())
     if not isinstance(data, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `steps: 500`.")
     return Document(str(path), data, path.parent, parser.origins)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import json
 import signal
 import sys
@@ -22,8 +23,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Find VAE embeddings that transfer: sweep on Ray, choose in MLflow, re-run locally.",
-    epilog=f"Presets for sweep: {', '.join(search_spaces.names(configs=False))}.\n\n"
-    f"Presets for train: {', '.join(search_spaces.names(configs=True))}.",
+    epilog="\n\n".join(  # \b keeps click from wrapping a name at its hyphen.
+        "\n  ".join([f"\b\nPresets for {command}:", *names])
+        for command in ("sweep", "train")
+        if (names := search_spaces.names(configs=command == "train"))
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -252,6 +256,8 @@ def main() -> None:
     # Collecting garbage among all that the libraries import takes seconds, at the start and again at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A ± must not end a sweep whose log is ASCII.
     warnings.showwarning = _show_warning
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator, model_validator
@@ -86,14 +87,15 @@ class Resources(Strict):
 
 
 def check_name(name: Any) -> str:
-    if isinstance(name, bool) or not re.fullmatch(r"\w([\w .+=@-]{0,78}\w)?", str(name or "")) or ".." in str(name):
+    name = unicodedata.normalize("NFC", str(name or ""))
+    if not re.fullmatch(r"\w([\w .+=@-]{0,78}\w)?", name) or ".." in name:
         raise FieldError(
             (),
             f"{name!r} cannot name a sweep's folder. Use up to 80 letters, digits, spaces, '.', '-' and '_'.",
         )
-    if str(name).lower().startswith(RESERVED_NAMES):
+    if name.lower().startswith(RESERVED_NAMES):
         raise FieldError((), f"'{name}' is kept for MLflow's own files. Choose another name.")
-    return str(name)
+    return name
 
 
 def _objective(value: Any) -> str:

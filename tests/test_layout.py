@@ -27,7 +27,7 @@ def test_help_lists_the_presets_without_importing_a_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "sweeps", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not re.search(r"\| +(torch|ray|mlflow|optuna|numpy)$", done.stderr, re.MULTILINE)
-    assert all(name in re.sub(r"-\s+", "-", done.stdout) for name in search_spaces.presets())
+    assert all(name in done.stdout for name in search_spaces.presets())
 
 
 def test_the_manual_names_every_field_and_option():

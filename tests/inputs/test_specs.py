@@ -39,6 +39,7 @@ def parse(folder, content, *assignments):
         *(PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
         *(PLAIN.replace("12000", steps) for steps in ("12_000", "1.2e4", "'12000'", "12000.0")),
         PLAIN.replace("0.001", "1e-3"),
+        PLAIN.replace(" ", "\xa0"),
         PLAIN.replace("[2, 5, 7]", "[7,'2',5]"),
         PLAIN.replace("[dc, ntn]", "[DC, NTN+]")
         .replace("val/zero_shot_f1", "VAL/Zero_Shot_F1")
@@ -49,7 +50,7 @@ def parse(folder, content, *assignments):
         ),
         f"---\n# a comment\n{PLAIN}...\n",
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_spec_means_the_same_however_it_is_written(tmp_path, variant):
     assert parse(tmp_path, variant) == parse(tmp_path, PLAIN)
@@ -138,6 +139,11 @@ def test_lambda_is_not_searched_without_relations_and_equal_cells_merge(tmp_path
     }
     _, cells = parse(tmp_path, PLAIN, "objective=val/rpm_accuracy", "base.evaluations=[inductive]")
     assert [cell.name for cell in cells] == ["none", "Eq+Gr/dc", "Eq+Gr/ntn"]
+
+
+def test_an_accent_may_be_typed_either_way(tmp_path):
+    spec, _ = parse(tmp_path, "name: e\u0301te\u0301\nbase: {classes: [e\u0301]}")
+    assert (spec.name, spec.base["classes"]) == ("\xe9t\xe9", ["\xe9"])
 
 
 def test_paths_may_be_relative_spaced_or_from_home(tmp_path, monkeypatch):

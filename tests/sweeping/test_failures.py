@@ -28,7 +28,7 @@ def troubled(tmp_path_factory):
     diverging = harness.Sweep(folder, "diverging", trials=5, sampler="qmc", resources={"cpu": 2}, **rates)
     failing = harness.Sweep(folder, "failing", {"decoder": "greedy:Greedy"}, trials=50, resources={"cpu": 2})
     try:
-        for driver in [diverging.start(), failing.start("--include", "greedy.py")]:
+        for driver in [diverging.start(env={"PYTHONIOENCODING": "ascii"}), failing.start("--include", "greedy.py")]:
             driver.ends_with(1)
         yield diverging, failing
     finally:
