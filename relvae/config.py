@@ -16,7 +16,7 @@ DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
 EVALUATIONS = ("transductive", "inductive", "latents")
 REASONERS = ("rows", "wren")
 MAX_REPLICAS = 256
-COMPILE_STEPS = 12_000
+COMPILE_STEPS = 6000
 
 ClassName = int | str
 

@@ -5,6 +5,7 @@ import functools
 import os
 import platform
 import shutil
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
@@ -30,7 +31,8 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def has_compiler() -> bool:
     default = "clang++" if platform.system() == "Darwin" else "g++"
-    return shutil.which(os.environ.get("CXX", default)) is not None
+    headers = Path(sysconfig.get_path("include"), "Python.h")
+    return shutil.which(os.environ.get("CXX", default)) is not None and headers.exists()
 
 
 @contextmanager

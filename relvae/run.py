@@ -38,7 +38,11 @@ class Run:
     def __init__(self, config: RunConfig, dataset: Dataset, device: torch.device) -> None:
         compiled = config.wants_compiling()
         if compiled and not hardware.has_compiler():
-            warnings.warn("no C++ compiler was found, so training runs uncompiled, and slower.", Notice, stacklevel=1)
+            warnings.warn(
+                "without a C++ compiler and Python's headers, training runs uncompiled, and slower.",
+                Notice,
+                stacklevel=1,
+            )
             compiled = False
         self.config = config = config.replace({"compile": "always" if compiled else "never"})
         self.dataset, self.device = dataset, device

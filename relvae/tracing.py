@@ -57,13 +57,16 @@ def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
 
 
 def _compile(graph: torch.fx.GraphModule, tensors: list[Any]) -> Graph:
-    import torch._inductor
+    import torch._inductor.config
 
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of no CUDA on a CPU.
     # Inductor chooses its own layouts, and what was a view in the trace may then need a copy.
     for node in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
         node.target = torch.ops.aten.reshape.default
     graph.recompile()
+    settings: dict[str, Any] = {"compile_threads": 1, "size_asserts": False}
+    if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        settings["cpp.vec_isa_ok"] = True  # Any compiler that takes torch's headers has AVX, and probing takes seconds.
     # Unlike torch._inductor.compile, this goes through the cache on disk.
-    options = {"config_patches": {"compile_threads": 1, "size_asserts": False}}
-    return torch._inductor.standalone_compile(graph, tensors, dynamic_shapes="from_example_inputs", options=options)
+    with torch._inductor.config.patch(settings):
+        return torch._inductor.standalone_compile(graph, tensors, dynamic_shapes="from_example_inputs")
