@@ -42,6 +42,10 @@ _library = torch.library.Library("relvae", "DEF")
 _library.define("product(Tensor a, Tensor b, Tensor? bias) -> Tensor")
 _library.impl("product", onednn_product, "CPU")
 _library.impl("product", lambda a, b, bias: a.new_empty(len(a), b.shape[1]), "Meta")
+# Inductor would fold the padding, and all that leads to it, into a loop that reads each pixel four times.
+_library.define("border(Tensor images) -> Tensor")
+for _device in ("CPU", "Meta"):
+    _library.impl("border", lambda images: pad(images, [1] * 4).contiguous(), _device)
 
 
 def _is_large(a: Tensor, b: Tensor) -> bool:
@@ -76,11 +80,33 @@ def _halves(weight: Tensor, layout: Any) -> bool:
     return weight.shape[2:] == (4, 4) and [*stride, *padding, *dilation, *output_padding, groups] == HALVING
 
 
-def _convolution(small: Tensor, weight: Tensor, bias: Tensor | None, *layout: Any) -> Any:
-    pays = weight.shape[1] <= THIN_CHANNELS or _capability() == "AVX512"
-    if not (layout[3] and _halves(weight, layout) and pays):
+def _patches(images: Tensor) -> Tensor:
+    """(N · H/2 · W/2, 16 C). oneDNN pads an image's few channels to a whole vector, so listing these is faster."""
+    return (
+        torch.ops.relvae.border(images)
+        .unfold(2, 4, 2)
+        .unfold(3, 4, 2)
+        .permute(0, 2, 3, 1, 4, 5)
+        .flatten(3)
+        .flatten(0, 2)
+    )
+
+
+def _downsample(patches: Tensor, weight: Tensor, large: torch.Size) -> Tensor:
+    return (patches @ weight.flatten(1).t()).view(large[0], large[2] // 2, large[3] // 2, -1).permute(0, 3, 1, 2)
+
+
+def _convolution(source: Tensor, weight: Tensor, bias: Tensor | None, *layout: Any) -> Any:
+    transposed, thin = layout[3], weight.shape[1] <= THIN_CHANNELS
+    if not _halves(weight, layout):
         return NotImplemented
-    return _upsample(small, weight) + (0 if bias is None else bias[:, None, None])
+    if transposed and (thin or _capability() == "AVX512"):
+        result = _upsample(source, weight)
+    elif not transposed and thin:
+        result = _downsample(_patches(source), weight, source.shape)
+    else:
+        return NotImplemented
+    return result if bias is None else result + bias[:, None, None]
 
 
 def _convolution_backward(gradient: Tensor, source: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any) -> Any:
@@ -90,13 +116,10 @@ def _convolution_backward(gradient: Tensor, source: Tensor, weight: Tensor, bias
     if not _halves(weight, layout) or large.shape[2] % 2 or large.shape[3] % 2:
         return NotImplemented
     if weight.shape[1] <= THIN_CHANNELS:
-        # oneDNN pads an image's few channels to a whole vector. Its patches are small enough to list.
-        patches = pad(large, [1] * 4).unfold(2, 4, 2).unfold(3, 4, 2).permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(0, 2)
-        features = small.permute(0, 2, 3, 1)
-        downsampled = (patches @ weight.flatten(1).t()).view(features.shape).permute(0, 3, 1, 2)
+        patches = _patches(large)
         gradients = (
-            downsampled if transposed else _upsample(gradient, weight),
-            (features.flatten(0, 2).t() @ patches).view(weight.shape),
+            _downsample(patches, weight, large.shape) if transposed else _upsample(gradient, weight),
+            (small.permute(0, 2, 3, 1).flatten(0, 2).t() @ patches).view(weight.shape),
             gradient.sum(dim=(0, 2, 3)),
         )
         return tuple(value if is_wanted else None for value, is_wanted in zip(gradients, wanted, strict=True))
