@@ -96,34 +96,44 @@ def _downsample(patches: Tensor, weight: Tensor, large: torch.Size) -> Tensor:
     return (patches @ weight.flatten(1).t()).view(large[0], large[2] // 2, large[3] // 2, -1).permute(0, 3, 1, 2)
 
 
+def _channels_last(images: Tensor) -> Tensor:
+    return images.contiguous(memory_format=torch.channels_last)
+
+
 def _convolution(source: Tensor, weight: Tensor, bias: Tensor | None, *layout: Any) -> Any:
-    transposed, thin = layout[3], weight.shape[1] <= THIN_CHANNELS
-    if not _halves(weight, layout):
+    """Without its bias, and with channels last, is how oneDNN runs one fastest."""
+    if source.ndim != 4 or bias is None:
         return NotImplemented
-    if transposed and (thin or _capability() == "AVX512"):
+    transposed, thin, halves = layout[3], weight.shape[1] <= THIN_CHANNELS, _halves(weight, layout)
+    if halves and transposed and (thin or _capability() == "AVX512"):
         result = _upsample(source, weight)
-    elif not transposed and thin:
+    elif halves and thin:
         result = _downsample(_patches(source), weight, source.shape)
     else:
-        return NotImplemented
-    return result if bias is None else result + bias[:, None, None]
+        result = aten.convolution(_channels_last(source), weight, None, *layout)
+    return result + bias[:, None, None]
 
 
 def _convolution_backward(gradient: Tensor, source: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any) -> Any:
-    *layout, wanted = rest
+    *layout, (of_source, of_weight, of_bias) = rest
+    if source.ndim != 4 or not (of_weight and of_bias):
+        return NotImplemented
     transposed = layout[3]
     small, large = (source, gradient) if transposed else (gradient, source)
-    if not _halves(weight, layout) or large.shape[2] % 2 or large.shape[3] % 2:
-        return NotImplemented
-    if weight.shape[1] <= THIN_CHANNELS:
+    halves = _halves(weight, layout) and large.shape[2] % 2 == large.shape[3] % 2 == 0
+    if halves and weight.shape[1] <= THIN_CHANNELS:
         patches = _patches(large)
-        gradients = (
-            _downsample(patches, weight, large.shape) if transposed else _upsample(gradient, weight),
-            (small.permute(0, 2, 3, 1).flatten(0, 2).t() @ patches).view(weight.shape),
-            gradient.sum(dim=(0, 2, 3)),
+        to_source = _downsample(patches, weight, large.shape) if transposed else _upsample(gradient, weight)
+        to_weight = (small.permute(0, 2, 3, 1).flatten(0, 2).t() @ patches).view(weight.shape)
+    else:
+        by_phases = halves and not transposed and _capability() == "AVX512"
+        to_source, to_weight, _ = aten.convolution_backward(
+            _channels_last(gradient),
+            _channels_last(source),
+            weight,
+            None,
+            *layout,
+            [of_source and not by_phases, True, False],
         )
-        return tuple(value if is_wanted else None for value, is_wanted in zip(gradients, wanted, strict=True))
-    if transposed or not wanted[0] or _capability() != "AVX512":
-        return NotImplemented
-    others = aten.convolution_backward(gradient, source, weight, bias_sizes, *layout, [False, *wanted[1:]])
-    return _upsample(gradient, weight), *others[1:]
+        to_source = _upsample(gradient, weight) if by_phases else to_source
+    return to_source if of_source else None, to_weight, gradient.sum(dim=(0, 2, 3))
