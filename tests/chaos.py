@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tests import harness
 
-KILLS_A_SWEEP = 5
+KILLS_A_SWEEP, RUNS = 5, 12
 SPEC = {
-    "base": {"steps": 1200},
+    "base": {"steps": 600},
     "cells": {"decoder": ["dc", "ntn"]},
     "trials": 5,
     "confirm_seeds": 1,
@@ -21,22 +21,20 @@ SPEC = {
 }
 
 
-def wait_for_a_moment(sweep, driver, chance):
-    """One kill in four falls during start-up, and one in ten after the last trial. The rest fall in training."""
+def wait_for_a_moment(sweep, driver, chance, ended):
+    """One kill in five falls during start-up. The rest fall soon after `ended` runs have ended."""
 
-    def progress():
+    def steps():
         return sum(trial.step for trial in sweep.trials())
 
-    def all_ended():
-        return sum(trial.settled for trial in sweep.trials()) == 12
+    def is_time():
+        count = sum(trial.settled for trial in sweep.trials())
+        return count == RUNS or (count >= ended and steps() > before)
 
-    phase, before, pause = chance.random(), progress(), chance.uniform(0, 12)
-    if phase > 0.9:
-        harness.wait_for(all_ended)
+    before, pause = steps(), chance.uniform(0, 20)
+    if chance.random() > 0.2:
+        harness.wait_for(is_time)
         pause = chance.uniform(0, 2)
-    elif phase > 0.25:
-        harness.wait_for(lambda: progress() > before or all_ended())
-        pause = chance.uniform(0, 3)
     with suppress(subprocess.TimeoutExpired):
         driver.wait(pause)
 
@@ -45,9 +43,9 @@ def batter(folder, kills, chance):
     """One sweep. Returns how many kills hit a living driver."""
     hits = 0
     with closing(harness.Sweep(folder, **SPEC)) as sweep:
-        while hits < kills:
+        for mark in sorted(chance.sample(range(RUNS + 1), kills)):
             began, driver = time.monotonic(), sweep.start()
-            wait_for_a_moment(sweep, driver, chance)
+            wait_for_a_moment(sweep, driver, chance, mark)
             driver.kill()
             if driver.wait() != -9:
                 break
@@ -55,11 +53,11 @@ def batter(folder, kills, chance):
             trials = sweep.trials()
             assert "running" not in {trial.state for trial in trials}
             ended = {trial.key: trial for trial in trials if trial.settled}
-            print(f"killed after {time.monotonic() - began:.1f} s, with {len(ended)} of 12 runs ended", flush=True)
+            print(f"killed after {time.monotonic() - began:.1f} s, with {len(ended)} of {RUNS} runs ended", flush=True)
         sweep.run()
         sweep.audit()
         final = {trial.key: trial for trial in sweep.trials()}
-        assert len(final) == 12 and {trial.state for trial in final.values()} <= {"finished", "pruned"}
+        assert len(final) == RUNS and {trial.state for trial in final.values()} <= {"finished", "pruned"}
         assert not hits or all(final[key] == trial for key, trial in ended.items())
         for winner in sweep.listed("best"):
             sweep.reproduces(winner["run_id"])
