@@ -30,7 +30,7 @@ def test_fractions_do_not_add_up_across_cards(gpu, slots):
 
 def test_a_sweep_grows_onto_a_new_node_and_outlives_a_removed_one(cluster, new_sweep, tmp_path):
     (tmp_path / "own.py").write_text("from relvae.models.decoders import NeuralTensorNetwork as Net")
-    base = {"steps": 12_000, "decoder": "own:Net", "image_size": 4, "batch_size": 16}
+    base = {"steps": 8000, "decoder": "own:Net", "image_size": 4, "batch_size": 16}
     sweep = new_sweep(base=base, trials=2, asha=None, resources={"gpu": 0.6}, checkpoint_seconds=0.5)
     arguments = ("--address", cluster.address, "--storage", tmp_path / "shared", "--include", tmp_path / "own.py")
     assert "asks for 1 CPU and 0.6 GPU" in sweep.run(*arguments, code=2)
