@@ -24,7 +24,7 @@ OBJECTIVES = ("val/zero_shot_f1", "val/rpm_accuracy")
 CELLS = ("Eq+Gr/dc", "Eq+Gr+Su/dc-shared")
 STEPS = (1500, 3000, 6000, 12000)
 SETTINGS = ((1500, 2), (1500, 4), (3000, 2), (3000, 4), (6000, 2))
-TRIALS, ORDERS = 12, 500
+TRIALS, ORDERS = 10, 500
 
 
 def measure() -> None:
@@ -82,7 +82,7 @@ def table() -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--measure", action="store_true", help="train again: about half an hour on one core")
+    parser.add_argument("--measure", action="store_true", help="train again: about 25 minutes on one core")
     if parser.parse_args().measure:
         measure()
     print(table())

@@ -10,13 +10,16 @@ WIDTH = 64
 
 
 class Rows(nn.Module):
-    """One MLP per tile, one per row, and a head over the two complete rows and the candidate's row."""
+    """One MLP per tile, one per row, and a head over the two complete rows and the candidate's row.
+
+    The head includes the rows' dot product. With an MLP alone, many seeds never learn to tell a sum from a
+    difference, and rest near 0.88 whatever the codes.
+    """
 
     def __init__(self, latent_size: int) -> None:
         super().__init__()
         self.tile = mlp(latent_size, WIDTH, WIDTH // 2)
         self.row = mlp(3 * WIDTH // 2, WIDTH, WIDTH)
-        self.complete = nn.Linear(WIDTH, WIDTH)
         self.head = mlp(WIDTH, 1)
 
     def forward(self, panel: Tensor, candidates: Tensor) -> Tensor:
@@ -24,8 +27,8 @@ class Rows(nn.Module):
         start = tiles[:, 6:8].flatten(1)[:, None].expand(-1, candidates.shape[1], -1)
         rows = [tiles[:, :6].reshape(len(tiles), 2, -1), torch.cat([start, tiles[:, 8:]], dim=2)]
         hidden = self.row(torch.cat(rows, dim=1))
-        rule = self.complete(relu(hidden[:, :2]).sum(dim=1, keepdim=True))
-        return self.head(relu(hidden[:, 2:] + rule)).squeeze(2)
+        rule, last = hidden[:, :2].sum(dim=1, keepdim=True), hidden[:, 2:]
+        return (last * rule).mean(dim=2) + self.head(relu(last)).squeeze(2)
 
 
 class WReN(nn.Module):

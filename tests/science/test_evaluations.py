@@ -71,7 +71,7 @@ class CandidatesOnly(Rows):
 
 
 def test_rows_solves_puzzles_of_one_hot_labels():
-    assert rpm(Rows, lambda _: ONE_HOT, 6000) > 0.97
+    assert rpm(Rows, lambda _: ONE_HOT, 3000) > 0.97
 
 
 def test_wren_learns_from_one_hot_labels():
