@@ -16,5 +16,5 @@ search:
   latent_size: {choices: [4, 10, 16]}
 objective: val/zero_shot_f1
 trials: 24
-asha: {grace_steps: 3000, reduction_factor: 2}
+asha: {grace_steps: 1500, reduction_factor: 2}
 confirm_seeds: 5
