@@ -13,7 +13,7 @@ test: $(VENV)/.installed
 
 # Also needs PostgreSQL, SeaweedFS and Chromium. A test whose program is missing skips, and says so.
 test-cluster: $(VENV)/.installed-cluster
-	$(BIN)/pytest -n 2 --dist worksteal -m cluster
+	$(BIN)/pytest -n 2 --dist loadgroup -m cluster
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
