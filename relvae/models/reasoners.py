@@ -13,7 +13,7 @@ class Rows(nn.Module):
     """One MLP per tile, one per row, and a head over the two complete rows and the candidate's row.
 
     The head includes the rows' dot product. With an MLP alone, many seeds never learn to tell a sum from a
-    difference, and rest near 0.88 whatever the codes.
+    difference, and rest near 0.88 on codes that support 0.98.
     """
 
     def __init__(self, latent_size: int) -> None:
