@@ -64,6 +64,7 @@ class RunConfig(Strict):
 
     architecture: Architecture = "mlp"
     latent_size: Whole = Field(default=10, ge=1, le=1024)
+    latent_levels: Whole = Field(default=0, ge=0, le=256)
     context: Context = ("Eq", "Gr", "Su")
     decoder: Decoder = "dc"
     ntn_slices: Whole = Field(default=1, ge=1, le=64)
@@ -106,6 +107,10 @@ class RunConfig(Strict):
         )
         if both:
             raise FieldError(("selection_held_out",), f"{min(both)} is in held_out too. Use other classes")
+        if self.latent_levels == 1:
+            raise FieldError(("latent_levels",), "one level gives every image the same code. Use more, or 0 for none")
+        if self.latent_levels and is_import_path(self.architecture):
+            raise FieldError(("latent_levels",), f"cannot change the encoder of {self.architecture}. Set it to 0")
         if "inductive" in self.evaluations and not self.reasoners:
             raise FieldError(("reasoners",), "the inductive evaluation needs rows, wren or both")
         return self

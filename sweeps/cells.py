@@ -12,7 +12,16 @@ from relvae.documents import Document, FieldError
 from relvae.fields import Strict
 from sweeps.spec import MAX_CELLS, MAX_TRIALS, Range, Spec
 
-SHAPE_FIELDS = ("architecture", "latent_size", "context", "decoder", "ntn_slices", "batch_size", "shift")
+SHAPE_FIELDS = (
+    "architecture",
+    "latent_size",
+    "latent_levels",
+    "context",
+    "decoder",
+    "ntn_slices",
+    "batch_size",
+    "shift",
+)
 MAX_CORNERS = 64
 
 

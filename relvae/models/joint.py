@@ -14,6 +14,12 @@ from relvae.models.vae import ARCHITECTURES, Shape
 LOG_VARIANCE_BOUND = 12.0
 
 
+def build_vae(config: RunConfig, shape: Shape) -> Any:
+    if config.architecture in ARCHITECTURES:
+        return ARCHITECTURES[config.architecture](shape, config.latent_size, config.latent_levels)
+    return extensions.resolve(config.architecture)(shape, config.latent_size)
+
+
 def build_decoder(config: RunConfig, relations: int, shared: bool = True) -> nn.Module:
     if config.decoder == "ntn":
         return NeuralTensorNetwork(config.latent_size, relations, config.ntn_slices)
@@ -42,8 +48,7 @@ class JointModel(nn.Module):
 
     def __init__(self, config: RunConfig, shape: Shape) -> None:
         super().__init__()
-        build: Any = ARCHITECTURES.get(config.architecture) or extensions.resolve(config.architecture)
-        self.vae = build(shape, config.latent_size)
+        self.vae = build_vae(config, shape)
         self.relations = build_decoder(config, len(config.context)) if config.context else None
         self.bf16 = config.precision == "bf16"
 

@@ -7,10 +7,13 @@
 import math
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 Shape = tuple[int, int, int]
 CHANNELS = 32
+LEVEL_RANGE = 5.0  # Wider than a number line grows: classes that reach the last level merge there.
+LEVEL_LOG_VARIANCE = -4.0
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -31,8 +34,30 @@ class VAE(nn.Module):
         return self.decoder(codes)
 
 
-def _mlp_encoder(shape: Shape, latent_size: int) -> nn.Module:
-    return nn.Sequential(nn.Flatten(), *mlp(math.prod(shape), 256, 128, 2 * latent_size))
+class Levels(nn.Module):
+    """An encoder's last layer, in which each unit's mean is a softmax-weighted average of its own learned levels.
+
+    A softmax saturates, so the images of one class can all come to rest on one value.
+    """
+
+    def __init__(self, features: int, latent_size: int, count: int) -> None:
+        super().__init__()
+        self.scores = nn.Linear(features, latent_size * count)
+        self.log_variance = nn.Linear(features, latent_size)
+        self.levels = nn.Parameter(torch.linspace(-LEVEL_RANGE, LEVEL_RANGE, count).repeat(latent_size, 1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        weights = self.scores(features).view(-1, *self.levels.shape).softmax(dim=2)
+        # The means start close together, and noise of variance 1 would drown them.
+        return torch.cat([(weights * self.levels).sum(dim=2), self.log_variance(features) + LEVEL_LOG_VARIANCE], dim=1)
+
+
+def _head(latent_size: int, levels: int) -> list[nn.Module]:
+    return [nn.ReLU(), Levels(128, latent_size, levels) if levels else nn.Linear(128, 2 * latent_size)]
+
+
+def _mlp_encoder(shape: Shape, latent_size: int, levels: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), *mlp(math.prod(shape), 256, 128), *_head(latent_size, levels))
 
 
 def _mlp_decoder(shape: Shape, latent_size: int) -> nn.Module:
@@ -52,12 +77,12 @@ def _kernel(larger: Shape) -> tuple[int, int]:
     return 4 - larger[1] % 2, 4 - larger[2] % 2
 
 
-def _conv_encoder(shape: Shape, latent_size: int) -> nn.Module:
+def _conv_encoder(shape: Shape, latent_size: int, levels: int) -> nn.Module:
     maps = _feature_maps(shape)
     layers: list[nn.Module] = []
     for larger in maps[:-1]:
         layers += [nn.Conv2d(larger[0], CHANNELS, _kernel(larger), stride=2, padding=1), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), *mlp(math.prod(maps[-1]), 128, 2 * latent_size))
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(math.prod(maps[-1]), 128), *_head(latent_size, levels))
 
 
 def _conv_decoder(shape: Shape, latent_size: int) -> nn.Module:
@@ -69,7 +94,7 @@ def _conv_decoder(shape: Shape, latent_size: int) -> nn.Module:
 
 
 ARCHITECTURES = {
-    "mlp": lambda shape, size: VAE(_mlp_encoder(shape, size), _mlp_decoder(shape, size)),
-    "conv": lambda shape, size: VAE(_conv_encoder(shape, size), _conv_decoder(shape, size)),
-    "conv-mlp": lambda shape, size: VAE(_conv_encoder(shape, size), _mlp_decoder(shape, size)),
+    "mlp": lambda shape, size, levels=0: VAE(_mlp_encoder(shape, size, levels), _mlp_decoder(shape, size)),
+    "conv": lambda shape, size, levels=0: VAE(_conv_encoder(shape, size, levels), _conv_decoder(shape, size)),
+    "conv-mlp": lambda shape, size, levels=0: VAE(_conv_encoder(shape, size, levels), _mlp_decoder(shape, size)),
 }

@@ -72,6 +72,8 @@ REFUSED = [
     ("search: {beta: {low: 0, high: 1, log: true}}", "must start above 0"),
     ("search: {latent_size: {low: 0, high: 8}}", "search.latent_size.low"),
     ("search: {latent_size: {low: 1, high: 80000}}", "search.latent_size.high"),
+    ("search: {latent_levels: {low: 1, high: 8}}", "search.latent_levels.*one level"),
+    ("base: {latent_levels: 8, architecture: 'mine:Net'}", "cannot change the encoder of mine:Net"),
     ("search: {shift: {low: 0, high: 9}}", "search.shift: 9 pixels"),
     ("search: {decoder: {low: dc, high: ntn}}", "choices"),
     ("cells: {beta: [1]}\nsearch: {beta: {low: 1, high: 2}}", "in cells too"),

@@ -42,11 +42,35 @@ def test_the_loss_of_a_batch_worked_out_by_hand():
 
 
 @pytest.mark.parametrize("architecture", ["mlp", "conv", "conv-mlp"])
-@given(st.sampled_from([1, 3]), st.integers(1, 70), st.integers(1, 70))
-def test_every_architecture_takes_any_image_shape(architecture, channels, height, width):
-    vae = JointModel(RunConfig(architecture=architecture, latent_size=3), (channels, height, width)).vae
+@given(st.sampled_from([1, 3]), st.integers(1, 70), st.integers(1, 70), st.sampled_from([0, 2, 7]))
+def test_every_architecture_takes_any_image_shape(architecture, channels, height, width, levels):
+    config = RunConfig(architecture=architecture, latent_size=3, latent_levels=levels)
+    vae = JointModel(config, (channels, height, width)).vae
     images = torch.rand(2, channels, height, width)
     assert vae.decode(vae.encode(images)[0]).shape == images.shape
+
+
+def test_a_units_mean_averages_its_own_levels():
+    vae = JointModel(RunConfig(latent_size=2, latent_levels=3), (1, 2, 2)).vae.requires_grad_(False)
+    head = vae.encoder[-1]
+    head.levels[:] = torch.tensor([[-1.0, 0, 4], [10, 20, 30]])
+    head.scores.weight[:] = 0
+    head.scores.bias[:] = torch.tensor([1.0, 2, 1, 0, 0, 1]).log()
+    assert vae.encode(torch.rand(1, 1, 2, 2))[0][0].tolist() == pytest.approx([0.75, 30])
+
+
+@pytest.mark.parametrize(
+    ("architecture", "encoder", "decoder"),
+    [
+        ("mlp", [1, 3, 5], [0, 2, 4]),
+        ("conv", [0, 2, 4, 7, 9], [0, 2, 5, 7, 9]),
+        ("conv-mlp", [0, 2, 4, 7, 9], [0, 2, 4]),
+    ],
+)
+def test_weights_keep_the_names_that_stored_runs_have(architecture, encoder, decoder):
+    vae = JointModel(RunConfig(architecture=architecture), (1, 28, 28)).vae
+    layers = [f"encoder.{index}" for index in encoder] + [f"decoder.{index}" for index in decoder]
+    assert list(vae.state_dict()) == [f"{layer}.{kind}" for layer in layers for kind in ("weight", "bias")]
 
 
 @given(

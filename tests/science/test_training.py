@@ -42,7 +42,7 @@ def large(digits):
         {"replicas": 2, "decoder": "ntn", "ntn_slices": 2},
         {"replicas": 1, "architecture": "conv", "shift": 1},
         {"replicas": 3, "architecture": "conv", "decoder": "dc-shared"},
-        {"replicas": 2, "architecture": "conv-mlp", "context": [], "shift": 2},
+        {"replicas": 2, "architecture": "conv-mlp", "context": [], "shift": 2, "latent_levels": 5},
     ],
     ids=str,
 )

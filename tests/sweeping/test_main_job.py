@@ -133,6 +133,16 @@ def test_a_moved_root_keeps_its_artifacts_and_reruns(moved, finished):
     moved.reproduces(moved.listed("best")[0]["run_id"])
 
 
+def test_a_sweep_stored_without_an_optional_field_opens_and_reruns(moved):
+    files = [moved.folder / "sweep.json", moved.folder / "optuna.log", *moved.root.rglob("config.yaml")]
+    for path in files:
+        text, removed = re.subn(r'"latent_levels": ?0,|latent_levels: 0\n', "", path.read_text())
+        assert removed
+        path.write_text(text)
+    moved.command("sweep", moved.file, "--dry-run")
+    moved.reproduces(moved.listed("best")[0]["run_id"])
+
+
 def test_more_trials_and_a_new_cell_extend_a_sweep(moved):
     before = moved.listed()
     moved.run("--set", "trials=7", "--set", "cells.context=[[Eq], [], [Su, Gr, Eq]]", "--set", "resources.cpu=2")
