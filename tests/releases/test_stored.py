@@ -1,0 +1,105 @@
+"""What a release stored opens whole, with the same winners and the same bits."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import relvae
+from tests import harness
+from tests.releases.conftest import FINISHED, STOPPED
+from tests.releases.test_surface import broken
+
+pytestmark = pytest.mark.xdist_group("releases")
+
+
+@pytest.fixture
+def copied(stored_sweeps, new_sweep):
+    def copy(spec):
+        sweep = new_sweep(**spec)
+        shutil.copytree(stored_sweeps.folder / "runs", sweep.root)
+        return sweep
+
+    return copy
+
+
+@pytest.mark.parametrize("spec", [FINISHED, STOPPED], ids=lambda spec: spec["name"])
+@pytest.mark.parametrize("command", ["trials", "best"])
+def test_listings_keep_every_key_and_value(stored_sweeps, copied, monkeypatch, spec, command):
+    sweep = copied(spec)
+    monkeypatch.chdir(sweep.root.parent)  # The release listed ./runs, and its commands name no other root.
+    then, now = stored_sweeps.listed(sweep.name, command), sweep.listed(command)
+    assert then or (spec, command) == (STOPPED, "best")
+    assert [broken(*pair) for pair in zip(then, now, strict=True)] == [[]] * len(then)
+
+
+def test_the_report_has_the_same_table(copied):
+    sweep = copied(FINISHED)
+    table = sweep.folder / "results.csv"
+    then = list(csv.DictReader(table.read_text().splitlines()))
+    table.unlink()
+    sweep.command("report", sweep.name)
+    now = list(csv.DictReader(table.read_text().splitlines()))
+    assert [broken(*pair) for pair in zip(then, now, strict=True)] == [[], []]
+    assert f"Best cell: {then[0]['cell']}" in (sweep.folder / "report.html").read_text()
+
+
+def test_the_champion_loads_and_every_winner_reruns(stored_sweeps, copied, digits, monkeypatch):
+    from mlflow.pyfunc import load_model
+
+    sweep, winners = copied(FINISHED), stored_sweeps.listed("finished", "best")
+    for winner in winners:
+        sweep.reproduces(winner["run_id"])
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", sweep.client().tracking_uri)
+    images = digits.splits["test"].images / np.float32(255)
+    again = relvae.load(sweep.file.parent / f"rerun-{winners[0]['run_id']}")
+    np.testing.assert_array_equal(load_model("models:/finished@champion").predict(images), again.encode(images))
+
+
+def test_a_finished_sweep_extends(stored_sweeps, copied):
+    sweep = copied(FINISHED)
+    assert "warning" not in sweep.run("--set", "trials=4")
+    sweep.audit()
+    now = {(trial["cell"], trial["trial"]): trial for trial in sweep.listed()}
+    assert len(now) == 8
+    for trial in stored_sweeps.listed("finished", "trials"):
+        assert broken(trial, now[trial["cell"], trial["trial"]]) == []
+
+
+def test_a_sweep_stopped_in_mid_trial_goes_on_from_its_checkpoint(stored_sweeps, copied):
+    sweep, (then,) = copied(STOPPED), stored_sweeps.listed("stopped", "trials")
+    output = sweep.run()
+    assert then["state"] == "interrupted" and "1 go on" in output and "warning" not in output
+    sweep.audit()
+    (now,) = sweep.listed()
+    assert now["state"] == "finished" and now["run_id"] == (then["run_id"] or now["run_id"])
+    sweep.reproduces(now["run_id"])
+
+
+@pytest.mark.parametrize("start", ["nothing", "cut"])
+def test_a_run_ends_with_the_same_bits_from_its_config_or_its_checkpoint(stored_runs, tmp_path, start):
+    whole, out = stored_runs.folder / "whole", tmp_path / "out"
+    if start == "cut":
+        shutil.copytree(stored_runs.folder / "cut", out)
+    harness.relvae("train", whole, "--out", out, "--device", "cpu")
+    assert (out / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+    for name in ("metrics.json", "run.json"):
+        then, now = (json.loads((folder / name).read_text()) for folder in (whole, out))
+        then.pop("format", None)
+        then.get("environment", {}).pop("relvae", None)
+        assert broken(then, now) == []
+
+
+def test_a_run_folder_loads_encodes_and_evaluates_as_it_did(stored_runs, digits, tmp_path):
+    folder = shutil.copytree(stored_runs.folder / "whole", tmp_path / "whole")
+    np.save(images := tmp_path / "images.npy", digits.splits["test"].images)
+    stored_runs.python("-m", "sweeps", "encode", folder, images, "--replica", 1, "--out", tmp_path / "then.npy")
+    found = relvae.load(folder, replica=1).encode(np.load(images))
+    np.testing.assert_allclose(found, np.load(tmp_path / "then.npy"), atol=1e-5)
+    before = json.loads((folder / "metrics.json").read_text())
+    (folder / "metrics.json").unlink()
+    harness.relvae("evaluate", folder, "--device", "cpu")
+    scores = {name: value for name, value in before.items() if "train/" not in name}
+    assert broken(scores, json.loads((folder / "metrics.json").read_text())) == []
