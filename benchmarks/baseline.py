@@ -20,8 +20,6 @@ from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, load_dataset
 from relvae.data.triples import allowed_pairs, draw_triples
 from relvae.models.joint import JointModel
-from relvae.scoring import Scorer
-from relvae.trained import TrainedModel
 
 
 def write_torchvision_folder(dataset: Dataset, root: Path) -> Path:
@@ -72,38 +70,34 @@ class EagerTrainer:
         if self.config.context:
             triples = [part[0] for part in draw_triples(labels[None], self.allowed, 2 * len(labels), self.random)]
         noise = torch.randn(len(images), self.config.latent_size, device=self.device)
-        loss = self.model(self.coefficients, images, noise, *triples)
+        loss = self.model(*self.coefficients, images, noise, *triples)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
         self.schedule.step()
         return loss
 
-    def evaluate(self, dataset: Dataset, evaluations: list[str]) -> dict[str, float]:
-        scorer = Scorer([TrainedModel(self.config, dataset.shape, dataset.classes, self.model)], dataset, ["val"])
-        scorer.evaluate(evaluations, ["rows"])
-        return scorer.scores[0]
+    def evaluate(self, dataset: Dataset, metrics: list[str] | None = None) -> dict[str, float]:
+        return scoring.score(Exam(self.config, dataset, [self.model], ["val"], metrics)).scores[0]
 
 
 def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
     """Each cell's best finished score."""
-    from relvae import documents
-    from sweeps import cluster
+    from relvae.config import read_document
+    from sweeps import connection, slots, tracking
     from sweeps.cells import parse_spec
 
-    spec, cells = parse_spec(documents.read(spec_file), "stock")
+    spec, cells = parse_spec(read_document(spec_file), "stock")
     dataset = load_dataset(cells[0].config)
     folder = write_torchvision_folder(dataset, root)
     # Only for its settings that keep Ray on loopback. Tune's own defaults are put back.
-    with cluster.connected(None, [Path(__file__).parent], root / "ray.log"):
+    with tracking.settings(), connection.connected(None, [Path(__file__).parent], root / "ray.log"):
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback
         from ray.tune.schedulers import ASHAScheduler
         from ray.tune.search.optuna import OptunaSearch
 
-        import sweeps.tracking  # noqa: F401  (turns MLflow's telemetry off)
-
-        for name in [name for name in cluster.SETTINGS if name.startswith("TUNE_")]:
+        for name in [name for name in connection.SETTINGS if name.startswith("TUNE_")]:
             del os.environ[name]
 
         def trainable(params: dict, base: dict, rungs: list[int], dataset: Dataset) -> None:
@@ -114,8 +108,8 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
             for step in range(1, config.steps + 1):
                 loss = trainer.step()
                 if step in rungs:
-                    tune.report({"step": step, "loss": loss.item(), **trainer.evaluate(dataset, ["transductive"])})
-            metrics = {"step": step, "loss": loss.item(), **trainer.evaluate(dataset, list(config.evaluations))}
+                    tune.report({"step": step, "loss": loss.item(), **trainer.evaluate(dataset, ["zero_shot_f1"])})
+            metrics = {"step": step, "loss": loss.item(), **trainer.evaluate(dataset)}
             with tempfile.TemporaryDirectory() as scratch:
                 torch.save(trainer.model.state_dict(), f"{scratch}/model.pt")
                 tune.report(metrics, checkpoint=tune.Checkpoint.from_directory(scratch))
@@ -127,10 +121,10 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
                 tune.with_parameters(trainable, base=cell.config.plain(), rungs=rungs, dataset=dataset),
                 param_space={field: tune.loguniform(r.low, r.high) for field, r in cell.search.items()},
                 tune_config=tune.TuneConfig(
-                    metric=spec.objective,
+                    metric=spec.objective.val,
                     mode="max",
                     num_samples=spec.trials,
-                    max_concurrent_trials=cluster.this_machine().cpu,
+                    max_concurrent_trials=slots.this_machine().cpu,
                     search_alg=OptunaSearch(seed=0),
                     scheduler=ASHAScheduler(
                         time_attr="step",
@@ -148,7 +142,7 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
                     ],
                 ),
             ).fit()
-            best[cell.name] = max(r.metrics[spec.objective] for r in results if r.metrics["step"] == steps)
+            best[cell.name] = max(r.metrics[spec.objective.val] for r in results if r.metrics["step"] == steps)
             best["steps"] = best.get("steps", 0) + sum(result.metrics["step"] for result in results)
         return best
 

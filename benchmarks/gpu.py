@@ -9,7 +9,7 @@ from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
 from relvae.data.datasets import load_dataset
 from relvae.hardware import arithmetic
-from relvae.training import Trainer
+from relvae.run import Run
 
 REPLICAS = 32
 
@@ -23,7 +23,7 @@ def replicas() -> Iterator[Row]:
     dataset = load_dataset(config)
     with arithmetic(1):
         eager = EagerTrainer(config, dataset, from_memory(dataset, 64, "cuda"), "cuda")
-        learner = Trainer(config, dataset, torch.device("cuda")).learner
+        learner = Run(config, dataset, torch.device("cuda")).learner
         steps = {"eager": eager.step, "relvae": lambda: learner.train(learner.step + 1)}
         ms = milliseconds(steps, 200, wait=torch.cuda.synchronize)
     detail = f"{ms['relvae']:.2f} ms for all against {ms['eager']:.2f} for one, on {torch.cuda.get_device_name()}"

@@ -11,7 +11,7 @@ import optuna
 import torch
 
 import search_spaces
-from relvae import documents
+from relvae.config import read_document
 from relvae.data.datasets import load_dataset
 from relvae.run import Run
 from sweeps.cells import parse_spec
@@ -29,7 +29,7 @@ TRIALS, ORDERS = 10, 500
 
 def measure() -> None:
     """Random points of the transductive preset, scored for both objectives at every step a rung could be."""
-    spec, cells = parse_spec(documents.read(search_spaces.presets()["transductive"]), "pruning")
+    spec, cells = parse_spec(read_document(search_spaces.presets()["transductive"]), "pruning")
     dataset = load_dataset(cells[0].config)
     with SCORES.open("w", buffering=1) as file:
         rows = csv.writer(file, lineterminator="\n")
@@ -38,10 +38,10 @@ def measure() -> None:
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
             for number in range(TRIALS):
                 params = suggest_params(study.ask(), cell)
-                run = Run(cell.trial_config(spec, params), dataset, torch.device("cpu"))
+                run = Run(cell.config.replace(params), dataset, torch.device("cpu"), sharers=cell.sharers(spec))
                 for step in STEPS:
                     run.train(step)
-                    run.evaluate(["transductive", "inductive"], ["rows"])
+                    run.evaluate(["zero_shot_f1", "rpm_accuracy"])
                     scores = [f"{run.history[step][name]:.4f}" for name in OBJECTIVES]
                     rows.writerow([cell.name, number, *(f"{v:.4g}" for v in params.values()), step, *scores])
 

@@ -13,17 +13,19 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.baseline import EagerTrainer, from_loader, from_memory, write_torchvision_folder
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
+from relvae.data.by_label import ImagesByLabel
 from relvae.data.datasets import load_dataset
-from relvae.data.puzzles import ImagesByLabel, draw_puzzles
-from relvae.evaluation import Coded
-from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_learner
+from relvae.data.puzzles import draw_puzzles
+from relvae.evaluation.base import Coded
+from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_task
 from relvae.hardware import arithmetic
 from relvae.kernels import onednn_product
 from relvae.learner import Learner
 from relvae.models.reasoners import WReN
+from relvae.modes import new_learner
 from relvae.run import Run
-from relvae.training import Trainer
-from sweeps.selection import estimate
+from relvae.training import measure_losses
+from sweeps.intervals import estimate
 
 CONFIG = RunConfig.parse({"dataset": "mnist", "steps": 1_000_000, "beta": 4})
 CPU = torch.device("cpu")
@@ -44,8 +46,8 @@ def training() -> Iterator[Row]:
             steps = {
                 "tutorial": EagerTrainer(config, dataset, from_loader(folder, 64)).step,
                 "in memory": in_memory.step,
-                "uncompiled": one_step(Trainer(config, dataset, CPU).learner),
-                "relvae": one_step(Trainer(config, dataset, CPU, compiled=True).learner),
+                "uncompiled": one_step(Run(config.replace({"compile": "never"}), dataset, CPU).learner),
+                "relvae": one_step(Run(config.replace({"compile": "always"}), dataset, CPU).learner),
                 "blas": lambda: square @ square,
                 "onednn": lambda: onednn_product(square, square),
             }
@@ -92,7 +94,7 @@ def wren() -> Iterator[Row]:
         optimiser.step()
 
     with arithmetic(1):
-        ours = reasoner_learner([PuzzleLoss(WReN(10))], Coded(codes, labels), [0], 1_000_000)
+        ours = new_learner(reasoner_task(WReN, Coded(codes, labels), [0], 1_000_000), "never")
         ms = milliseconds({"plain": plain_step, "relvae": one_step(ours)}, 50)
     what = "`wren` step against the plain form that scores all 81 pairs for each candidate"
     yield Row(what, "2.5×", f"{ms['plain'] / ms['relvae']:.1f}×", f"{ms['relvae']:.2f} ms against {ms['plain']:.2f}")
@@ -110,9 +112,9 @@ def parity(seeds: int = 4, steps: int = 2000) -> Iterator[Row]:
             losses = [baseline.step().item() for _ in range(steps)]
             ours.train(steps)
             found["loss"]["baseline"].append(statistics.fmean(losses[-100:]))
-            found["loss"]["relvae"].append(ours.trainer.losses("train", 100)[0]["loss"])
-            found["F1"]["baseline"].append(baseline.evaluate(dataset, ["transductive"])["val/zero_shot_f1"])
-            found["F1"]["relvae"].append(ours.evaluate(["transductive"], []).scores[0]["val/zero_shot_f1"])
+            found["loss"]["relvae"].append(measure_losses(ours.joints, ours.batches, 100)[0]["loss"])
+            found["F1"]["baseline"].append(baseline.evaluate(dataset, ["zero_shot_f1"])["val/zero_shot_f1"])
+            found["F1"]["relvae"].append(ours.evaluate(["zero_shot_f1"])["val/zero_shot_f1"])
     for name, sides in found.items():
         detail = f"baseline {estimate(sides['baseline'])}; {seeds} seeds, {steps:,} steps, 95% intervals"
         yield Row(f"{name}, against the tutorial baseline", "the same", str(estimate(sides["relvae"])), detail)

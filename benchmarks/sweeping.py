@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.timing import Row
 from sweeps.record import Record
-from sweeps.selection import standings
+from sweeps.standings import standings
 
 SEARCH = {"beta": {"low": 0.5, "high": 16, "log": True}, "lambda": {"low": 10, "high": 3000, "log": True}}
 MNIST = {"dataset": "mnist", "evaluations": ["transductive", "latents"]}

@@ -1,16 +1,77 @@
-"""A β-VAE trained with relation decoders, and the tasks that judge how its embeddings transfer."""
+"""A β-VAE trained with relation decoders, and the tasks that judge how its embeddings transfer.
 
-from collections.abc import Sequence
+Torch is imported inside the functions, so that `relvae --help` does not wait for it.
+"""
+
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from relvae.errors import InputError
+from relvae.errors import InputError, RunError
+from relvae.process import preserved
 
 if TYPE_CHECKING:
+    from relvae.config import RunConfig
     from relvae.trained import TrainedModel
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "load"]
+__all__ = ["InputError", "RunError", "load", "train"]
+
+
+def train(
+    config: "Mapping[str, Any] | RunConfig | str | Path",
+    *,
+    images: Any = None,
+    labels: Any = None,
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | Sequence[str] = (),
+    device: str = "auto",
+    include: Sequence[str | Path] = (),
+    progress: bool = True,
+) -> "TrainedModel":
+    """Train and evaluate one run config, without Ray or MLflow.
+
+    Args:
+        config: A dict of run config fields, another model's `config`, a file, a run folder or a preset's name.
+        images: An array or a tensor, (N, H, W), (N, C, H, W) or (N, H, W, C). It takes the place of `dataset`.
+        labels: Each image's class.
+        out: The run folder to write. It gets `images` and `labels` too, as `dataset.npz`. After an interruption,
+            the same call goes on from its checkpoint.
+        set: Changes to `config`, as a dict or as `KEY=VALUE` strings.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        include: Files or packages of your own code that Python cannot import yet.
+        progress: Whether to show progress.
+
+    Returns:
+        The model, with its `metrics` and its `config`. Of several replicas, the first.
+
+    Raises:
+        InputError: Something given is wrong. Nothing has been trained.
+        RunError: Training diverged.
+
+    Example:
+        >>> model = relvae.train({"steps": 500, "lambda": 50}, images=x, labels=y)
+        >>> model.metrics["val/probe_accuracy"], model.config.lambda_
+        >>> codes = model.encode(x)
+    """
+    with preserved():
+        from relvae import extensions
+        from relvae.config import SAVED_ARRAYS, parse_config
+        from relvae.data import arrays
+        from relvae.request import read_request
+
+        document, packed = read_request(config, set, is_config=True), arrays.pack(images, labels)
+        folder = None if out is None else Path(out).expanduser()
+        if packed:
+            document.assign("dataset", str((folder or Path()) / SAVED_ARRAYS), "the arrays")
+        parse_config(document)  # A typo is reported before torch is imported.
+        included = extensions.include(include)
+
+        from relvae import hardware, local
+        from relvae.progress import SILENT, Printed
+
+        chosen = hardware.choose_device(device)
+        return local.train(local.check(document, included, packed), folder, chosen, Printed() if progress else SILENT)
 
 
 def load(
@@ -18,10 +79,17 @@ def load(
 ) -> "TrainedModel":
     """Open a run folder as a model with `encode`, `decode` and `relate`.
 
-    `include` names the files or modules of a decoder or architecture of your own.
-    """
-    # Imported here so that `relvae --help` does not wait for torch.
-    from relvae import extensions, folders, hardware
+    Args:
+        folder: What `train` or `rerun` wrote.
+        replica: Which of the run's replicas.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        include: Files or packages of your own code that Python cannot import yet.
 
-    extensions.include(include)
-    return folders.read_model(Path(folder).expanduser(), replica, hardware.choose_device(device))
+    Example:
+        >>> relvae.load("champion").relate("Gr", images_a, images_b)
+    """
+    with preserved():
+        from relvae import extensions, folders, hardware
+
+        extensions.include(include)
+        return folders.read_model(Path(folder).expanduser(), replica, hardware.choose_device(device))

@@ -1,37 +1,32 @@
 """Whether a config can run on its dataset, found out before any training."""
 
+from collections.abc import Sequence
+
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.puzzles import CANDIDATES
 from relvae.data.triples import allowed_pairs, truth_table
 from relvae.documents import FieldError
 from relvae.errors import InputError
-from relvae.models.joint import build_decoder
-from relvae.randomness import initialising
-from relvae.tracing import gradient_graph
-from relvae.training import withheld_labels
+from relvae.evaluation import catalogue
+from relvae.evaluation.baseline import check_held_out
+from relvae.learner import training
+from relvae.models.joint import build_decoder, build_vae
+from relvae.randomness import seeded
+
+ROWS = 7  # Of the tensors that a user's module is tried on.
 
 
 def check_run(config: RunConfig, dataset: Dataset) -> None:
+    """It tries the user's own modules. `catalogue.measured` tries their evaluations."""
     classes = len(dataset.classes)
+    for name in config.evaluations:
+        catalogue.evaluation(name).check(config, dataset)
     if "held_out" not in config.idle_fields():
-        for field in ("held_out", "selection_held_out"):
-            try:
-                dataset.labels_of(getattr(config, field))
-            except InputError as error:
-                raise FieldError((field,), f"{error}. Set {field} to classes of this dataset.") from error
-        if classes - len(withheld_labels(config, dataset)) < 2:
-            raise FieldError(("held_out",), f"of {classes} classes, Eq needs two to learn from. Hold out fewer.")
-    if "inductive" in config.evaluations and classes < CANDIDATES:
-        raise FieldError(
-            ("evaluations",),
-            f"a puzzle needs {CANDIDATES} classes for its candidates, and the dataset has {classes}. "
-            "Drop inductive from `evaluations`.",
-        )
+        check_held_out(config, dataset)
     if config.shift >= min(dataset.shape[1:]):
         raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
     for relation in config.context:
@@ -55,59 +50,53 @@ def _check_relation(relation: str, classes: int) -> None:
         raise FieldError(("context",), f"{relation} needs both true and false pairs among {classes} classes.")
 
 
-class _Exercise(nn.Module):
-    """Calls a user's module as training will, and checks the shapes that come back."""
-
-    def __init__(self, module: nn.Module, shapes: list[tuple[int, ...]]) -> None:
-        super().__init__()
-        self.module, self.shapes = module, shapes
-
-    def forward(self, codes: torch.Tensor, *images: torch.Tensor) -> torch.Tensor:
-        own: nn.Module = self.module
-        outputs = [*own.encode(*images), own.decode(codes)] if images else [own(codes, codes)]  # type: ignore[operator]
-        if (found := [tuple(output.shape) for output in outputs]) != self.shapes:
-            raise ValueError(f"it returned shapes {found}, not {self.shapes}")
-        return torch.stack([output.sum() for output in outputs]).sum()
+def _check_outputs(outputs: Sequence[Tensor], shapes: list[tuple[int, ...]]) -> None:
+    if (found := [tuple(output.shape) for output in outputs]) != shapes:
+        raise ValueError(f"it returned shapes {found}, not {shapes}")
+    total = torch.stack([output.sum() for output in outputs]).sum()
+    if total.requires_grad:
+        total.backward()
 
 
-def _exercise(module: nn.Module, shapes: list[tuple[int, ...]], inputs: list[torch.Tensor]) -> None:
-    if not isinstance(module, nn.Module) or not list(module.parameters()):
-        raise ValueError("it is not a torch.nn.Module with parameters")
-    if list(module.buffers()):
-        raise ValueError("it has buffers, as BatchNorm does, which replicas cannot train (GroupNorm works)")
-    exercise = _Exercise(module, shapes)
-    exercise(*inputs)
-    # Two replicas, since batching them refuses randomness and branches on values.
-    weights = [torch.stack([weight.detach()] * 2) for weight in exercise.parameters()]
-    gradient_graph(exercise, weights, [torch.stack([tensor] * 2) for tensor in inputs], compiled=False)
+def _learns(module: nn.Module) -> bool:
+    return any(weight.requires_grad for weight in module.parameters())
 
 
 def _check_decoder(config: RunConfig) -> None:
     relations = max(1, len(config.context))
     try:
-        with initialising("check"):
-            _exercise(build_decoder(config, relations), [(7, relations)], [torch.ones(7, config.latent_size)])
+        with seeded("check"):
+            decoder = build_decoder(config, relations)
+            with training(decoder):
+                _check_outputs([decoder(*torch.randn(2, ROWS, config.latent_size))], [(ROWS, relations)])
+        if config.fits_baseline and not _learns(decoder):
+            raise ValueError("it has no weights to train, and the transductive evaluation fits it alone")
     except InputError as error:
         raise FieldError(("decoder",), str(error)) from error
     except Exception as error:
         raise FieldError(
             ("decoder",),
             f"{config.decoder}(latent_size, relations) must map two (T, latent_size) tensors to logits "
-            f"(T, relations), without randomness or branches on values, but: {error}",
+            f"(T, relations), but: {error}",
         ) from error
 
 
 def _check_architecture(config: RunConfig, dataset: Dataset) -> None:
-    codes, images = (7, config.latent_size), (7, *dataset.shape)
+    codes, images = (ROWS, config.latent_size), (ROWS, *dataset.shape)
     try:
-        with initialising("check"):
-            module = extensions.resolve(config.architecture)(dataset.shape, config.latent_size)
-            _exercise(module, [codes, codes, images], [torch.ones(codes), torch.ones(images)])
+        with seeded("check"):
+            vae = build_vae(config, dataset.shape)
+            with training(vae):
+                _check_outputs(
+                    [*vae.encode(torch.rand(images)), vae.decode(torch.randn(codes))], [codes, codes, images]
+                )
+        if not (config.context or _learns(vae)):
+            raise ValueError("it has no weights to train, and the context is empty")
     except InputError as error:
         raise FieldError(("architecture",), str(error)) from error
     except Exception as error:
         raise FieldError(
             ("architecture",),
             f"{config.architecture}(shape, latent_size) must have encode(images) -> (mean, log_variance) and "
-            f"decode(codes) -> logits, without randomness or branches on values, but: {error}",
+            f"decode(codes) -> logits, but: {error}",
         ) from error

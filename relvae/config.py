@@ -1,22 +1,27 @@
-"""The run config: flat, frozen and validated. Every field's one default is here."""
+"""The run config: flat, frozen and validated. Each field's default, meaning and reach are stated here alone."""
 
 import re
 import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Flag, auto
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from relvae import documents
 from relvae.documents import Document, FieldError, Keys
 from relvae.extensions import is_import_path
 from relvae.fields import Number, Strict, Whole, as_list, one_of, set_of
 from relvae.relations import LONG_NAMES, PREDICATES
+from search_spaces import SPEC_KEYS
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
-EVALUATIONS = ("transductive", "inductive", "latents")
+EVALUATIONS = ("transductive", "inductive", "latents")  # Each is the module of that name in relvae.evaluation.
 REASONERS = ("rows", "wren")
 MAX_REPLICAS = 256
-COMPILE_STEPS = 6000
+SAVED_ARRAYS = "dataset.npz"  # The file in a run's or a sweep's folder for arrays that were passed in.
 
 ClassName = int | str
 
@@ -47,61 +52,161 @@ def _dataset(value: Any) -> str:
 
 def _compile(value: Any) -> str:
     spellings = {"true": "always", "yes": "always", "false": "never", "no": "never"}
-    return one_of(("auto", "always", "never"), spellings)(value)
+    return one_of(("auto", "always", "never", "eager"), spellings)(value)
 
 
 ClassSet = Annotated[tuple[ClassName, ...], BeforeValidator(_class_set)]
 Architecture = Annotated[str, BeforeValidator(one_of(("mlp", "conv", "conv-mlp"), importable=True))]
 Decoder = Annotated[str, BeforeValidator(one_of(("dc", "ntn", "dc-shared"), {"ntn+": "ntn"}, True))]
 Context = Annotated[tuple[str, ...], BeforeValidator(set_of(PREDICATES, LONG_NAMES, importable=True))]
+Evaluations = Annotated[tuple[str, ...], BeforeValidator(set_of(EVALUATIONS, importable=True))]
 Steps = Annotated[Whole, Field(ge=1, le=100_000_000)]
 
 
+class Affects(Flag):
+    """What a field changes."""
+
+    WEIGHTS = auto()  # What training learns, and nothing below.
+    DATA = auto()  # The dataset that is loaded.
+    GRAPH = auto()  # The shape of the gradient graph, which runs can otherwise share.
+    SCORES = auto()  # An evaluation alone, so that it can be changed after training.
+    ROUNDING = auto()  # The last bits alone.
+    IMPORTS = auto()  # Which of the user's code is imported.
+
+
+@dataclass(frozen=True)
+class _Reach:
+    affects: Affects
+    when: Callable[["RunConfig"], object]
+
+
+def setting(
+    default: Any,
+    description: str,
+    affects: Affects = Affects.WEIGHTS,
+    when: Callable[["RunConfig"], object] = lambda config: True,
+    **constraints: Any,
+) -> Any:
+    """A field of the run config. It has no effect in a config for which `when` is false."""
+    field = Field(default=default, description=description, **constraints)
+    field.metadata.append(_Reach(affects, when))
+    return field
+
+
+def _supervised(config: "RunConfig") -> bool:
+    return bool(config.context)
+
+
+def _decodes(config: "RunConfig") -> bool:
+    return bool(config.context) or config.fits_baseline
+
+
+def _withholds(config: "RunConfig") -> bool:
+    return "Eq" in config.context or config.fits_baseline
+
+
+def _reasoners(config: "RunConfig") -> tuple[str, ...]:
+    return config.reasoners if "inductive" in config.evaluations else ()
+
+
 class RunConfig(Strict):
-    dataset: Annotated[str, BeforeValidator(_dataset)] = "digits"
-    classes: Annotated[tuple[ClassName, ...], BeforeValidator(_class_order)] = ()
-    image_size: Annotated[Whole, Field(ge=1, le=1024)] | None = None
+    """All that decides a run, beside its data. Each field is an attribute, and `lambda` is `lambda_`."""
 
-    architecture: Architecture = "mlp"
-    latent_size: Whole = Field(default=10, ge=1, le=1024)
-    latent_levels: Whole = Field(default=0, ge=0, le=256)
-    context: Context = ("Eq", "Gr", "Su")
-    decoder: Decoder = "dc"
-    ntn_slices: Whole = Field(default=1, ge=1, le=64)
+    dataset: Annotated[str, BeforeValidator(_dataset)] = setting(
+        "digits",
+        "`digits` (scikit-learn's, 8×8), `mnist`, `fashion-mnist`, `kmnist`, a path or `module:function`",
+        Affects.DATA | Affects.IMPORTS,
+    )
+    classes: Annotated[tuple[ClassName, ...], BeforeValidator(_class_order)] = setting(
+        (), "The class order, lowest first. Numbers need none.", Affects.DATA
+    )
+    image_size: Annotated[Whole, Field(ge=1, le=1024)] | None = setting(
+        None, "Scale images to this many pixels a side", Affects.DATA | Affects.GRAPH
+    )
 
-    beta: Number = Field(default=1.0, ge=0)
-    lambda_: Number = Field(default=100.0, ge=0, alias="lambda")
-    mask_sparsity: Number = Field(default=0.3, ge=0)
+    architecture: Architecture = setting(
+        "mlp", "`mlp`, `conv`, `conv-mlp` or `module:Class`", Affects.GRAPH | Affects.IMPORTS
+    )
+    latent_size: Whole = setting(10, "The number of latent units", Affects.GRAPH, ge=1, le=1024)
+    latent_levels: Whole = setting(
+        0,
+        "Make each unit's mean a soft choice among this many levels. 0 is a linear layer.",
+        Affects.GRAPH,
+        ge=0,
+        le=256,
+    )
+    context: Context = setting(
+        ("Eq", "Gr", "Su"),
+        "The supervised relations: any of `Eq`, `Gr`, `Su`, `Ls`, `Pr` and `module:function`. `[]` is unsupervised.",
+        Affects.GRAPH | Affects.IMPORTS,
+    )
+    decoder: Decoder = setting(
+        "dc",
+        "The relation decoder: `dc`, `ntn`, `dc-shared` or `module:Class`",
+        Affects.GRAPH | Affects.IMPORTS,
+        _decodes,
+    )
+    ntn_slices: Whole = setting(
+        1, "k of NTN+", Affects.GRAPH, lambda config: _decodes(config) and config.decoder == "ntn", ge=1, le=64
+    )
 
-    steps: Steps = 12_000
-    batch_size: Whole = Field(default=64, ge=2, le=4096)
-    learning_rate: Number = Field(default=1e-3, gt=0)
-    relation_learning_rate: Number = Field(default=1e-2, gt=0)
-    shift: Whole = Field(default=0, ge=0, le=32)
-    triples_per_image: Whole = Field(default=2, ge=2, le=64, multiple_of=2)
+    beta: Number = setting(1.0, "The weight of the KL term", ge=0)
+    lambda_: Number = setting(100.0, "The weight of the relations' loss", when=_supervised, ge=0, alias="lambda")
+    mask_sparsity: Number = setting(
+        0.3,
+        "The weight of the mask's entropy, for `dc-shared`",
+        when=lambda config: config.context and config.decoder == "dc-shared",
+        ge=0,
+    )
 
-    held_out: ClassSet = (2, 5, 7)
-    selection_held_out: ClassSet = ()
-    evaluations: Annotated[tuple[str, ...], BeforeValidator(set_of(EVALUATIONS))] = EVALUATIONS
-    baseline_steps: Steps = 1500
-    reasoners: Annotated[tuple[str, ...], BeforeValidator(set_of(REASONERS))] = ("rows",)
-    rows_steps: Steps = 3000
-    wren_steps: Steps = 24_000
+    steps: Steps = setting(12_000, "The number of training steps")
+    batch_size: Whole = setting(64, "Images a step", Affects.GRAPH, ge=2, le=4096)
+    learning_rate: Number = setting(1e-3, "The VAE's peak learning rate", gt=0)
+    relation_learning_rate: Number = setting(1e-2, "The relation decoders' peak learning rate", when=_decodes, gt=0)
+    shift: Whole = setting(0, "Move each training image by up to this many pixels", Affects.GRAPH, ge=0, le=32)
+    triples_per_image: Whole = setting(
+        2, "Triples a step for each image. An even number.", Affects.GRAPH, _supervised, ge=2, le=64, multiple_of=2
+    )
 
-    seed: Whole = Field(default=0, ge=0, lt=2**48)
-    replicas: Whole = Field(default=1, ge=1, le=MAX_REPLICAS)
-    threads: Whole = Field(default=1, ge=1, le=256)
-    compile: Annotated[str, BeforeValidator(_compile)] = "auto"
-    precision: Annotated[str, BeforeValidator(one_of(("float32", "tf32", "bf16")))] = "float32"
+    held_out: ClassSet = setting((2, 5, 7), "The classes that Eq never sees", when=_withholds)
+    selection_held_out: ClassSet = setting(
+        (), "More such classes, on which `val/zero_shot_*` is then scored", when=_withholds
+    )
+    evaluations: Evaluations = setting(
+        ("transductive", "inductive", "latents"),
+        "Any of the built-in evaluations, and `module:function`",
+        Affects.SCORES | Affects.IMPORTS,
+    )
+    baseline_steps: Steps = setting(
+        1500,
+        "Steps to fit Eq on the frozen encoder, if the context lacks it",
+        Affects.SCORES,
+        lambda config: config.fits_baseline,
+    )
+    reasoners: Annotated[tuple[str, ...], BeforeValidator(set_of(REASONERS))] = setting(
+        ("rows",), "Who solves the Raven matrices: any of `rows` and `wren`", Affects.SCORES, _reasoners
+    )
+    rows_steps: Steps = setting(3000, "Steps to train `rows`", Affects.SCORES, lambda c: "rows" in _reasoners(c))
+    wren_steps: Steps = setting(24_000, "Steps to train `wren`", Affects.SCORES, lambda c: "wren" in _reasoners(c))
+
+    seed: Whole = setting(0, "Decides every random draw but the data's split", ge=0, lt=2**48)
+    replicas: Whole = setting(
+        1, "Train this many seeds, from `seed` up, as one batched model", Affects.GRAPH, ge=1, le=MAX_REPLICAS
+    )
+    threads: Whole = setting(
+        1, "CPU threads. The count changes rounding.", Affects.ROUNDING | Affects.GRAPH, ge=1, le=256
+    )
+    compile: Annotated[str, BeforeValidator(_compile)] = setting(
+        "auto",
+        "`always`, `never` (traced, not compiled) or `eager` (plain autograd). A stored config says which was used.",
+        Affects.ROUNDING,
+    )
+    precision: Annotated[str, BeforeValidator(one_of(("float32", "tf32", "bf16")))] = setting(
+        "float32", "Or `tf32` (CUDA only) or `bf16`", Affects.GRAPH
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> "RunConfig":
-        if "transductive" in self.evaluations:
-            fix = "List two or more, or drop transductive from `evaluations`"
-            if len(self.held_out) < 2:
-                raise FieldError(("held_out",), f"zero-shot F1 needs unequal pairs of classes. {fix}")
-            if len(self.selection_held_out) == 1:
-                raise FieldError(("selection_held_out",), f"one class has no unequal pairs. {fix}")
         both = {str(name).lower() for name in self.held_out}.intersection(
             str(name).lower() for name in self.selection_held_out
         )
@@ -111,8 +216,6 @@ class RunConfig(Strict):
             raise FieldError(("latent_levels",), "one level gives every image the same code. Use more, or 0 for none")
         if self.latent_levels and is_import_path(self.architecture):
             raise FieldError(("latent_levels",), f"cannot change the encoder of {self.architecture}. Set it to 0")
-        if "inductive" in self.evaluations and not self.reasoners:
-            raise FieldError(("reasoners",), "the inductive evaluation needs rows, wren or both")
         return self
 
     def replace(self, changes: dict[str, Any]) -> "RunConfig":
@@ -127,34 +230,36 @@ class RunConfig(Strict):
         """Whether Eq is fitted afterwards, on the frozen encoder."""
         return "transductive" in self.evaluations and "Eq" not in self.context
 
-    def wants_compiling(self, runs: float = 1) -> bool:
-        """`auto` compiles when `runs` runs of this shape save more time than compiling takes."""
-        pays = self.steps >= 1000 and self.steps * self.replicas * runs >= COMPILE_STEPS
-        return self.compile == "always" or (self.compile == "auto" and pays)
+    def values(self, affects: Affects) -> tuple[Any, ...]:
+        """The values of the fields that affect this, as a key."""
+        return tuple(getattr(self, name) for name, reach in _REACH.items() if reach.affects & affects)
 
     def import_paths(self) -> list[str]:
-        return list(filter(is_import_path, (self.dataset, self.architecture, self.decoder, *self.context)))
+        values = [value if isinstance(value, tuple | list) else (value,) for value in self.values(Affects.IMPORTS)]
+        return [item for items in values for item in items if is_import_path(item)]
 
     def idle_fields(self) -> set[str]:
         """The fields that have no effect on this run."""
-        decodes = bool(self.context) or self.fits_baseline
-        withholds = "Eq" in self.context or self.fits_baseline
-        reasoners = self.reasoners if "inductive" in self.evaluations else ()
-        matters = {
-            "lambda": self.context,
-            "mask_sparsity": self.context and self.decoder == "dc-shared",
-            "decoder": decodes,
-            "relation_learning_rate": decodes,
-            "triples_per_image": self.context,
-            "ntn_slices": decodes and self.decoder == "ntn",
-            "held_out": withholds,
-            "selection_held_out": withholds,
-            "baseline_steps": self.fits_baseline,
-            "reasoners": reasoners,
-            "rows_steps": "rows" in reasoners,
-            "wren_steps": "wren" in reasoners,
-        }
-        return {name for name, effect in matters.items() if not effect}
+        return {_KEYS[name] for name, reach in _REACH.items() if not reach.when(self)}
+
+
+_KEYS = dict(zip(RunConfig.model_fields, RunConfig.names(), strict=True))
+_REACH = {
+    name: reach
+    for name, field in RunConfig.model_fields.items()
+    for reach in field.metadata
+    if isinstance(reach, _Reach)
+}
+LIST_FIELDS = [name for name, field in RunConfig.model_fields.items() if isinstance(field.default, tuple)]
+
+
+def fields_that(affects: Affects) -> list[str]:
+    return [_KEYS[name] for name, reach in _REACH.items() if reach.affects & affects]
+
+
+def read_document(path: Path) -> Document:
+    """A file of run config fields, or a spec that holds some."""
+    return documents.read(path, LIST_FIELDS)
 
 
 def locate_dataset(value: Any, document: Document, keys: Keys) -> Any:
@@ -162,9 +267,11 @@ def locate_dataset(value: Any, document: Document, keys: Keys) -> Any:
     if not isinstance(value, str) or not value or _dataset(value) in DATASETS or is_import_path(value):
         return value
     path = Path(value).expanduser()
-    typed = document.origin(keys).startswith("--set")
-    if document.folder and not typed and (document.folder / path).exists():
-        path = document.folder / path
+    if document.folder and document.origin(keys) not in document.assigned:
+        if (document.folder / path).exists():
+            path = document.folder / path
+        elif path.name == SAVED_ARRAYS and (document.folder / SAVED_ARRAYS).exists():
+            path = document.folder / SAVED_ARRAYS  # The run folder has moved, and its arrays with it.
     return str(path.resolve())
 
 
@@ -173,7 +280,7 @@ def parse_config(document: Document) -> RunConfig:
     if "dataset" in data:
         data["dataset"] = locate_dataset(data["dataset"], document, ("dataset",))
     with document.blame():
-        for key in ("base", "cells", "search"):
+        for key in SPEC_KEYS:
             if key in data:
                 raise FieldError((key,), "this is a sweep spec, not a run config. Use `relvae sweep`")
         return RunConfig.parse(data)

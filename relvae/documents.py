@@ -4,9 +4,9 @@ Scalars stay text, null aside, and the field that receives one decides what it m
 number where a number is wanted, and YAML 1.1 cannot read `010` as 8 or a class named `no` as false.
 """
 
-import codecs
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +19,7 @@ from relvae.errors import InputError
 MAX_BYTES = 100_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
-KEY_SPELLINGS = {"β": "beta", "λ": "lambda"}
-COMMA_LISTS = {"held_out", "selection_held_out", "classes", "context", "evaluations", "reasoners"}
+KEY_SPELLINGS = {"β": "beta", "λ": "lambda", "lambda_": "lambda"}
 
 Keys = tuple[str | int, ...]
 
@@ -39,10 +38,14 @@ def _dotted(keys: Keys) -> str:
 
 @dataclass
 class Document:
+    """`lists` are the keys that take a list of names, in which `[0,5, 7]` is plainly three of them."""
+
     name: str
     data: dict[str, Any]
     folder: Path | None = None
     origins: dict[Keys, str] = field(default_factory=dict)
+    lists: Collection[str] = ()
+    assigned: set[str] = field(default_factory=set)  # The origins that are not lines of the file.
 
     def override(self, assignments: Iterable[str]) -> "Document":
         """Apply `--set KEY=VALUE` assignments, with dotted keys and YAML values."""
@@ -51,18 +54,21 @@ class Document:
             dotted, equals, text = assignment.partition("=")
             if not equals or not dotted.strip():
                 raise InputError(f"{origin}: write KEY=VALUE, such as steps=500.")
-            keys = tuple(_key(part) for part in dotted.split("."))
-            target = self.data
-            for key in keys[:-1]:
-                if target.get(key) is None:
-                    target[key] = {}
-                target = target[key]
-                if not isinstance(target, dict):
-                    raise InputError(f"{origin}: '{key}' is one value, with no keys inside it.")
-            target[keys[-1]] = _Parser(origin, numbered=False).parse(text, keys)
-            self.origins = {at: line for at, line in self.origins.items() if at[: len(keys)] != keys}
-            self.origins[keys] = origin
+            self.assign(dotted, _Parser(origin, self.lists, numbered=False).parse(text, _keys(dotted)), origin)
         return self
+
+    def assign(self, dotted: str, value: Any, origin: str) -> None:
+        keys, target = _keys(dotted), self.data
+        for key in keys[:-1]:
+            if target.get(key) is None:
+                target[key] = {}
+            target = target[key]
+            if not isinstance(target, dict):
+                raise InputError(f"{origin}: '{key}' is one value, with no keys inside it.")
+        target[keys[-1]] = value
+        self.origins = {at: line for at, line in self.origins.items() if at[: len(keys)] != keys}
+        self.origins[keys] = origin
+        self.assigned.add(origin)
 
     def origin(self, keys: Keys) -> str:
         known = (keys[:length] for length in range(len(keys), 0, -1))
@@ -76,7 +82,7 @@ class Document:
             raise InputError(f"{self.origin(error.keys)}: {error}") from error
 
 
-def read(path: Path) -> Document:
+def read(path: Path, lists: Collection[str] = ()) -> Document:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -84,35 +90,33 @@ def read(path: Path) -> Document:
         raise InputError(f"cannot read {path}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a spec or config.")
-    parser = _Parser(str(path))
+    parser = _Parser(str(path), lists)
     # Text copied from a web page has no-break spaces, which YAML does not take for spaces.
     data = parser.parse(_decode(content, path).replace("\xa0", " "), ())
     if not isinstance(data, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `steps: 500`.")
-    return Document(str(path), data, path.parent, parser.origins)
+    return Document(str(path), data, path.parent, parser.origins, lists)
 
 
 def _decode(content: bytes, path: Path) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
     try:
-        return content.decode(encoding)
+        return content.decode(json.detect_encoding(content))  # YAML tells its encodings apart as JSON does.
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
 
 
-def _key(text: str) -> str:
+def key_name(text: str) -> str:
     return KEY_SPELLINGS.get(text.strip(), text.strip())
 
 
+def _keys(dotted: str) -> tuple[str, ...]:
+    return tuple(key_name(part) for part in dotted.split("."))
+
+
 class _Parser:
-    def __init__(self, name: str, numbered: bool = True) -> None:
-        self.name, self.numbered = name, numbered
+    def __init__(self, name: str, lists: Collection[str], numbered: bool = True) -> None:
+        self.name, self.lists, self.numbered = name, lists, numbered
         self.origins: dict[Keys, str] = {}
         self.values = 0
 
@@ -158,7 +162,7 @@ class _Parser:
             return None if node.tag.endswith(":null") else node.value.strip()
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, keys, depth)
-        if not COMMA_LISTS.intersection(keys[-1:]):
+        if not (keys and keys[-1] in self.lists):
             self._refuse_decimal_commas(node.value)
         return [self._value(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
 
@@ -169,7 +173,7 @@ class _Parser:
             mark = key_node.start_mark
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self._error(mark, "a key must be a plain name.")
-            key = _key(key_node.value)
+            key = key_name(key_node.value)
             if key == "<<":
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(source, yaml.MappingNode):

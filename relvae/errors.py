@@ -1,6 +1,7 @@
 """The errors that the command line prints without a traceback."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 
 
@@ -12,8 +13,20 @@ class RunError(RuntimeError):
     """Valid work could not be completed."""
 
 
+class Stopped(RunError):
+    """Work ended early and is saved. The same call again goes on with it."""
+
+
 class Notice(UserWarning):
     """Work goes on, but not quite as asked."""
+
+
+class Diverged(ArithmeticError):
+    """Training reached a value that is not finite."""
+
+
+def notice(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=2)
 
 
 def suggest(given: object, known: Iterable[object]) -> str:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from relvae import atomic, documents
-from relvae.config import RunConfig, parse_config
+from relvae import atomic
+from relvae.config import RunConfig, parse_config, read_document
 from relvae.errors import InputError, check_format
 
 if TYPE_CHECKING:
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
     from relvae.trained import TrainedModel
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
 CHECKPOINT = "checkpoint.pt"
+CODE = "code."  # In the environment, this and a module's name is the key of its hash.
 
 
 def config_bytes(config: RunConfig) -> bytes:
@@ -76,9 +77,19 @@ def read_info(folder: Path) -> dict[str, Any]:
     return info
 
 
+def code_hashes(info: Mapping[str, Any]) -> dict[str, str]:
+    """The hashes of the user's modules, from a run's `read_info`."""
+    return {key.removeprefix(CODE): value for key, value in info["environment"].items() if key.startswith(CODE)}
+
+
 def read_config(folder: Path) -> RunConfig:
     read_info(folder)
-    return parse_config(documents.read(folder / CONFIG))
+    return parse_config(read_document(folder / CONFIG))
+
+
+def read_metrics(folder: Path) -> dict[str, float]:
+    """Empty for a registered model's folder, which has none."""
+    return read_json(folder / METRICS) if (folder / METRICS).exists() else {}
 
 
 def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
@@ -93,8 +104,6 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
 
 
 def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
-    from relvae.models.joint import JointModel, build_decoder
-    from relvae.randomness import initialising
     from relvae.trained import TrainedModel
 
     info, config = read_info(folder), read_config(folder)
@@ -102,10 +111,7 @@ def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedMo
         raise InputError(f"{folder} has replicas 0 to {config.replicas - 1}, and no replica {replica}.")
     prefix = f"{replica}."
     weights = {key.removeprefix(prefix): value for key, value in read_weights(folder).items() if key.startswith(prefix)}
-    shape = tuple(info["shape"])
-    with initialising("load"):
-        baseline = build_decoder(config, 1, shared=False) if config.fits_baseline else None
-        model = TrainedModel(config, shape, tuple(info["classes"]), JointModel(config, shape), baseline)
+    model = TrainedModel.untrained(config, tuple(info["shape"]), tuple(info["classes"]), read_metrics(folder))
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:

@@ -6,12 +6,15 @@ import os
 import platform
 import shutil
 import sysconfig
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor
 
 import relvae
 from relvae.errors import InputError
@@ -27,6 +30,12 @@ def choose_device(name: str = "auto") -> torch.device:
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"--device {name}: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
     return torch.device(name)
+
+
+def on_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """Without a copy on the CPU, also of the read-only arrays in Ray's object store."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(array).to(device)
 
 
 def has_compiler() -> bool:

@@ -1,28 +1,47 @@
-"""The metrics that a search can optimise."""
+"""What a metric is, and the losses that every run measures. Each evaluation lists its own metrics."""
 
+import re
 from typing import NamedTuple
+
+Metrics = dict[str, float]
+
+
+class Floor(NamedTuple):
+    """The score of a model that has learned nothing, and how it gets there."""
+
+    score: float
+    name: str = "chance"
 
 
 class Metric(NamedTuple):
-    maximise: bool
-    evaluation: str | None
-    floor: float | None = None
+    """A built-in metric. `needs` is what a config must have for it, beside the metric's evaluation."""
+
+    maximise: bool = True
+    floor: Floor | None = None
+    needs: str = ""
 
 
-METRICS = {
-    "zero_shot_f1": Metric(True, "transductive", floor=2 / 3),
-    "zero_shot_accuracy": Metric(True, "transductive", floor=0.5),
-    "zero_shot_auroc": Metric(True, "transductive", floor=0.5),
-    "seen_f1": Metric(True, "transductive", floor=2 / 3),
-    "rpm_accuracy": Metric(True, "inductive", floor=1 / 6),
-    "rpm_wren_accuracy": Metric(True, "inductive", floor=1 / 6),
-    "probe_accuracy": Metric(True, "latents"),
-    "mig": Metric(True, "latents"),
-    "mi_total": Metric(True, "latents"),
-    "active_units": Metric(True, "latents"),
-    "reconstruction": Metric(False, None),
-    "kl": Metric(False, None),
-    "relation_loss": Metric(False, None),
-    "loss": Metric(False, None),
+LOSSES = {
+    "reconstruction": Metric(maximise=False),
+    "kl": Metric(maximise=False),
+    "relation_loss": Metric(maximise=False, needs="a context that is not empty"),
+    "loss": Metric(maximise=False),
 }
-REASONER_METRICS = {"rows": "rpm_accuracy", "wren": "rpm_wren_accuracy"}
+
+
+def on_split(split: str, metrics: Metrics) -> Metrics:
+    return {f"{split}/{name}": value for name, value in metrics.items()}
+
+
+def is_per_unit(name: str) -> bool:
+    """Whether a metric is about one latent unit. Unit 3 of one seed has nothing to do with unit 3 of another."""
+    return re.search(r"/dim\d+$", name) is not None
+
+
+def is_of_a_replica(name: str) -> bool:
+    return re.match(r"replica\d+/", name) is not None
+
+
+def is_headline(name: str) -> bool:
+    """Whether a metric is a validation or test score of the whole model."""
+    return name.startswith(("val/", "test/")) and not is_per_unit(name)

@@ -1,10 +1,14 @@
 """Random streams, each a function of a seed and a name, so that none can disturb another."""
 
 import hashlib
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
+
+CPU = torch.device("cpu")
 
 
 def _mix(key: tuple[int | str, ...]) -> int:
@@ -16,8 +20,30 @@ def stream(*key: int | str, device: torch.device | str = "cpu") -> torch.Generat
 
 
 @contextmanager
-def initialising(*key: int | str) -> Iterator[None]:
-    """Seed the global generator, from which modules draw their first weights, and put it back after."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(_mix(key))
-        yield
+def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
+    """Seed the global generators of torch, NumPy and Python, and put them back after.
+
+    Modules draw their first weights from these, and so do Dropout and a user's evaluation.
+    """
+    seed, gpus = _mix(key), [device] if device.type == "cuda" else []
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=gpus):
+            torch.default_generator.manual_seed(seed)
+            for gpu in gpus:
+                with torch.cuda.device(gpu):
+                    torch.cuda.manual_seed(seed)
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def global_state(device: torch.device) -> bytes:
+    """A value that changes whenever one of the generators of `seeded` is drawn from."""
+    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state(device)] if device.type == "cuda" else [])]
+    _, numpy_key, numpy_position, *_ = np.random.get_state()
+    others = repr((random.getstate(), np.asarray(numpy_key).tobytes(), numpy_position)).encode()
+    return b"".join(state.numpy().tobytes() for state in states) + others

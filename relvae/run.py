@@ -3,24 +3,28 @@
 import io
 import math
 import time
-import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 
-from relvae import figures, folders, hardware
+from relvae import extensions, folders, hardware
 from relvae.config import RunConfig
+from relvae.data.batches import Batches
 from relvae.data.datasets import Dataset
-from relvae.errors import InputError, Notice, check_format
-from relvae.scoring import Diverged, Metrics, Scorer, summarise
-from relvae.trained import TrainedModel
-from relvae.training import Trainer
+from relvae.documents import FieldError
+from relvae.errors import check_format, notice
+from relvae.evaluation import figures, scoring
+from relvae.evaluation.base import Exam, Findings
+from relvae.metrics import Metrics, on_split
+from relvae.models.joint import JointModel
+from relvae.modes import new_learner
+from relvae.randomness import seeded
+from relvae.training import joint_task, measure_losses
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 CURVE_POINTS = 24
-EVALUATION_BATCHES = 32
+CURVE_BATCHES = 4
 
 
 def curve_steps(steps: int) -> list[int]:
@@ -30,39 +34,43 @@ def curve_steps(steps: int) -> list[int]:
 
 
 class Run:
-    """`history` holds the metrics measured so far, by step. It travels with the checkpoint.
+    """One config in training.
 
-    `seconds` is the time that this process has spent on its training and evaluation.
+    Args:
+        code: The hashes of the user's modules, to be recorded.
+        sharers: How many runs are expected to share this one's gradient graph.
+
+    Attributes:
+        config: The config, whose `compile` now says how the run is trained.
+        history: The metrics measured so far, by step. It travels with the checkpoint.
+        seconds: The time that this process has spent on its training and evaluation.
     """
 
-    def __init__(self, config: RunConfig, dataset: Dataset, device: torch.device) -> None:
-        compiled = config.wants_compiling()
-        if compiled and not hardware.has_compiler():
-            warnings.warn(
-                "without a C++ compiler and Python's headers, training runs uncompiled, and slower.",
-                Notice,
-                stacklevel=1,
-            )
-            compiled = False
-        self.config = config = config.replace({"compile": "always" if compiled else "never"})
-        self.dataset, self.device = dataset, device
-        with self._arithmetic():
-            self.trainer = Trainer(config, dataset, device, compiled)
-        self.models = [TrainedModel(config, dataset.shape, dataset.classes, joint) for joint in self.trainer.models]
+    def __init__(
+        self,
+        config: RunConfig,
+        dataset: Dataset,
+        device: torch.device,
+        code: Mapping[str, str] | None = None,
+        sharers: float = 1,
+    ) -> None:
+        self.config, self.dataset, self.device, self.code = config, dataset, device, dict(code or {})
         self.history: dict[int, Metrics] = {}
         self.seconds = 0.0
+        with self._working():
+            self.batches = Batches(config, dataset, "train", device)
+            self.learner = new_learner(joint_task(self.batches), config.compile, sharers)
+        self.config = config.replace({"compile": self.learner.mode.value})
+        self.joints: list[JointModel] = [loss.model for loss in self.learner.modules]
 
     @property
     def step(self) -> int:
-        return self.trainer.learner.step
-
-    def _arithmetic(self) -> AbstractContextManager[None]:
-        return hardware.arithmetic(self.config.threads, self.config.precision)
+        return self.learner.step
 
     @contextmanager
     def _working(self) -> Iterator[None]:
         began = time.monotonic()
-        with self._arithmetic():
+        with hardware.arithmetic(self.config.threads, self.config.precision):
             yield
         self.seconds += time.monotonic() - began
 
@@ -71,94 +79,74 @@ class Run:
         with self._working():
             for step in curve_steps(self.config.steps):
                 if self.step < step <= until:
-                    self.trainer.learner.train(step)
-                    self._note([_prefixed("train", losses) for losses in self.trainer.losses("train", 4)])
-            self.trainer.learner.train(until)
+                    self.learner.train(step)
+                    losses = measure_losses(self.joints, self.batches, CURVE_BATCHES)
+                    self._note([on_split("train", own) for own in losses])
+            self.learner.train(until)
 
-    def evaluate(
-        self, evaluations: Collection[str], reasoners: Collection[str], splits: Sequence[str] = ("val",)
-    ) -> Scorer:
+    def evaluate(self, wanted: Collection[str] | None = None, splits: Sequence[str] = ("val",)) -> Metrics:
+        """Measure the losses, and the `wanted` metrics or else all. Returns all that is known at this step."""
+        self._score(Exam(self.config, self.dataset, self.joints, splits, wanted))
+        self.require(wanted or ())
+        return self.history[self.step]
+
+    def require(self, metrics: Collection[str]) -> None:
+        for name in metrics:
+            if f"val/{name}" not in self.history[self.step]:
+                raise FieldError(("evaluations",), f"none returned '{name}' this time. Return the same keys each time.")
+
+    def _score(self, exam: Exam) -> Findings:
         with self._working():
-            scorer = Scorer(self.models, self.dataset, splits)
-            for split in splits:
-                for scores, losses in zip(scorer.scores, self.trainer.losses(split, EVALUATION_BATCHES), strict=True):
-                    scores.update(_prefixed(split, losses))
-            scorer.evaluate(evaluations, reasoners)
-        self._note(scorer.scores)
-        return scorer
+            findings = scoring.score(exam)
+        self._note(findings.scores)
+        return findings
 
     def _note(self, scores: list[Metrics]) -> None:
-        for score in scores:
-            for name, value in score.items():
-                if not math.isfinite(value):
-                    raise Diverged(f"{name} is {value} at step {self.step}")
-        self.history.setdefault(self.step, {}).update(summarise(scores))
+        summary = scoring.summarise(scores, self.step)
+        self.history.setdefault(self.step, {}).update(summary)
 
     def finish(self, test: bool) -> dict[str, bytes]:
         """Run every evaluation of the config, and return the run folder's files."""
-        config = self.config
-        scorer = self.evaluate(config.evaluations, config.reasoners, ("val", "test") if test else ("val",))
-        with self._arithmetic():
-            pictures = figures.draw_all(self.models[0], self.dataset, scorer.coded("val").codes[0], scorer.example)
-        return pictures | folders.pack(self.models, self.history[self.step], self.environment())
+        exam = Exam(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
+        findings = self._score(exam)
+        with hardware.arithmetic(self.config.threads, self.config.precision), seeded("figures", device=self.device):
+            drawn = figures.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
+            drawn |= {name: draw() for name, draw in findings.figures.items()}
+        pictures = {f"figures/{name}.png": content for name, content in drawn.items()}
+        return pictures | folders.pack(exam.models, self.history[self.step], self.environment())
 
     def environment(self) -> dict[str, str]:
         config = self.config
         own = {"threads": str(config.threads), "compile": config.compile, "data_hash": self.dataset.hash}
-        return hardware.describe(self.device) | own
+        code = {folders.CODE + module: digest for module, digest in self.code.items()}
+        return hardware.describe(self.device) | own | code
 
     def checkpoint(self) -> bytes:
-        state = self.trainer.learner.state_dict()
+        about = {
+            "format": CHECKPOINT_FORMAT,
+            "config": self.config.plain(),
+            "data_hash": self.dataset.hash,
+            "code": self.code,
+            "history": self.history,
+        }
         buffer = io.BytesIO()
-        torch.save(
-            {"format": CHECKPOINT_FORMAT, "config": self.config.plain(), "history": self.history, **state},
-            buffer,
-        )
+        torch.save(about | self.learner.state_dict(), buffer)
         return buffer.getvalue()
 
     def restore(self, checkpoint: bytes) -> bool:
-        """False, with nothing changed, if the checkpoint is damaged or of another config."""
+        """False, with nothing changed, if the checkpoint is damaged, or of another config or other data."""
         try:
-            state = torch.load(io.BytesIO(checkpoint), weights_only=True)
+            state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
         except Exception:
             return False
         check_format("The checkpoint", state.get("format"), CHECKPOINT_FORMAT)
-        if RunConfig.parse(state["config"]) != self.config:
+        if (
+            RunConfig.parse(state["config"]) != self.config
+            or state.get("data_hash", self.dataset.hash) != self.dataset.hash
+        ):
             return False
-        self.trainer.learner.load_state_dict(state)
+        if modules := extensions.changed(state.get("code", {}), self.code):
+            notice(f"the code of {modules} has changed since the checkpoint from which training goes on.")
+        self.learner.load_state_dict(state)
         self.history = state["history"]
         return True
-
-
-def _prefixed(split: str, metrics: Metrics) -> Metrics:
-    return {f"{split}/{name}": value for name, value in metrics.items()}
-
-
-def train(
-    config: RunConfig,
-    dataset: Dataset,
-    out: Path,
-    device: torch.device,
-    on_step: Callable[[int], None] = lambda _: None,
-) -> Metrics:
-    """Train to the end and write the run folder. An interrupted run goes on from its checkpoint in `out`."""
-    run, checkpoint = Run(config, dataset, device), out / folders.CHECKPOINT
-    if checkpoint.exists() and not run.restore(checkpoint.read_bytes()):
-        raise InputError(f"{out} holds an unfinished run of another config. Choose another --out.")
-    for step in curve_steps(config.steps):
-        if step > run.step:
-            run.train(step)
-            folders.write(out, {folders.CHECKPOINT: run.checkpoint()})
-        on_step(step)
-    folders.write(out, run.finish(test=True))
-    checkpoint.unlink()
-    return run.history[run.step]
-
-
-def evaluate(folder: Path, config: RunConfig, dataset: Dataset, device: torch.device) -> Metrics:
-    """Score a run folder's weights again, on the validation and test images."""
-    run = Run(config.replace({"compile": "never"}), dataset, device)
-    for replica, model in enumerate(run.models):
-        model.joint.load_state_dict(folders.read_model(folder, replica, device).joint.state_dict())
-    run.evaluate(config.evaluations, config.reasoners, ("val", "test"))
-    return run.history[run.step]

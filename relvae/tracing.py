@@ -1,48 +1,123 @@
 """A module's gradient as one flat graph: no autograd or module overhead, and all replicas at once."""
 
 import logging
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from relvae import kernels
+from relvae.learner import training
+from relvae.randomness import global_state, seeded
 
 MAX_GRAPHS = 64
+MODULE_INTERNALS = frozenset(vars(nn.Module())) - {"training"}
 
 Graph = Callable[..., Sequence[Tensor]]
 _graphs: dict[tuple[Any, ...], Graph] = {}
 
 
-def gradient_graph(module: nn.Module, weights: list[Tensor], inputs: list[Tensor], compiled: bool) -> Graph:
-    """`graph(*weights, *inputs)`: the gradient of `module(*inputs)`, a scalar, for each weight.
+class Untraceable(Exception):
+    """One fixed graph cannot stand for the module. The message says why."""
 
-    Every tensor has one leading entry per replica. A graph holds no values, so it is kept for the next
-    module of the same structure, and a reused worker neither traces nor compiles it again.
+
+class Uncompilable(Exception):
+    """The graph is sound, and the compiler failed on it."""
+
+
+def gradient_graph(
+    modules: Sequence[nn.Module], recipe: Hashable, weights: list[Tensor], inputs: list[Tensor], compiled: bool
+) -> Graph:
+    """`graph(*weights, *inputs)`: the gradient of a module's scalar output, for each weight that is not frozen.
+
+    Every tensor has one leading entry per replica. A graph holds no weights, so it is kept for the next
+    module with the same recipe and attributes, and a reused worker neither traces nor compiles it again.
     """
-    tensors = [*weights, *inputs]
+    module, tensors = modules[0], [*weights, *inputs]
+    for part in module.modules():
+        if next(part.buffers(recurse=False), None) is not None:
+            raise Untraceable(f"{type(part).__name__} has buffers")
+    description = _describe(module)
+    if any(_describe(other) != description for other in modules[1:]):
+        raise Untraceable("the replicas differ in more than their weights")
     layout = tuple((tensor.shape, tensor.stride(), tensor.dtype, tensor.device) for tensor in tensors)
-    key = (tuple(map(type, module.modules())), repr(module), layout, compiled, torch.get_num_threads())
+    key = (recipe, description, layout, compiled, torch.get_num_threads())
     if key not in _graphs:
         if len(_graphs) >= MAX_GRAPHS:
             del _graphs[next(iter(_graphs))]
-        graph = _trace(module, tensors)
+        graph = _checked_trace(module, tensors)
         _graphs[key] = _compile(graph, tensors) if compiled else graph.forward
     return _graphs[key]
 
 
+def _attributes(module: nn.Module) -> dict[str, Any]:
+    """The plain attributes of a module and its parts. Tracing fixes their values in the graph."""
+    return {
+        f"{path}.{name}": value
+        for path, part in module.named_modules()
+        for name, value in vars(part).items()
+        if name not in MODULE_INTERNALS and getattr(value, "grad_fn", None) is None
+    }
+
+
+def _describe(module: nn.Module) -> Hashable:
+    attributes = re.sub(r" at 0x[0-9a-f]+", "", repr(_attributes(module)))
+    return tuple(map(type, module.modules())), attributes, tuple(w.requires_grad for w in module.parameters())
+
+
+def _checked_trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
+    """Tracing runs the module once, which shows what it does beside computing."""
+    device = tensors[0].device
+    with training(module), seeded("trace", device=device):
+        numbers = {name: value for name, value in _attributes(module).items() if isinstance(value, int | float)}
+        generators = global_state(device)
+        try:
+            graph, failure = _trace(module, tensors), None
+        except Exception as error:
+            failure = error
+        if global_state(device) != generators or "randomness" in str(failure):
+            raise Untraceable("the model draws random numbers, as Dropout does")
+        if failure and re.search("data.dependent|value out of a tracing tensor|\\.item\\(\\)", str(failure)):
+            raise Untraceable("the model reads a tensor's value in Python, as an `if` does") from failure
+        if failure:
+            raise Untraceable(f"torch's tracer failed ({_first_line(failure)})") from failure
+        after = _attributes(module)
+    for name, value in numbers.items():
+        if not isinstance(after.get(name), int | float) or after[name] != value:
+            raise Untraceable(f"the model changes its attribute {name.rpartition('.')[2]} as it runs")
+    if any(map(_has_varying_shape, graph.graph.nodes)):
+        raise Untraceable("a tensor's shape depends on values in the model")
+    return graph
+
+
+def _has_varying_shape(node: torch.fx.Node) -> bool:
+    if node.target is torch.ops.aten.index.Tensor:
+        indices: Any = node.args[1]
+        return any(index is not None and index.meta["val"].dtype == torch.bool for index in indices)
+    return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+
+
 def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
+    # Private to torch, so it is imported where its failure means eager training and no more.
+    from torch.fx.experimental.proxy_tensor import make_fx
+
     names = [name for name, _ in module.named_parameters()]
+    trained = [name for name, weight in module.named_parameters() if weight.requires_grad]
 
     def alone(*tensors: Tensor) -> Sequence[Tensor]:
-        def loss(*weights: Tensor) -> Tensor:
-            return torch.func.functional_call(module, dict(zip(names, weights, strict=True)), inputs)
+        weights, inputs = dict(zip(names, tensors, strict=False)), tensors[len(names) :]
 
-        inputs = tensors[len(names) :]
+        def loss(*varied: Tensor) -> Tensor:
+            return torch.func.functional_call(module, weights | dict(zip(trained, varied, strict=True)), inputs)
+
         # `grad` would seed the backward pass from the loss's value, and keep its computation alive.
-        return torch.func.vjp(loss, *tensors[: len(names)])[1](torch.ones((), device=tensors[0].device))
+        return torch.func.vjp(loss, *(weights[name] for name in trained))[1](torch.ones((), device=tensors[0].device))
 
     def together(*tensors: Tensor) -> list[Tensor]:
         if len(tensors[0]) == 1:
@@ -57,9 +132,6 @@ def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
 
 
 def _compile(graph: torch.fx.GraphModule, tensors: list[Any]) -> Graph:
-    import torch._inductor.config
-
-    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of no CUDA on a CPU.
     # Inductor chooses its own layouts, and what was a view in the trace may then need a copy.
     for node in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
         node.target = torch.ops.aten.reshape.default
@@ -67,6 +139,12 @@ def _compile(graph: torch.fx.GraphModule, tensors: list[Any]) -> Graph:
     settings: dict[str, Any] = {"compile_threads": 1, "size_asserts": False}
     if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         settings["cpp.vec_isa_ok"] = True  # Any compiler that takes torch's headers has AVX, and probing takes seconds.
-    # Unlike torch._inductor.compile, this goes through the cache on disk.
-    with torch._inductor.config.patch(settings):
-        return torch._inductor.standalone_compile(graph, tensors, dynamic_shapes="from_example_inputs")
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of no CUDA on a CPU.
+    try:
+        from torch._inductor import config, standalone_compile
+
+        # Unlike torch._inductor.compile, this goes through the cache on disk.
+        with config.patch(settings):
+            return standalone_compile(graph, tensors, dynamic_shapes="from_example_inputs")
+    except Exception as error:
+        raise Uncompilable(_first_line(error)) from error

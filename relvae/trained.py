@@ -10,17 +10,31 @@ from relvae.config import ClassName, RunConfig
 from relvae.data.pixels import channels_first
 from relvae.errors import InputError
 from relvae.fields import one_of
-from relvae.models.joint import JointModel
+from relvae.metrics import Metrics
+from relvae.models.joint import JointModel, build_decoder
 from relvae.models.vae import Shape
+from relvae.randomness import seeded
 from relvae.relations import LONG_NAMES
 
 CHUNK = 500
 
 
-class TrainedModel(nn.Module):
-    """Images are tensors or arrays shaped (N, C, H, W), as uint8 or as floats in 0 to 1.
+@torch.no_grad()
+def posterior_means(joint: JointModel, images: Tensor) -> Tensor:
+    """Of uint8 images, or floats in 0 to 1, on the model's device."""
+    scale, device = 1 / 255 if images.dtype == torch.uint8 else 1, next(joint.parameters()).device
+    return torch.cat([joint.posterior(part.to(device).float() * scale)[0] for part in images.split(CHUNK)])
 
-    Results are tensors on the CPU.
+
+class TrainedModel(nn.Module):
+    """A trained encoder, with its image decoder and its relations.
+
+    Images are tensors or arrays shaped (N, C, H, W), as uint8 or as floats in 0 to 1. Results are tensors on the CPU.
+
+    Attributes:
+        config: The run config, with an attribute for each field. `lambda` is `lambda_`.
+        classes: The classes' names, lowest first.
+        metrics: The run's final metrics by name, such as `val/probe_accuracy`.
     """
 
     def __init__(
@@ -30,10 +44,21 @@ class TrainedModel(nn.Module):
         classes: tuple[ClassName, ...],
         joint: JointModel,
         baseline: nn.Module | None = None,
+        metrics: Metrics | None = None,
     ) -> None:
         super().__init__()
-        self.config, self.shape, self.classes = config, shape, classes
+        self.config, self.shape, self.classes, self.metrics = config, shape, classes, metrics or {}
         self.joint, self.baseline = joint, baseline
+        self.eval()
+
+    @classmethod
+    def untrained(
+        cls, config: RunConfig, shape: Shape, classes: tuple[ClassName, ...], metrics: Metrics | None = None
+    ) -> "TrainedModel":
+        """A model of the right form, for `load_state_dict`."""
+        with seeded("load"):
+            baseline = build_decoder(config, 1, shared=False) if config.fits_baseline else None
+            return cls(config, shape, classes, JointModel(config, shape), baseline, metrics)
 
     @property
     def device(self) -> torch.device:
@@ -47,7 +72,7 @@ class TrainedModel(nn.Module):
     @torch.no_grad()
     def encode(self, images: Any) -> Tensor:
         """The posterior means, (N, latent_size)."""
-        return self.means(self._checked(images)).cpu()
+        return posterior_means(self.joint, self._checked(images)).cpu()
 
     @torch.no_grad()
     def decode(self, codes: Any) -> Tensor:
@@ -67,7 +92,7 @@ class TrainedModel(nn.Module):
             name = one_of(self.relations, spellings)(relation)
         except ValueError:
             raise InputError(f"this model has {', '.join(self.relations)}, and no '{relation}'.") from None
-        a, b = self.means(self._checked(images_a)), self.means(self._checked(images_b))
+        a, b = (posterior_means(self.joint, self._checked(images)) for images in (images_a, images_b))
         if len(a) != len(b) and 1 not in (len(a), len(b)):
             raise InputError(f"there are {len(a)} and {len(b)} images. Give equally many, or one on a side.")
         return self.relation_logits(name, *torch.broadcast_tensors(a, b)).sigmoid().cpu()
@@ -77,11 +102,6 @@ class TrainedModel(nn.Module):
             return self.joint.relations(a, b)[:, self.config.context.index(relation)]
         assert self.baseline is not None
         return self.baseline(a, b)[:, 0]
-
-    def means(self, images: Tensor) -> Tensor:
-        scale = 1 / 255 if images.dtype == torch.uint8 else 1
-        parts = (part.to(self.device).float() * scale for part in images.split(CHUNK))
-        return torch.cat([self.joint.posterior(part)[0] for part in parts])
 
     def _checked(self, images: Any) -> Tensor:
         array = images.detach().cpu().numpy() if isinstance(images, Tensor) else np.asarray(images)

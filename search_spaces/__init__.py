@@ -1,6 +1,10 @@
-"""The presets: sweep specs, and run configs, whose names start with `best-`."""
+"""The presets: sweep specs and run configs."""
 
 from pathlib import Path
+
+import yaml
+
+SPEC_KEYS = ("base", "cells", "search")  # A run config has none of these.
 
 
 def presets() -> dict[str, Path]:
@@ -8,4 +12,6 @@ def presets() -> dict[str, Path]:
 
 
 def names(configs: bool) -> list[str]:
-    return [name for name in presets() if name.startswith("best-") == configs]
+    """The run configs, or else the sweeps."""
+    keys = {name: yaml.safe_load(path.read_bytes()).keys() for name, path in presets().items()}
+    return [name for name in keys if keys[name].isdisjoint(SPEC_KEYS) == configs]

@@ -1,1 +1,115 @@
-"""Sweeps over relvae runs: Ray Tune schedules, ASHA prunes, Optuna samples and records, MLflow shows."""
+"""Sweeps over relvae runs: Ray Tune schedules, ASHA prunes, Optuna samples and records, MLflow shows.
+
+Those libraries are imported inside the functions, so that `relvae --help` does not wait for them.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from relvae.process import log_level, preserved
+
+if TYPE_CHECKING:
+    from sweeps.sweep import Sweep
+
+__all__ = ["open", "run"]
+
+
+def run(
+    spec: Mapping[str, Any] | str | Path,
+    *,
+    images: Any = None,
+    labels: Any = None,
+    set: Mapping[str, Any] | Sequence[str] = (),
+    root: str | Path | None = None,
+    tracking_uri: str | None = None,
+    address: str | None = None,
+    storage: str | Path | None = None,
+    wait_for_nodes: bool = False,
+    device: str = "auto",
+    include: Sequence[str | Path] = (),
+    dry_run: bool = False,
+    progress: bool = True,
+) -> "Sweep":
+    """Run a sweep to its end. The same call resumes it, and a higher `trials` extends it.
+
+    Args:
+        spec: A dict, a file or a preset's name. A dict without a `name` is named `sweep`.
+        images: An array or a tensor, as for `relvae.train`. It takes the place of `base.dataset`, and is saved in the
+            sweep's folder, so that a later launch and `relvae rerun` need not be given it.
+        labels: Each image's class.
+        set: Changes to `spec`, as a dict with dotted keys or as `KEY=VALUE` strings.
+        root: Where sweeps live. By default RELVAE_ROOT, else ./runs.
+        tracking_uri: MLflow's store. By default MLFLOW_TRACKING_URI, else ROOT/mlflow.db.
+        address: A Ray cluster to join. By default the one that this process is connected to, else RAY_ADDRESS, else
+            one that is started here and stopped after.
+        storage: A folder that all nodes share, or an s3:// URI.
+        wait_for_nodes: Whether to count on an autoscaler to add nodes.
+        device: `auto` follows `resources.gpu`. `cpu` and `cuda` override it.
+        include: Files or packages of your own code that Python cannot import yet.
+        dry_run: Only check the spec, and show the plan.
+        progress: Whether to show progress. Warnings are given either way.
+
+    Raises:
+        relvae.InputError: Something given is wrong. Nothing has been trained.
+        relvae.RunError: The sweep stopped early, or a cell has no finished trial.
+        KeyboardInterrupt: After the running trials have been saved.
+
+    Example:
+        >>> spec = {"name": "mine", "search": {"beta": {"low": 0.1, "high": 4, "log": True}}, "trials": 8}
+        >>> sweep = sweeps.run(spec, images=x, labels=y, root="runs")
+        >>> sweep.best()
+    """
+    with preserved():
+        from relvae import extensions
+        from relvae.data import arrays
+        from relvae.request import read_request
+        from sweeps import connection, places, slots, tracking
+        from sweeps.live import Terminal
+        from sweeps.plan import Options
+        from sweeps.progress import SweepProgress
+        from sweeps.reading import read_spec
+        from sweeps.storage import normalise
+        from sweeps.sweep import Sweep
+
+        shown, folder = Terminal() if progress else SweepProgress(), places.find_root(root)
+        document, packed = read_request(spec, set, is_config=False), arrays.pack(images, labels)
+        parsed, cells = read_spec(document, folder, packed is not None)
+        parsed = parsed.model_copy(update={"resources": slots.on_device(parsed.resources, device)})
+        for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
+            shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
+        uri, cluster = places.named_tracking_uri(tracking_uri), connection.check_address(address)
+        options = Options(folder, uri, cluster, normalise(storage), wait_for_nodes)
+        included = extensions.include(include)
+
+        from sweeps import launch, plan, preflight
+
+        with document.blame():
+            inputs = preflight.load_inputs(parsed, cells, included, packed)
+        with tracking.settings(), log_level("optuna", logging.ERROR):
+            if dry_run:
+                plan.dry_run(inputs, options, shown)
+            else:
+                launch.launch(inputs, options, shown)
+        return Sweep(folder / parsed.name)
+
+
+def open(name: str, *, root: str | Path | None = None) -> "Sweep":
+    """Open a sweep, finished or running, for its `trials()`, its `best()` and to `load()` a model.
+
+    Args:
+        name: The sweep's name.
+        root: Where sweeps live. By default RELVAE_ROOT, else ./runs.
+
+    Example:
+        >>> sweep = sweeps.open("mine", root="runs")
+        >>> sweep.trials().groupby("cell")["seconds"].sum()
+        >>> model = sweep.load()
+    """
+    with preserved():
+        from sweeps.manifest import find_sweep
+        from sweeps.places import find_root
+        from sweeps.sweep import Sweep
+
+        return Sweep(find_sweep(find_root(root), name))

@@ -7,21 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from relvae.config import RunConfig, locate_dataset
+from relvae.config import Affects, RunConfig, fields_that, locate_dataset
 from relvae.documents import Document, FieldError
 from relvae.fields import Strict
 from sweeps.spec import MAX_CELLS, MAX_TRIALS, Range, Spec
 
-SHAPE_FIELDS = (
-    "architecture",
-    "latent_size",
-    "latent_levels",
-    "context",
-    "decoder",
-    "ntn_slices",
-    "batch_size",
-    "shift",
-)
+SHARE_NOT_PRUNED = 0.6  # Of a search's steps, roughly.
 MAX_CORNERS = 64
 
 
@@ -57,15 +48,14 @@ class Cell(Strict):
     def rungs(self, spec: Spec) -> list[int]:
         return spec.asha.rungs(self.most_steps) if spec.asha and self.budget(spec) > 1 else []
 
-    def trial_config(self, spec: Spec, params: dict[str, Any]) -> RunConfig:
-        config = self.config.replace(params)
-        shapes = math.prod(
+    def sharers(self, spec: Spec) -> float:
+        """How many whole runs of this cell are expected to use one gradient graph."""
+        graphs = math.prod(
             len(bounds.choices or range(bounds.low, bounds.high + 1))
             for field, bounds in self.search.items()
-            if field in SHAPE_FIELDS
+            if field in fields_that(Affects.GRAPH)
         )
-        runs = max(1, self.budget(spec) * (0.6 if self.rungs(spec) else 1) / shapes)
-        return config.replace({"compile": "always" if config.wants_compiling(runs) else "never"})
+        return max(1, self.budget(spec) * (SHARE_NOT_PRUNED if self.rungs(spec) else 1) / graphs)
 
 
 def _corners(fixed: dict[str, Any], search: dict[str, Range]) -> list[RunConfig]:
@@ -109,21 +99,9 @@ def in_spec(spec: Spec) -> Iterator[None]:
         raise FieldError((section, *error.keys), error.problem) from error
 
 
-def _check_cell(spec: Spec, corners: list[RunConfig]) -> None:
-    needed = spec.metric.evaluation
-    for config in corners:
-        if needed and needed not in config.evaluations:
-            raise FieldError(("objective",), f"{spec.objective} needs '{needed}' in base.evaluations.")
-        if needed == "inductive" and (reasoner := objective_reasoner(spec.objective)) not in config.reasoners:
-            raise FieldError(("objective",), f"{spec.objective} needs '{reasoner}' in base.reasoners.")
-        if spec.objective == "val/relation_loss" and not config.context:
-            raise FieldError(("objective",), "an empty context has no relation loss. Choose another objective.")
-        if config.threads > max(1, spec.resources.cpu):
-            raise FieldError(("resources", "cpu"), f"must cover a trial's {config.threads} threads. Raise it.")
-
-
-def objective_reasoner(objective: str) -> str:
-    return "wren" if "wren" in objective else "rows"
+def _check_threads(spec: Spec, corners: list[RunConfig]) -> None:
+    if (threads := max(config.threads for config in corners)) > max(1, spec.resources.cpu):
+        raise FieldError(("resources", "cpu"), f"must cover a trial's {threads} threads. Raise it.")
 
 
 def expand(spec: Spec) -> list[Cell]:
@@ -137,7 +115,7 @@ def expand(spec: Spec) -> list[Cell]:
             continue
         with in_spec(spec):
             corners = _corners(spec.base | choices, spec.search)
-        _check_cell(spec, corners)
+        _check_threads(spec, corners)
         idle = _idle(corners)
         search = {field: bounds for field, bounds in spec.search.items() if field not in idle}
         choices = {field: value for field, value in choices.items() if field not in idle}

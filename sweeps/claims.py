@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sweeps.selection import Estimate, Result, Standings, difference, estimate
+from sweeps.intervals import Estimate, difference, estimate
+from sweeps.standings import Standing, Standings
 
 F1, RPM, INFORMATION = "zero_shot_f1", "rpm_accuracy", "mi_total"
 NONE, EQ, EQ_GR, ALL = (), ("Eq",), ("Eq", "Gr"), ("Eq", "Gr", "Su")
@@ -63,11 +64,11 @@ class Claim:
 class _Setting:
     """The cells that differ only in context and decoder, and that measured `metric`."""
 
-    def __init__(self, results: list[Result], metric: str) -> None:
+    def __init__(self, results: list[Standing], metric: str) -> None:
         self.metric = metric
         self.results = [result for result in results if result.values(f"test/{metric}")]
 
-    def cells(self, contexts: tuple[tuple[str, ...], ...], decoders: tuple[str, ...] = ("dc", "ntn")) -> list[Result]:
+    def cells(self, contexts: tuple[tuple[str, ...], ...], decoders: tuple[str, ...] = ("dc", "ntn")) -> list[Standing]:
         return [
             result
             for result in self.results
@@ -75,7 +76,7 @@ class _Setting:
             and (config.decoder in decoders or (not config.context and self.metric != F1))
         ]
 
-    def best(self, contexts: tuple[tuple[str, ...], ...], decoders: tuple[str, ...] = ("dc", "ntn")) -> Result | None:
+    def best(self, contexts: tuple[tuple[str, ...], ...], decoders: tuple[str, ...] = ("dc", "ntn")) -> Standing | None:
         """Chosen on validation images."""
         return max(
             self.cells(contexts, decoders),
@@ -83,21 +84,21 @@ class _Setting:
             default=None,
         )
 
-    def cell(self, context: tuple[str, ...], decoder: str) -> Result | None:
+    def cell(self, context: tuple[str, ...], decoder: str) -> Standing | None:
         return self.best((context,), (decoder,))
 
-    def level(self, result: Result | None, **bounds: float) -> Comparison | None:
+    def level(self, result: Standing | None, **bounds: float) -> Comparison | None:
         return (
             Comparison(result.cell.name, estimate(result.values(f"test/{self.metric}")), **bounds) if result else None
         )
 
-    def gap(self, a: Result | None, b: Result | None, **bounds: float) -> Comparison | None:
+    def gap(self, a: Standing | None, b: Standing | None, **bounds: float) -> Comparison | None:
         if not (a and b):
             return None
         found = difference(a.values(f"test/{self.metric}"), b.values(f"test/{self.metric}"))
         return Comparison(f"{a.cell.name} − {b.cell.name}", found, **bounds)
 
-    def spread(self, a: Result | None, b: Result | None) -> Comparison | None:
+    def spread(self, a: Standing | None, b: Standing | None) -> Comparison | None:
         """The log of the ratio of variances, with the F distribution's interval."""
         from scipy.special import fdtri
 
@@ -110,14 +111,14 @@ class _Setting:
         return Comparison(what, Estimate((low + high) / 2, (high - low) / 2), above=0)
 
 
-def _settings(results: list[Result], metric: str, varying: set[str]) -> list[_Setting]:
+def _settings(results: list[Standing], metric: str, varying: set[str]) -> list[_Setting]:
     groups = defaultdict(list)
     for result in results:
         groups[repr({k: v for k, v in result.cell.choices.items() if k not in varying})].append(result)
     return [_Setting(group, metric) for group in groups.values()]
 
 
-def _comparisons(results: list[Result]) -> Iterator[tuple[str, list[Comparison | None]]]:
+def _comparisons(results: list[Standing]) -> Iterator[tuple[str, list[Comparison | None]]]:
     """A list with a None in it lacks a cell, and so says nothing."""
     supervised, paper = (EQ, EQ_GR, ALL), {"context", "decoder"}
     whole = _Setting(results, F1)

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import json
+import shlex
 import signal
 import sys
 import warnings
@@ -14,8 +15,9 @@ import typer
 
 import relvae
 import search_spaces
-from relvae import documents, extensions
-from relvae.errors import InputError, Notice, RunError, suggest
+import sweeps
+from relvae import extensions
+from relvae.errors import InputError, Notice, RunError, Stopped
 from sweeps.places import find_root, named_tracking_uri, store_uri
 
 if TYPE_CHECKING:
@@ -60,18 +62,6 @@ def _options(
     pass
 
 
-def _read(source: str, assignments: list[str] | None, configs: bool) -> documents.Document:
-    path = Path(source).expanduser()
-    if not path.is_file():
-        if configs and (path / "config.yaml").is_file():
-            path = path / "config.yaml"
-        elif source.lower() in search_spaces.presets():
-            path = search_spaces.presets()[source.lower()]
-        else:
-            raise InputError(f"{source} is not a file or a preset: {suggest(source, search_spaces.names(configs))}")
-    return documents.read(path).override(assignments or [])
-
-
 def _record(root: Path | None, name: str) -> "Record":
     from sweeps.manifest import find_sweep
     from sweeps.record import Record
@@ -97,62 +87,54 @@ def sweep(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Run a sweep. The same command resumes it, and a higher `trials` extends it."""
-    from sweeps import cluster
-    from sweeps import storage as storages
-    from sweeps.cells import parse_spec
-
-    document = _read(spec, assignments, configs=False)
-    parsed, cells = parse_spec(document, Path(document.name).stem)
-    parsed = parsed.model_copy(update={"resources": cluster.on_device(parsed.resources, device)})
-    for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
-        print(f"warning: base.{field} is overridden, since the sweep varies {field}.", file=sys.stderr)
-    places = (
-        find_root(root),
-        named_tracking_uri(tracking_uri),
-        cluster.check_address(address),
-        storages.normalise(storage),
-    )
-    includes = extensions.include(include or [])
-
-    from sweeps import launch
-    from sweeps.preflight import load_inputs
-
-    with document.blame():
-        inputs = load_inputs(parsed, cells)
-    options = launch.Options(*places, includes, wait_for_nodes)
-    if dry_run:
-        launch.dry_run(inputs, cells, options)
-    else:
-        raise typer.Exit(launch.launch(inputs, cells, options))
+    again = f"Resume with:\n  {shlex.join(['relvae', *sys.argv[1:]])}"
+    try:
+        sweeps.run(
+            spec,
+            set=assignments or [],
+            root=root,
+            tracking_uri=tracking_uri,
+            address=address,
+            storage=storage,
+            wait_for_nodes=wait_for_nodes,
+            device=device,
+            include=include or [],
+            dry_run=dry_run,
+        )
+    except Stopped as error:
+        raise RunError(f"{error}\n{again}") from error
+    except (KeyboardInterrupt, SystemExit):
+        print(again)
+        raise
 
 
 @app.command()
 def trials(name: Name, as_json: Json = False, root: Root = None, tracking_uri: TrackingUri = None) -> None:
     """List a sweep's search trials, also while it runs."""
-    from sweeps import display
+    from sweeps import listing, tables
 
     record = _record(root, name)
     if as_json:
-        print(json.dumps([display.trial_json(record, t) for cell in record.manifest.cells for t in record.of(cell)]))
+        print(json.dumps([listing.trial_json(record, t) for cell in record.manifest.cells for t in record.of(cell)]))
     else:
-        display.console().print(display.trials_table(record))
+        tables.console().print(tables.trials_table(record))
 
 
 @app.command()
 def best(name: Name, as_json: Json = False, root: Root = None, tracking_uri: TrackingUri = None) -> None:
     """Show each cell's winner, best first, with the command that re-runs it."""
-    from sweeps import display
-    from sweeps.selection import standings
+    from sweeps import listing, tables, wording
+    from sweeps.standings import standings
 
     record = _record(root, name)
     table = standings(record)
     if as_json:
-        print(json.dumps([display.winner_json(record, table, r) for r in table.results if r.winner]))
+        print(json.dumps([listing.winner_json(record, table, r) for r in table.results if r.winner]))
     else:
-        display.console().print(display.winners_table(record, table))
+        tables.console().print(tables.winners_table(record, table))
         for result in table.results:
             if result.winner:
-                print(f"\n{result.cell.name}:\n  {display.rerun_command(record, result.winner)}")
+                print(f"\n{result.cell.name}:\n  {wording.rerun_command(record, result.winner)}")
     if empty := [result.cell.name for result in table.results if result.searched and not result.winner]:
         raise RunError(f"no trial finished in {', '.join(empty)}.")
 
@@ -173,9 +155,13 @@ def ui(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Open MLflow's UI on this root."""
+    from relvae.progress import Printed
+    from sweeps import tracking
     from sweeps.tracking.ui import serve
 
-    serve(find_root(root), named_tracking_uri(tracking_uri), port)
+    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
+    with tracking.settings():
+        serve(find_root(root), named_tracking_uri(tracking_uri), port, Printed().say)
 
 
 @app.command()
@@ -189,14 +175,13 @@ def rerun(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Retrain a logged run without Ray, and compare it with what was logged."""
-    uri, included = (
-        store_uri(find_root(root), named_tracking_uri(tracking_uri)),
-        extensions.include(include or []),
-    )
+    uri, included = store_uri(find_root(root), named_tracking_uri(tracking_uri)), extensions.include(include or [])
     from relvae.hardware import choose_device
+    from sweeps import tracking
     from sweeps.rerun import rerun
 
-    rerun(reference, uri, out.expanduser(), assignments or [], included, choose_device(device))
+    with tracking.settings():
+        rerun(reference, find_root(root), uri, out.expanduser(), assignments or [], included, choose_device(device))
 
 
 @app.command()
@@ -208,26 +193,23 @@ def train(
     include: Include = None,
 ) -> None:
     """Train and evaluate one config, without Ray or MLflow."""
-    from relvae.config import parse_config
+    model = relvae.train(config, out=out, set=assignments or [], device=device, include=include or [])
+    from sweeps import scores
 
-    document = _read(config, assignments, configs=True)
-    parse_config(document)  # A typo is reported before torch is imported.
-    extensions.include(include or [])
-    from relvae.hardware import choose_device
-    from sweeps import local
-
-    chosen = choose_device(device)
-    local.train(*local.prepare(document), out.expanduser(), chosen)
+    scores.show_trained(model.metrics, out)
 
 
 @app.command()
 def evaluate(folder: Folder, assignments: Set = None, device: Device = "auto", include: Include = None) -> None:
     """Score a trained run again, on the validation and test images."""
-    extensions.include(include or [])
-    from relvae.hardware import choose_device
-    from sweeps import local
+    included = extensions.include(include or [])
+    from relvae import folders, hardware, local
+    from sweeps import scores
 
-    local.evaluate(folder.expanduser(), assignments or [], choose_device(device))
+    metrics, stored = local.evaluate(folder.expanduser(), assignments or [], included, hardware.choose_device(device))
+    scores.show(metrics)
+    if stored:
+        print(f"\nUpdated {folder / folders.METRICS}")
 
 
 @app.command()
@@ -240,10 +222,11 @@ def encode(
     include: Include = None,
 ) -> None:
     """Export the embeddings of images."""
-    from sweeps import local
+    from relvae import export
 
     model = relvae.load(folder, replica=replica, device=device, include=include or [])
-    local.encode(model, images.expanduser(), out.expanduser())
+    count = export.encode(model, images.expanduser(), out.expanduser())
+    print(f"Wrote {count:,} embeddings of size {model.config.latent_size} to {out}")
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:

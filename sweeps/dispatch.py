@@ -1,19 +1,18 @@
-"""The driver's decisions: it hands out jobs, judges each report, and knows when to stop."""
+"""The driver's decisions: it hands out jobs, judges each update, and knows when to stop."""
 
-import json
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
 
 from relvae.errors import RunError
-from sweeps.cells import objective_reasoner
-from sweeps.progress import Progress
+from relvae.metrics import Metrics
+from sweeps.messages import Job, Message, State, StorageLost, Update
+from sweeps.progress import SweepProgress
 from sweeps.pruning import Rungs
-from sweeps.record import Key, Record, Trial
+from sweeps.record import Record
 from sweeps.search import Planner
 from sweeps.storage import Storage, trial_folder
-from sweeps.trainable import Job
+from sweeps.trial import Key, Role, Trial
 
 MAX_LOSSES = 3
 SAME_FAILURES = 3
@@ -24,7 +23,7 @@ class Dispatcher:
     """Trials in a slot go by Tune's id for them. `error`, once set, ends the launch."""
 
     def __init__(
-        self, record: Record, planner: Planner, progress: Progress, slots: Callable[[], int], gpu: bool
+        self, record: Record, planner: Planner, progress: SweepProgress, slots: Callable[[], int], gpu: bool
     ) -> None:
         self.record, self.planner, self.progress, self.slots, self.gpu = record, planner, progress, slots, gpu
         self.spec = spec = record.manifest.spec
@@ -33,8 +32,9 @@ class Dispatcher:
         self._losses: Counter[Key] = Counter()
         self._ended: list[Trial] = []
         self._healthy = False
+        self._sharers = {cell.name: cell.sharers(spec) for cell in record.manifest.cells}
         self._rungs = {
-            cell.name: Rungs(steps, spec.asha.reduction_factor, spec.metric.maximise)
+            cell.name: Rungs(steps, spec.asha.reduction_factor, spec.objective.maximise)
             for cell in record.manifest.cells
             if spec.asha and (steps := cell.rungs(spec))
         }
@@ -42,57 +42,56 @@ class Dispatcher:
             self._prunes(trial, trial.history)
 
     def _rung_steps(self, trial: Trial) -> list[int]:
-        rungs = self._rungs.get(trial.cell) if trial.confirms is None else None
+        rungs = self._rungs.get(trial.cell) if trial.role is Role.SEARCH else None
         return [step for step in rungs.steps if step < trial.config["steps"]] if rungs else []
 
-    def _prunes(self, trial: Trial, rows: dict[int, dict[str, float]]) -> bool:
-        objective = self.spec.objective
+    def _prunes(self, trial: Trial, rows: dict[int, Metrics]) -> bool:
+        objective = self.spec.objective.val
         reached = [step for step in self._rung_steps(trial) if objective in rows.get(step, ())]
         verdicts = [self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached]
         return any(verdicts)
 
-    def next_job(self, tune_id: str) -> str | None:
+    def next_job(self, tune_id: str) -> Job | None:
         trial = self.planner.next() if len(self.live) < self.slots() else None
         if trial is None:
             return None
         self.live[tune_id] = trial
-        job = Job(
+        return Job(
             config=trial.config,
             storage=Storage.of(self.record).uri,
             folder=trial_folder(self.record, trial),
             reported_step=trial.step,
             rungs=self._rung_steps(trial),
-            evaluations=list(filter(None, [self.spec.metric.evaluation])),
-            reasoners=[objective_reasoner(self.spec.objective)],
-            test=trial.confirms is not None,
+            metrics=[self.spec.objective.metric],
+            test=trial.role is Role.CONFIRMATION,
             gpu=self.gpu,
             checkpoint_seconds=self.spec.checkpoint_seconds,
+            sharers=self._sharers[trial.cell],
+            code=self.record.manifest.code_hashes,
         )
-        return json.dumps(asdict(job))
 
-    def on_report(self, tune_id: str, text: str) -> bool:
+    def on_message(self, tune_id: str, message: Message) -> bool:
         """Whether the trial goes on."""
-        trial, report = self.live[tune_id], json.loads(text)
-        for note in report.pop("notes"):
+        trial, update = self.live[tune_id], message.content
+        for note in message.notes:
             self.progress.warn(note)
-        if "lost" in report:
+        if isinstance(update, StorageLost):
             if self._lose(trial):
-                self.error = RunError(f"{report['lost']}. Mend that, then resume.")
+                self.error = RunError(f"{update.reason}. Mend that, then resume.")
             self.planner.release(self.live.pop(tune_id))
             return False
-        rows = report["rows"] = {int(step): row for step, row in report.get("rows", {}).items()}
-        if self._prunes(trial, rows):
-            report.setdefault("outcome", "pruned")
-        if report["step"] > trial.step:
+        if self._prunes(trial, update.rows) and update.outcome is None:
+            update = replace(update, outcome=State.PRUNED)
+        if update.step > trial.step:
             self._losses.pop(trial.key, None)
-        self._record(tune_id, report)
+        self._record(tune_id, update)
         return tune_id in self.live
 
     def on_worker_lost(self, tune_id: str, error: str) -> None:
         if trial := self.live.get(tune_id):
             if self._lose(trial):
                 died = f"The trial's worker died {MAX_LOSSES} times without progress: a crash, or too little memory."
-                self._record(tune_id, {"step": trial.step, "outcome": "failed", "error": f"{error}\n{died}"})
+                self._record(tune_id, Update(trial.step, outcome=State.FAILED, error=f"{error}\n{died}"))
             else:
                 self.progress.warn(f"{trial.cell} #{trial.number} lost its worker, and restarts from its checkpoint.")
                 self.planner.release(self.live.pop(tune_id))
@@ -101,12 +100,12 @@ class Dispatcher:
         self._losses[trial.key] += 1
         return self._losses[trial.key] >= MAX_LOSSES
 
-    def _record(self, tune_id: str, report: dict[str, Any]) -> None:
-        trial = self.live[tune_id] = self.record.report(self.live[tune_id], report)
+    def _record(self, tune_id: str, update: Update) -> None:
+        trial = self.live[tune_id] = self.record.update(self.live[tune_id], update)
         if trial.settled:
             self.planner.release(self.live.pop(tune_id))
             self.progress.settled(trial)
-            self._healthy |= trial.state != "failed"
+            self._healthy |= trial.state is not State.FAILED
             if not self._healthy:
                 self._ended.append(trial)
                 self._stop_if_hopeless()

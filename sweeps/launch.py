@@ -1,90 +1,59 @@
 """One launch of a sweep, new or resumed, from its checked spec to its winners."""
 
-import shlex
 import signal
-import sys
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from relvae.errors import InputError, RunError
-from sweeps import cluster, display
+from relvae import atomic
+from relvae.config import SAVED_ARRAYS
+from relvae.errors import InputError, RunError, Stopped
+from sweeps import connection, run_ids, shipping, slots
 from sweeps.background import Follower
-from sweeps.cells import Cell
-from sweeps.manifest import FILE, Manifest, continued, new_id, read_manifest
 from sweeps.places import store_uri, without_password
+from sweeps.plan import Options, plan
 from sweeps.preflight import Inputs
-from sweeps.progress import Progress
+from sweeps.progress import SweepProgress
 from sweeps.record import JOURNAL, Record, driving
 from sweeps.retention import Janitor
 from sweeps.search import Planner
-from sweeps.selection import standings
 from sweeps.signals import Interruption
+from sweeps.standings import standings
 from sweeps.storage import MARKER, Storage
 
 
-@dataclass(frozen=True)
-class Options:
-    root: Path
-    tracking_uri: str | None
-    address: str | None
-    storage: str | None
-    includes: dict[str, Path]
-    wait_for_nodes: bool
-
-
-def plan(inputs: Inputs, cells: list[Cell], options: Options) -> tuple[Manifest, bool]:
-    """The manifest of this launch, and whether it continues earlier trials."""
-    spec, folder = inputs.spec, options.root / inputs.spec.name
-    if "runtime_resources" in folder.parts:
-        raise InputError("the root is inside this Ray job's working folder, which Ray deletes. Pass a lasting --root.")
-    manifest = Manifest(
-        id=new_id(),
-        spec=spec,
-        cells=cells,
-        data_hashes=inputs.hashes,
-        storage=options.storage,
-        tracking_uri=options.tracking_uri and without_password(options.tracking_uri),
-        include=[str(path) for path in options.includes.values()],
-    )
-    if not (folder / FILE).exists():
-        if (folder / JOURNAL).exists():
-            raise InputError(f"{folder} has a journal but no {FILE}. Restore that file, or use --set name=NEW.")
-        return manifest, False
-    earlier = Record(folder, read_manifest(folder))
-    if not earlier.trials:
-        return manifest, False
-    manifest = continued(earlier.manifest, manifest, confirmed=any(key[1] for key in earlier.trials))
-    # Every cell gets the same budget, so it cannot fall under what one of them has already had.
-    trials = max(spec.trials, *(len(earlier.of(cell)) for cell in earlier.manifest.cells))
-    return manifest.model_copy(update={"spec": spec.model_copy(update={"trials": trials})}), True
-
-
-def launch(inputs: Inputs, cells: list[Cell], options: Options) -> int:
-    """Returns the exit code."""
-    folder = options.root / inputs.spec.name
-    with driving(folder):
-        manifest, resumed = plan(inputs, cells, options)
-        if not resumed:
-            (folder / JOURNAL).unlink(missing_ok=True)
-        manifest.write(folder)
-        record = Record(folder, manifest)
-        for trial in record.trials.values():
-            record.tell(trial)
-        return _Launch(record, inputs, options).run()
+def launch(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
+    """After Ctrl-C or SIGTERM it saves, and then passes the signal on to the handler that the process had."""
+    folder, interruption = options.root / inputs.spec.name, Interruption()
+    try:
+        with driving(folder):
+            manifest, resumed = plan(inputs, options, progress)
+            if not resumed:
+                (folder / JOURNAL).unlink(missing_ok=True)
+                (folder / run_ids.FILE).unlink(missing_ok=True)
+            if inputs.arrays:
+                atomic.write(folder / SAVED_ARRAYS, inputs.arrays)
+            manifest.write(folder)
+            record = Record(folder, manifest)
+            for trial in record.trials.values():
+                record.tell(trial)
+            _Launch(record, inputs, options, progress, interruption).run()
+    finally:
+        interruption.pass_on()
 
 
 class _Launch:
-    def __init__(self, record: Record, inputs: Inputs, options: Options) -> None:
+    def __init__(
+        self, record: Record, inputs: Inputs, options: Options, progress: SweepProgress, interruption: Interruption
+    ) -> None:
         self.record, self.inputs, self.options = record, inputs, options
-        self.progress, self.interruption = Progress(record), Interruption()
+        self.progress, self.interruption = progress, interruption
         self.uri = store_uri(options.root, options.tracking_uri)
         self.error: RunError | None = None
         self._mirror: Follower | None = None
         self._ended = False
 
-    def run(self) -> int:
+    def run(self) -> None:
         record, spec = self.record, self.record.manifest.spec
         planner = Planner(record, self.inputs.confirming)
         done = sum(trial.settled for trial in record.trials.values())
@@ -102,37 +71,38 @@ class _Launch:
                 raise
             self.interruption.signal = signal.SIGTERM
         self._wrap_up()
-        return self._conclude()
+        self._conclude()
 
     def _train(self, planner: Planner) -> None:
         record, options, storage = self.record, self.options, Storage.of(self.record)
+        code = shipping.bundle(self.inputs.modules)
         try:
             storage.write(MARKER, record.manifest.id.encode())
         except OSError as error:
             raise InputError(f"cannot write to the storage {storage.uri}: {error}. Check --storage.") from error
-        with cluster.connected(options.address, list(options.includes.values()), record.folder / "ray.log"):
+        with connection.connected(options.address, list(self.inputs.modules.values()), record.folder / "ray.log"):
             self.interruption.listen()
             from sweeps.dispatch import Dispatcher
             from sweeps.tuning import run_experiment
 
-            request = cluster.request_for(record.manifest.spec.resources, cluster.nodes(), options.wait_for_nodes)
+            request = slots.request_for(record.manifest.spec.resources, slots.nodes(), options.wait_for_nodes)
             if options.address:
-                cluster.check_nodes_reach(storage, request)
-            slots = cluster.Slots(request)
-            self.progress.say(f"{slots()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
+                slots.check_nodes_reach(storage, request)
+            count = slots.Slots(request)
+            self.progress.say(f"{count()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
 
             def capacity() -> int:
-                if not slots():
+                if not count():
                     self.progress.warn("no node can run a trial. Waiting for one to join.")
                 # A trial that waits for a node is what makes an autoscaler add one.
-                return max(1, slots() + options.wait_for_nodes * max(1, slots() // 2))
+                return max(1, count() + options.wait_for_nodes * max(1, count() // 2))
 
             dispatcher = Dispatcher(record, planner, self.progress, capacity, bool(request["gpu"]))
             self._follow_with_mlflow()
             janitor = Follower(Janitor(record).tidy, self._tidying_failed)
             try:
-                with self.progress.showing():
-                    run_experiment(dispatcher, self.inputs.datasets, request, self.interruption.requested)
+                with self.progress.following(record):
+                    run_experiment(dispatcher, self.inputs.datasets, code, request, self.interruption.requested)
             except Exception as error:
                 dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
             dispatcher.interrupt_all()
@@ -180,23 +150,17 @@ class _Launch:
         if not follower.finish(self.interruption.out_of_patience):
             self.progress.warn("MLflow is behind. Nothing is lost: the same command again brings it up to date.")
 
-    def _conclude(self) -> int:
-        record, say = self.record, self.progress.say
-        table = standings(record)
-        again = f"Resume with:\n  {shlex.join(['relvae', *sys.argv[1:]])}"
-        if self.interruption.signal:
-            say(f"Interrupted, and saved. {again}")
-            return 128 + self.interruption.signal
+    def _conclude(self) -> None:
+        record = self.record
+        if self.interruption.requested():
+            self.progress.say("Interrupted, and saved.")
+            return
         if self.error:
-            raise RunError(f"{self.error}\n{again}")
+            raise Stopped(str(self.error))
+        table = standings(record)
         if not table.complete:
-            raise RunError(f"Ray ended before the sweep did: see {record.folder / 'ray.log'}. {again}")
-        say("")
-        self.progress.console.print(display.winners_table(record, table))
-        say(f"\nReport: {record.folder / 'report.html'}\nNext:\n  {display.command(record, 'ui', tracking=True)}")
-        say(f"  {display.command(record, 'best', record.folder.name)}")
-        if table.champion and table.champion.winner:
-            say(f"  {display.rerun_command(record, table.champion.winner)}")
+            raise Stopped(f"Ray ended before the sweep did: see {record.folder / 'ray.log'}.")
+        self.progress.concluded(record, table)
         if empty := [result.cell for result in table.results if not result.winner]:
             errors = [trial.error for cell in empty for trial in record.of(cell) if trial.error]
             raise RunError(
@@ -208,33 +172,3 @@ class _Launch:
                 self.progress.warn(
                     f"only {len(result.confirmations)} confirmation runs of {result.cell.name} finished."
                 )
-        return 0
-
-
-def dry_run(inputs: Inputs, cells: list[Cell], options: Options) -> None:
-    manifest, resumed = plan(inputs, cells, options)
-    spec, out = manifest.spec, display.console()
-    view = display.table("cell", "searched", "trials", "rungs", "most steps")
-    total = 0
-    for cell in manifest.cells:
-        steps = cell.budget(spec) * cell.most_steps + spec.confirm_seeds * spec.confirm.get("steps", cell.most_steps)
-        rungs = ", ".join(map(str, cell.rungs(spec))) or "none"
-        view.add_row(cell.name, ", ".join(cell.search) or "nothing", str(cell.budget(spec)), rungs, f"{steps:,}")
-        total += steps
-    out.print(view)
-    if options.address:
-        with cluster.connected(options.address, [], None):
-            available = cluster.nodes()
-    else:
-        available = [cluster.this_machine()]
-    request = cluster.request_for(spec.resources, available, options.wait_for_nodes)
-    slots = sum(node.slots(request) for node in available)
-    goal = "maximising" if spec.metric.maximise else "minimising"
-    out.print(
-        f"\n{len(manifest.cells)} cells, {goal} {spec.objective} "
-        f"with {spec.sampler}, and {spec.confirm_seeds} confirmation seeds each.\n"
-        f"{slots} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.\n"
-        f"At most {total:,} steps, if nothing is pruned.\n"
-        f"It would {'resume' if resumed else 'start'} in {options.root / spec.name}.",
-        soft_wrap=True,
-    )

@@ -4,6 +4,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from relvae import atomic, folders
 from relvae.documents import FieldError
 from relvae.errors import InputError, check_format, suggest
@@ -11,7 +13,7 @@ from relvae.fields import Strict
 from sweeps.cells import Cell, with_unique_name
 from sweeps.spec import Spec, check_name
 
-FORMAT = 1
+FORMAT = 2
 FILE = "sweep.json"
 
 
@@ -27,6 +29,7 @@ class Manifest(Strict):
     storage: str | None = None
     tracking_uri: str | None = None
     include: list[str]
+    code_hashes: dict[str, str] = Field(default_factory=dict)
 
     def write(self, folder: Path) -> None:
         atomic.write(folder / FILE, folders.json_bytes(self.plain()))
@@ -61,8 +64,8 @@ def read_manifest(folder: Path) -> Manifest:
 def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
     # The data's hash stands for the dataset, so a dataset may move but not change.
     identity = cell.identity() | {"dataset": manifest.data_hashes[cell.name]}
-    spec = manifest.spec.plain()
-    return identity | {key: spec[key] for key in ("objective", "sampler", "asha")}
+    spec = manifest.spec.plain() | {"direction": "maximise" if manifest.spec.objective.maximise else "minimise"}
+    return identity | {key: spec[key] for key in ("objective", "direction", "sampler", "asha")}
 
 
 def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from relvae.errors import InputError
 
@@ -14,14 +15,14 @@ def default_root() -> Path:
     return Path(os.environ.get("RELVAE_ROOT") or "runs").expanduser().resolve()
 
 
-def find_root(given: Path | None) -> Path:
-    return given.expanduser().resolve() if given else default_root()
+def find_root(given: str | Path | None) -> Path:
+    return Path(given).expanduser().resolve() if given else default_root()
 
 
 def named_tracking_uri(given: str | None) -> str | None:
     """The store that the user named, or None for the root's own."""
     uri = given or os.environ.get("MLFLOW_TRACKING_URI") or None
-    if uri and re.split(r"[:+]", uri)[0] not in SCHEMES:
+    if uri and (urlsplit(uri).scheme.partition("+")[0] or uri) not in SCHEMES:
         raise InputError(
             f"the tracking URI '{without_password(uri)}' is not a server or a database. "
             "Use http://HOST:PORT or sqlite:///PATH, or leave it out for the root's own store."
@@ -40,4 +41,5 @@ def sqlite_path(uri: str) -> Path | None:
 
 
 def without_password(uri: str) -> str:
+    """`urlsplit` would end a database's password at a `#` or `?` in it, and show the rest."""
     return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", uri)

@@ -1,6 +1,6 @@
 """What has happened, durably: one Optuna study per cell, and one for its confirmation, in one journal.
 
-A worker's report is one journal line that holds its outcome too, and Optuna is told after. So whichever
+A worker's update is one journal line that holds its outcome too, and Optuna is told after. So whichever
 line a crash falls between, the next launch can finish the telling.
 """
 
@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,71 +19,21 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from relvae.errors import InputError, RunError
+from sweeps import run_ids
 from sweeps.cells import Cell
 from sweeps.manifest import Manifest, read_manifest
+from sweeps.messages import State, Update
+from sweeps.trial import Key, Role, Trial
 
 JOURNAL, LOCK = "optuna.log", "driver.lock"
-OUTCOMES = {
-    "finished": TrialState.COMPLETE,
-    "pruned": TrialState.PRUNED,
-    "diverged": TrialState.FAIL,
-    "failed": TrialState.FAIL,
+UPDATES = "report/"  # With a count, the attribute of an Optuna trial that holds an update.
+TOLD_AS = {
+    State.FINISHED: TrialState.COMPLETE,
+    State.PRUNED: TrialState.PRUNED,
+    State.DIVERGED: TrialState.FAIL,
+    State.FAILED: TrialState.FAIL,
 }
-Key = tuple[str, bool, int]
 Sample = Callable[[optuna.Trial], dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A snapshot, so other threads can read it. `confirms` is the winner that a confirmation run retrains."""
-
-    cell: str
-    number: int
-    config: dict[str, Any]
-    started: float
-    confirms: int | None = None
-    state: str = "interrupted"
-    step: int = 0
-    history: dict[int, dict[str, float]] = field(default_factory=dict)
-    times: dict[int, float] = field(default_factory=dict)
-    updated: float = 0.0
-    seconds: float = 0.0
-    error: str | None = None
-    environment: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def key(self) -> Key:
-        return self.cell, self.confirms is not None, self.number
-
-    @property
-    def settled(self) -> bool:
-        return self.state in OUTCOMES
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return self.history.get(self.step, {})
-
-    def curve(self, metric: str) -> dict[int, float]:
-        return {step: row[metric] for step, row in self.history.items() if metric in row}
-
-    def latest(self, metric: str) -> float | None:
-        values = [] if self.state in ("diverged", "failed") else list(self.curve(metric).values())
-        return values[-1] if values else None
-
-    def after(self, report: dict[str, Any]) -> "Trial":
-        rows = {int(step): row for step, row in report.get("rows", {}).items()}
-        return replace(
-            self,
-            state=report.get("outcome", self.state),
-            step=max(self.step, report["step"]),
-            history=self.history | rows,
-            times=self.times | dict.fromkeys(rows, report["time"]),
-            updated=report["time"],
-            seconds=self.seconds + report.get("seconds", 0),
-            error=report.get("error"),
-            config=report.get("config", self.config),
-            environment=report.get("environment", self.environment),
-        )
 
 
 class _Journal(JournalFileBackend):
@@ -132,68 +82,68 @@ def _has_driver(folder: Path) -> bool:
         return False
 
 
-def study_name(cell: str, confirming: bool) -> str:
-    return f"{cell} (confirmation)" if confirming else cell
+def study_name(cell: str, role: Role) -> str:
+    return cell if role is Role.SEARCH else f"{cell} ({role})"
 
 
 class Record:
-    """Anyone may read it. Write only inside `driving`."""
+    """Anyone may read it. Write only inside `driving`. `run_ids` are the trials' runs in MLflow, as far as known."""
 
     def __init__(self, folder: Path, manifest: Manifest, live_launch: int | None = None) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.folder, self.manifest = folder, manifest
         self.trials: dict[Key, Trial] = {}
         self.run_ids: dict[Key, str] = {}
         self._studies: dict[str, optuna.Study] = {}
-        self._by_study: dict[tuple[str, bool], list[Trial]] = {}
+        self._by_study: dict[tuple[str, Role], list[Trial]] = {}
         try:
             self._storage = JournalStorage(_Journal(folder / JOURNAL))
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{folder / JOURNAL} is damaged: {error}. Restore it from a copy.") from error
         existing = set(optuna.get_all_study_names(self._storage))
         for cell in manifest.cells:
-            for confirming in (False, True):
-                if study_name(cell.name, confirming) in existing:
-                    self._load(cell.name, confirming, live_launch)
+            for role in Role:
+                if study_name(cell.name, role) in existing:
+                    self._load(cell.name, role, live_launch)
+        self.run_ids |= run_ids.read(folder)
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
         manifest = read_manifest(folder)
         return cls(folder, manifest, manifest.launch if _has_driver(folder) else None)
 
-    def _load(self, cell: str, confirming: bool, live_launch: int | None) -> None:
-        name = study_name(cell, confirming)
+    def _load(self, cell: str, role: Role, live_launch: int | None) -> None:
+        name = study_name(cell, role)
         study = self._studies[name] = optuna.load_study(study_name=name, storage=self._storage)
         for key, run_id in study.user_attrs.items():
-            if key.startswith("run_id/"):
-                self.run_ids[cell, confirming, int(key.removeprefix("run_id/"))] = run_id
+            if key.startswith("run_id/"):  # Where format 1 kept them.
+                self.run_ids[Key(cell, role, int(key.removeprefix("run_id/")))] = run_id
         for frozen in study.get_trials(deepcopy=False):
             if "start" in frozen.user_attrs:
                 self._put(_replay(cell, frozen, live_launch))
 
     def _put(self, trial: Trial) -> Trial:
         self.trials[trial.key] = trial
-        self._by_study.setdefault(trial.key[:2], [])[trial.number : trial.number + 1] = [trial]
+        self._by_study.setdefault((trial.cell, trial.role), [])[trial.number : trial.number + 1] = [trial]
         return trial
 
-    def of(self, cell: Cell, confirming: bool = False) -> list[Trial]:
-        return list(self._by_study.get((cell.name, confirming), ()))
+    def of(self, cell: Cell, role: Role = Role.SEARCH) -> list[Trial]:
+        return list(self._by_study.get((cell.name, role), ()))
 
-    def study(self, cell: str, confirming: bool = False) -> optuna.Study:
-        name = study_name(cell, confirming)
+    def study(self, cell: str, role: Role = Role.SEARCH) -> optuna.Study:
+        name = study_name(cell, role)
         if name not in self._studies:
-            direction = StudyDirection.MAXIMIZE if self.manifest.spec.metric.maximise else StudyDirection.MINIMIZE
+            direction = StudyDirection.MAXIMIZE if self.manifest.spec.objective.maximise else StudyDirection.MINIMIZE
             self._studies[name] = optuna.create_study(study_name=name, storage=self._storage, direction=direction)
         return self._studies[name]
 
     def _trial_id(self, key: Key) -> int:
-        study_id = self._storage.get_study_id_from_name(study_name(*key[:2]))
-        return self._storage.get_trial_id_from_study_id_trial_number(study_id, key[2])
+        study_id = self._storage.get_study_id_from_name(study_name(key.cell, key.role))
+        return self._storage.get_trial_id_from_study_id_trial_number(study_id, key.number)
 
     def add(self, cell: Cell, sample: Sample, confirms: int | None = None) -> Trial:
         """Start the cell's next trial, with the config that `sample` gives."""
-        key = (cell.name, confirms is not None, len(self.of(cell, confirms is not None)))
-        study = self.study(*key[:2])
+        role = Role.SEARCH if confirms is None else Role.CONFIRMATION
+        key, study = Key(cell.name, role, len(self.of(cell, role))), self.study(cell.name, role)
         try:
             asked = optuna.Trial(study, self._trial_id(key))  # Asked for just before a crash.
         except KeyError:
@@ -209,18 +159,17 @@ class Record:
 
     def resume(self, trial: Trial) -> Trial:
         self._storage.set_trial_user_attr(self._trial_id(trial.key), "launch", self.manifest.launch)
-        return self._put(replace(trial, state="running"))
+        return self._put(replace(trial, state=State.RUNNING))
 
     def interrupt(self, trial: Trial) -> Trial:
         """Nothing is written: a trial is running only while the launch that started it lives."""
-        return self._put(replace(trial, state="interrupted", updated=time.time()))
+        return self._put(replace(trial, state=State.INTERRUPTED, updated=time.time()))
 
-    def report(self, trial: Trial, report: dict[str, Any]) -> Trial:
-        report = report | {"time": time.time()}
-        trial_id = self._trial_id(trial.key)
-        count = sum(key.startswith("report/") for key in self._storage.get_trial(trial_id).user_attrs)
-        self._storage.set_trial_user_attr(trial_id, f"report/{count}", report)
-        trial = self._put(trial.after(report))
+    def update(self, trial: Trial, update: Update) -> Trial:
+        update, trial_id = replace(update, time=time.time()), self._trial_id(trial.key)
+        count = sum(key.startswith(UPDATES) for key in self._storage.get_trial(trial_id).user_attrs)
+        self._storage.set_trial_user_attr(trial_id, f"{UPDATES}{count}", update.plain())
+        trial = self._put(trial.after(update))
         self.tell(trial)
         return trial
 
@@ -231,25 +180,19 @@ class Record:
         if frozen.state.is_finished():
             return
         objective = self.manifest.spec.objective
-        for step, value in trial.curve(objective).items():
+        for step, value in trial.curve(objective.val).items():
             if step not in frozen.intermediate_values:
                 self._storage.set_trial_intermediate_value(trial_id, step, value)
         if trial.settled:
-            score = trial.latest(objective) if trial.state == "finished" else None
-            self.study(*trial.key[:2]).tell(trial.number, score, OUTCOMES[trial.state])
-
-    def set_run_id(self, trial: Trial, run_id: str) -> None:
-        # On the study, since MLflow may catch up after the trial has ended and can no longer change.
-        if self.run_ids.get(trial.key) != run_id:
-            self.study(*trial.key[:2]).set_user_attr(f"run_id/{trial.number}", run_id)
-            self.run_ids[trial.key] = run_id
+            score = trial.latest(objective.val) if trial.finished else None
+            self.study(trial.cell, trial.role).tell(trial.number, score, TOLD_AS[trial.state])
 
 
 def _replay(cell: str, frozen: FrozenTrial, live_launch: int | None) -> Trial:
     start = frozen.user_attrs["start"]
-    state = "running" if frozen.user_attrs.get("launch", start["launch"]) == live_launch else "interrupted"
+    state = State.RUNNING if frozen.user_attrs.get("launch", start["launch"]) == live_launch else State.INTERRUPTED
     trial = Trial(cell, frozen.number, start["config"], start["time"], start["confirms"], state, updated=start["time"])
-    for key, report in frozen.user_attrs.items():
-        if key.startswith("report/"):
-            trial = trial.after(report)
+    for key, update in frozen.user_attrs.items():
+        if key.startswith(UPDATES):
+            trial = trial.after(Update.parse(update))
     return trial

@@ -1,19 +1,19 @@
 """Bounds a sweep's disk use: optimiser state for live trials only, weights for each cell's best."""
 
 from relvae.folders import CHECKPOINT, WEIGHTS
-from sweeps.record import Key, Record
-from sweeps.selection import ranked
+from sweeps.record import Record
+from sweeps.standings import standing
 from sweeps.storage import Storage, trial_folder
+from sweeps.trial import Key
 
 
 def displaced(record: Record) -> set[Key]:
     """The finished trials that do not keep their weights. One that is displaced stays so."""
     keys = set()
     for cell in record.manifest.cells:
-        confirmations = [trial for trial in record.of(cell, confirming=True) if trial.state == "finished"]
-        best = ranked(record, cell)
-        keys |= {trial.key for trial in best[record.manifest.spec.keep_best :]}
-        keys |= {trial.key for trial in confirmations if trial.confirms != best[0].number}
+        result = standing(record, cell)
+        losers = result.ranked[record.manifest.spec.keep_best :] + result.superseded
+        keys |= {trial.key for trial in losers if trial.finished}
     return keys
 
 

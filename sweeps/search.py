@@ -11,11 +11,11 @@ import optuna
 
 from relvae.config import RunConfig
 from sweeps.cells import Cell
-from sweeps.record import Record, Trial
-from sweeps.selection import ranked
+from sweeps.messages import State
+from sweeps.record import Record
 from sweeps.spec import Range, Spec
-
-FIRST_FRESH_SEED = 1000
+from sweeps.standings import Standing, standing
+from sweeps.trial import Role, Trial
 
 
 def startup_trials(budget: int) -> int:
@@ -63,11 +63,14 @@ class Planner:
         self._freed: deque[str] = deque()
         self._open = {cell.name: cell for cell in record.manifest.cells}
         # A failure may have been the machine's, so each launch gives such a seed one more try.
-        self._retried = {key for key, trial in record.trials.items() if key[1] and trial.state == "failed"}
+        self._retried = {
+            key for key, trial in record.trials.items() if key.role is Role.CONFIRMATION and trial.state is State.FAILED
+        }
 
     def has_work(self) -> bool:
         return bool(self.waiting) or any(
-            len(self.record.of(cell)) < cell.budget(self.spec) or self._missing_seeds(cell)
+            len(self.record.of(cell)) < cell.budget(self.spec)
+            or standing(self.record, cell).missing_seeds(self._retried)
             for cell in self._open.values()
         )
 
@@ -82,7 +85,7 @@ class Planner:
         self._live[trial.cell] -= 1
         if not trial.settled:
             self.waiting.append(self.record.interrupt(trial))
-        elif trial.state == "failed":
+        elif trial.state is State.FAILED:
             self._failures[trial.cell] += 1
         else:
             self._freed.append(trial.cell)
@@ -94,29 +97,20 @@ class Planner:
             cell = self._open[name]
             if len(self.record.of(cell)) < cell.budget(self.spec):
                 return self._search(cell)
-            if all(trial.settled for trial in self.record.of(cell)):
-                if self._missing_seeds(cell):
-                    return self._confirm(cell)
+            if (result := standing(self.record, cell)).searched:
+                if seeds := result.missing_seeds(self._retried):
+                    return self._confirm(result, seeds[0])
                 del self._open[name]
         return None
 
     def _search(self, cell: Cell) -> Trial:
         def sample(trial: optuna.Trial) -> dict[str, Any]:
-            return cell.trial_config(self.spec, suggest_params(trial, cell)).plain()
+            return cell.config.replace(suggest_params(trial, cell)).plain()
 
         self.record.study(cell.name).sampler = sampler(self.spec, cell, len(self.record.of(cell)))
         return self.record.add(cell, sample)
 
-    def _confirm(self, cell: Cell) -> Trial:
-        winner = ranked(self.record, cell)[0]
-        config = self.confirming(RunConfig.parse(winner.config)).replace({"seed": self._missing_seeds(cell)[0]})
-        return self.record.add(cell, lambda _: config.plain(), confirms=winner.number)
-
-    def _missing_seeds(self, cell: Cell) -> list[int]:
-        winner = next(iter(ranked(self.record, cell)), None)
-        if winner is None:
-            return []
-        earlier = self.record.of(cell, confirming=True)
-        used = {t.config["seed"] for t in earlier if t.confirms == winner.number and t.key not in self._retried}
-        first = winner.config["seed"] + FIRST_FRESH_SEED
-        return [seed for seed in range(first, first + self.spec.confirm_seeds) if seed not in used]
+    def _confirm(self, result: Standing, seed: int) -> Trial:
+        winner = result.ranked[0]
+        config = self.confirming(RunConfig.parse(winner.config)).replace({"seed": seed})
+        return self.record.add(result.cell, lambda _: config.plain(), confirms=winner.number)

@@ -4,16 +4,29 @@ import signal
 import time
 from types import FrameType
 
+from relvae.process import hears_signals
+
 
 class Interruption:
     def __init__(self) -> None:
         self.signal: int | None = None
         self._at = 0.0
         self._repeated = False
+        self._handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
     def listen(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._hear)
+        if hears_signals():
+            for number in self._handlers:
+                signal.signal(number, self._hear)
+
+    def pass_on(self) -> None:
+        """Put the caller's handlers back, and give them the signal that was held up while the sweep saved."""
+        if hears_signals():
+            for number, handler in self._handlers.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self.signal:
+            signal.raise_signal(self.signal)
+            raise KeyboardInterrupt  # The handler let it pass, and the sweep has not ended.
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
         if self.signal is None:

@@ -11,7 +11,8 @@ from relvae.config import RunConfig
 from relvae.documents import FieldError, Keys
 from relvae.errors import suggest
 from relvae.fields import Number, Strict, Whole, field_error, one_of
-from relvae.metrics import METRICS, Metric
+from relvae.metrics import LOSSES
+from sweeps.objective import Objective
 
 MAX_CELLS = 1000
 MAX_TRIALS = 100_000
@@ -99,9 +100,18 @@ def check_name(name: Any) -> str:
 
 
 def _objective(value: Any) -> str:
-    if str(value).lower().startswith("test/"):
-        raise ValueError(f"choosing on test images would bias every reported figure. Use val/{value[5:]}")
-    return one_of([f"val/{name}" for name in METRICS], {name: f"val/{name}" for name in METRICS})(value)
+    """Whether there is such a metric depends on the evaluations and the data, so the preflight finds that out."""
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("needs a metric's name, such as val/zero_shot_f1")
+    split, _, metric = value.strip().partition("/")
+    if split.lower() == "test":
+        raise ValueError(f"choosing on test images would bias every reported figure. Use val/{metric}")
+    return f"val/{metric if split.lower() == 'val' else value.strip()}"
+
+
+_direction = one_of(
+    ("maximise", "minimise"), {"maximize": "maximise", "max": "maximise", "minimize": "minimise", "min": "minimise"}
+)
 
 
 def _or_empty(value: Any) -> Any:
@@ -117,21 +127,51 @@ def _or_off(value: Any) -> Any:
     return None if str(value).lower() in ("none", "false", "off", "no") else value
 
 
+Fields = Annotated[dict[str, Any], BeforeValidator(_or_empty)]
+
+
 class Spec(Strict):
-    name: Annotated[str, BeforeValidator(check_name)]
-    base: Annotated[dict[str, Any], BeforeValidator(_or_empty)] = Field(default_factory=dict)
-    cells: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = Field(default_factory=dict)
-    exclude: list[dict[str, Any]] = Field(default_factory=list)
-    search: Annotated[dict[str, Range], BeforeValidator(_without_nulls)] = Field(default_factory=dict)
-    objective: Annotated[str, BeforeValidator(_objective)] = "val/zero_shot_f1"
-    trials: Whole = Field(default=24, ge=1, le=MAX_TRIALS)
-    sampler: Annotated[str, BeforeValidator(one_of(("tpe", "random", "qmc")))] = "tpe"
-    asha: Annotated[Asha | None, BeforeValidator(_or_off)] = Asha()
-    confirm_seeds: Whole = Field(default=0, ge=0, le=100)
-    confirm: Annotated[dict[str, Any], BeforeValidator(_or_empty)] = Field(default_factory=dict)
-    resources: Annotated[Resources, BeforeValidator(_or_empty)] = Resources()
-    keep_best: Whole = Field(default=5, ge=1)
-    checkpoint_seconds: Number = Field(default=20.0, gt=0)
+    name: Annotated[str, BeforeValidator(check_name)] = Field(
+        description="The sweep's folder, its MLflow experiment and its registered model. By default the file's name."
+    )
+    base: Fields = Field(default_factory=dict, description="Run config fields that all cells share")
+    cells: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = Field(
+        default_factory=dict, description="Lists of values, for any run config fields. The cells are their product."
+    )
+    exclude: list[dict[str, Any]] = Field(
+        default_factory=list, description="Cells to leave out, such as `[{context: [Eq], decoder: dc-shared}]`"
+    )
+    search: Annotated[dict[str, Range], BeforeValidator(_without_nulls)] = Field(
+        default_factory=dict, description="A range for any run config field: `{low, high, log}` or `{choices}`"
+    )
+    objective_name: Annotated[str, BeforeValidator(_objective)] = Field(
+        default="val/zero_shot_f1", alias="objective", description="A metric on validation images, built in or your own"
+    )
+    direction: Annotated[str, BeforeValidator(_direction)] | None = Field(
+        default=None, description="`maximise` or `minimise`, for an objective of your own. A built-in one knows."
+    )
+    trials: Whole = Field(
+        default=24, ge=1, le=MAX_TRIALS, description="Trials per cell. A cell with nothing to search runs one."
+    )
+    sampler: Annotated[str, BeforeValidator(one_of(("tpe", "random", "qmc")))] = Field(
+        default="tpe", description="Or `random` or `qmc`. TPE's first third of the trials is random (3 to 10 of them)."
+    )
+    asha: Annotated[Asha | None, BeforeValidator(_or_off)] = Field(
+        default=Asha(), description="Where the rungs are, and how many trials pass each. `null` turns pruning off."
+    )
+    confirm_seeds: Whole = Field(
+        default=0, ge=0, le=100, description="Retrain each winner on this many seeds, from its own seed + 1000"
+    )
+    confirm: Fields = Field(
+        default_factory=dict, description="Run config fields for those runs alone, such as `{reasoners: [rows]}`"
+    )
+    resources: Annotated[Resources, BeforeValidator(_or_empty)] = Field(
+        default=Resources(), description="Per trial. `gpu` runs from 0 to 1. Left out, it is 0.25 if there are GPUs."
+    )
+    keep_best: Whole = Field(
+        default=5, ge=1, description="How many of a cell's trials keep their weights. Any other can be re-run."
+    )
+    checkpoint_seconds: Number = Field(default=20.0, gt=0, description="How much training a crash can cost")
 
     @model_validator(mode="before")
     @classmethod
@@ -169,7 +209,7 @@ class Spec(Strict):
             raise FieldError(("exclude",), f"{field} is not a key of cells: {suggest(field, self.cells)}")
         for field in self.confirm.keys() & {"seed", *self.search, *self.cells}:
             raise FieldError(("confirm", field), "the winner decides this field. Remove it.")
-        if self.objective == "val/loss" and {"beta", "lambda"} & {*self.search, *self.cells}:
+        if self.objective.metric.lower() == "loss" and {"beta", "lambda"} & {*self.search, *self.cells}:
             raise FieldError(
                 ("objective",),
                 "beta and lambda rescale val/loss, so the search would only shrink them. "
@@ -178,5 +218,7 @@ class Spec(Strict):
         return self
 
     @property
-    def metric(self) -> Metric:
-        return METRICS[self.objective.removeprefix("val/")]
+    def objective(self) -> Objective:
+        """A sweep of format 1 states no direction, and only its losses are minimised."""
+        metric = self.objective_name.removeprefix("val/")
+        return Objective(metric, self.direction == "maximise" if self.direction else metric not in LOSSES)

@@ -4,20 +4,21 @@ import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
 
 from relvae import atomic
 from relvae.errors import InputError
-
-if TYPE_CHECKING:
-    from sweeps.record import Record, Trial
+from sweeps.record import Record
+from sweeps.trial import Role, Trial
 
 MARKER = "sweep-id"
 
 
-def normalise(uri: str | None) -> str | None:
-    if uri is None:
+def normalise(given: str | Path | None) -> str | None:
+    if given is None:
         return None
+    uri = str(given)
     if uri.lower().startswith("s3://") and uri[5:].strip("/") and "?" not in uri:
         return "s3://" + uri[5:].rstrip("/")
     if "://" in uri.removeprefix("file://"):
@@ -35,7 +36,7 @@ class Storage:
         self.uri, self.remote = uri, uri.startswith("s3://")
 
     @classmethod
-    def of(cls, record: "Record") -> "Storage":
+    def of(cls, record: Record) -> "Storage":
         manifest = record.manifest
         shared = f"{manifest.storage}/{manifest.spec.name}-{manifest.id}"
         return cls(shared if manifest.storage else str(record.folder))
@@ -46,10 +47,11 @@ class Storage:
 
         if not self.remote:
             return fs.LocalFileSystem()
-        endpoint = os.environ.get("AWS_ENDPOINT_URL")
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-        region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(self.uri.split("/")[2]))
-        return fs.S3FileSystem(endpoint_override=endpoint, region=region, connect_timeout=5, request_timeout=60)
+        if not region and os.environ.get("AWS_ENDPOINT_URL"):
+            region = "us-east-1"  # Without any, pyarrow asks Amazon where the bucket is.
+        options = urlencode({"region": region} if region else {})
+        return fs.FileSystem.from_uri(f"s3://{quote(urlsplit(self.uri).netloc)}?{options}")[0]
 
     def _path(self, name: str) -> str:
         return f"{self.uri.removeprefix('s3://')}/{name}"
@@ -80,6 +82,6 @@ class Storage:
             self._files.delete_file(self._path(name))
 
 
-def trial_folder(record: "Record", trial: "Trial") -> str:
+def trial_folder(record: Record, trial: Trial) -> str:
     slug = next(cell.slug for cell in record.manifest.cells if cell.name == trial.cell)
-    return f"trials/{slug}/{'' if trial.confirms is None else 'confirm-'}{trial.number}"
+    return f"trials/{slug}/{'' if trial.role is Role.SEARCH else 'confirm-'}{trial.number}"

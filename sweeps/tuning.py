@@ -12,6 +12,8 @@ from ray.tune.search import Searcher
 from relvae.data.datasets import DataKey, Dataset
 from relvae.errors import RunError
 from sweeps.dispatch import Dispatcher
+from sweeps.messages import Message
+from sweeps.shipping import Bundle
 from sweeps.trainable import RelvaeTrainable
 
 
@@ -28,7 +30,7 @@ class _Link:
     def stopping(self) -> bool:
         return self.interrupted() or self.dispatcher.error is not None
 
-    def call(self, method: Callable[..., Any], *arguments: str) -> Any:
+    def call(self, method: Callable[..., Any], *arguments: object) -> Any:
         """Tune would wrap our error in its own, and skip the workers' last checkpoints."""
         try:
             return method(*arguments)
@@ -45,7 +47,7 @@ class CellSearcher(Searcher):
     def suggest(self, trial_id: str) -> Any:
         dispatcher = self.link.dispatcher
         if not self.link.stopping and (job := self.link.call(dispatcher.next_job, trial_id)):
-            return {"job": job}
+            return {"job": job.to_json()}
         return None if dispatcher.live and not self.link.stopping else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -64,7 +66,8 @@ class CellScheduler(FIFOScheduler):
         self.link = link
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = self.link.call(self.link.dispatcher.on_report, trial.trial_id, result["report"])
+        message = Message.from_json(result["message"])
+        goes_on = self.link.call(self.link.dispatcher.on_message, trial.trial_id, message)
         return self.CONTINUE if goes_on and not self.link.stopping else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
@@ -88,11 +91,12 @@ class _Stopper(tune.Stopper):
 def run_experiment(
     dispatcher: Dispatcher,
     datasets: dict[DataKey, Dataset],
+    code: Bundle,
     request: dict[str, float],
     interrupted: Callable[[], bool],
 ) -> None:
     link = _Link(dispatcher, interrupted)
-    trainable = tune.with_parameters(RelvaeTrainable, datasets=datasets)
+    trainable = tune.with_parameters(RelvaeTrainable, datasets=datasets, code=code)
     with tempfile.TemporaryDirectory(prefix="relvae-tune-", ignore_cleanup_errors=True) as scratch:
         tune.Tuner(
             tune.with_resources(trainable, request),

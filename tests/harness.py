@@ -36,6 +36,7 @@ def isolate():
         if name.startswith(("AWS_", "MLFLOW_TRACKING")) or name in ("RAY_ADDRESS", "RELVAE_ROOT", "FORCE_COLOR"):
             del os.environ[name]
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", no_proxy="127.0.0.1,localhost")
+    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
 
 
 class Outcome(NamedTuple):
@@ -205,7 +206,7 @@ class Sweep:
         for key, trial in record.trials.items():
             run = runs[record.run_ids[key]]
             assert trial.settled and run.data.tags["state"] == trial.state
-            for metric in ("train/loss", spec.objective):
+            for metric in ("train/loss", spec.objective.val):
                 logged = sorted(
                     (point.step, point.value) for point in client.get_metric_history(run.info.run_id, metric)
                 )

@@ -1,6 +1,7 @@
 """Any source of labelled images, as three splits of uint8 arrays."""
 
 import hashlib
+import io
 import math
 import zipfile
 import zlib
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from relvae import extensions
-from relvae.config import DATASETS, ClassName, RunConfig, class_name
+from relvae.config import DATASETS, Affects, ClassName, RunConfig, class_name
 from relvae.data import idx, pixels
 from relvae.documents import FieldError
 from relvae.errors import InputError, suggest
@@ -23,13 +24,22 @@ MIN_PER_CLASS = 6
 IDX_VALIDATION = 10_000
 ARRAY_NAMES = (("images", "labels"), ("x", "y"), ("data", "target"), ("arr_0", "arr_1"))
 
-DataKey = tuple[str, tuple[ClassName, ...], int | None]
+DataKey = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Split:
+    """Images as uint8 (N, C, H, W), their labels, and their rows of the dataset's table if it has one."""
+
     images: np.ndarray
     labels: np.ndarray
+    table: Any = None
+
+    def read_only(self) -> "Split":
+        """For the user's code, which must not change what later steps and trials train on."""
+        images = self.images.view()
+        images.flags.writeable = False
+        return Split(images, self.labels.copy(), None if self.table is None else self.table.copy())
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,12 @@ class Dataset:
     def labels_of(self, names: Sequence[ClassName]) -> list[int]:
         return [_position(name, self.classes) for name in names]
 
+    def withheld(self, config: RunConfig) -> list[int]:
+        """The labels that Eq never sees."""
+        if "held_out" in config.idle_fields():
+            return []
+        return self.labels_of(config.held_out + config.selection_held_out)
+
 
 def _position(name: ClassName, classes: Sequence[ClassName]) -> int:
     if name in classes:
@@ -60,19 +76,20 @@ def _position(name: ClassName, classes: Sequence[ClassName]) -> int:
 
 def data_key(config: RunConfig) -> DataKey:
     """Configs with the same key have the same dataset."""
-    return config.dataset, config.classes, config.image_size
+    return config.values(Affects.DATA)
 
 
-def load_dataset(config: RunConfig) -> Dataset:
+def load_dataset(config: RunConfig, arrays: bytes | None = None) -> Dataset:
+    """`arrays` is the content of the config's .npz, if that has not been written yet."""
     try:
-        return _load(config)
+        return _load(config, arrays)
     except FieldError:
         raise
     except InputError as error:
         raise FieldError(("dataset",), str(error)) from error
 
 
-def _load(config: RunConfig) -> Dataset:
+def _load(config: RunConfig, arrays: bytes | None) -> Dataset:
     parts = None
     if config.dataset in idx.TORCHVISION_NAMES:
         train, train_names, test, test_names = idx.load(config.dataset)
@@ -81,7 +98,7 @@ def _load(config: RunConfig) -> Dataset:
         images, names = np.concatenate([train, test])[:, None], np.concatenate([train_names, test_names])
         parts = np.split(np.arange(len(images)), [len(train) - IDX_VALIDATION, len(train)])
     else:
-        images, names = _read(config)
+        images, names = _read(config, arrays)
     if config.image_size:
         pixels.check_size(len(images), (images.shape[1], config.image_size, config.image_size))
         images = np.stack([pixels.resize(image, (config.image_size,) * 2) for image in images])
@@ -106,7 +123,10 @@ def _check_shape(shape: Sequence[int]) -> None:
         )
 
 
-def _read(config: RunConfig) -> tuple[np.ndarray, Any]:
+def _read(config: RunConfig, unsaved: bytes | None) -> tuple[np.ndarray, Any]:
+    if unsaved:
+        given = np.load(io.BytesIO(unsaved))
+        return pixels.from_array(given["images"]), given["labels"]
     if config.dataset == "digits":
         from sklearn.datasets import load_digits
 

@@ -1,28 +1,11 @@
-"""Arithmetic Raven matrices, and the drawing of images by label."""
+"""Arithmetic Raven matrices."""
 
 import torch
 from torch import Tensor
 
+from relvae.data.by_label import ImagesByLabel
+
 CANDIDATES = 6
-
-
-class ImagesByLabel:
-    """Draws, for each label asked, the index of a random image that has it."""
-
-    def __init__(self, labels: Tensor) -> None:
-        self.order = labels.argsort(stable=True)
-        self.counts = labels.bincount()
-        self.starts = self.counts.cumsum(0) - self.counts
-
-    def draw(self, labels: Tensor, random: torch.Generator, avoid: Tensor | None = None) -> Tensor:
-        """With `avoid`, never the image at the same place in it."""
-        counts = self.counts[labels]
-        number = torch.randint(2**40, labels.shape, generator=random, device=labels.device)
-        picked = self.order[self.starts[labels] + number % counts]
-        if avoid is None:
-            return picked
-        other = (number % counts + 1 + number // counts % (counts - 1).clamp(min=1)) % counts
-        return picked.where(picked != avoid, self.order[self.starts[labels] + other])
 
 
 def draw_puzzle_labels(count: int, classes: int, random: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -1,20 +1,34 @@
 """Arithmetic Raven matrices, solved by a reasoner on frozen codes."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from relvae.data.puzzles import ImagesByLabel, draw_puzzles
-from relvae.evaluation import Coded
-from relvae.learner import Learner, across_replicas
-from relvae.randomness import initialising, stream
+from relvae.config import RunConfig
+from relvae.data.by_label import ImagesByLabel
+from relvae.data.datasets import Dataset
+from relvae.data.puzzles import CANDIDATES, draw_puzzles
+from relvae.documents import FieldError
+from relvae.evaluation.base import Coded, Evaluation, Exam, Findings
+from relvae.evaluation.figures import HELD_OUT, RIGHT, png
+from relvae.learner import Mode, Task
+from relvae.metrics import Floor, Metric, Metrics
+from relvae.models.reasoners import REASONERS
+from relvae.modes import side_learner
+from relvae.randomness import stream
 
 BATCH_SIZE = 32
+BLOCK_STEPS = 100
 LEARNING_RATE = 5e-3
 CHECKS = 4
 PUZZLES = {"val": 4000, "test": 10_000}
+METRIC_OF = {"rows": "rpm_accuracy", "wren": "rpm_wren_accuracy"}
 
 
 class Example(NamedTuple):
@@ -38,25 +52,33 @@ class PuzzleLoss(nn.Module):
         return -self.logits(codes, tiles).log_softmax(dim=1).gather(1, answers[:, None]).mean()
 
 
-def reasoner_learner(losses: Sequence[PuzzleLoss], train: Coded, seeds: Sequence[int], steps: int) -> Learner:
+def reasoner_task(build: Callable[[int], nn.Module], train: Coded, seeds: Sequence[int], steps: int) -> Task:
     images = ImagesByLabel(train.labels)
 
     def draw(seed: int, block: int) -> list[Tensor]:
         random = stream(seed, "puzzles", block, device=train.codes.device)
-        return [part.unflatten(0, (100, BATCH_SIZE)) for part in draw_puzzles(100 * BATCH_SIZE, images, random)]
+        puzzles = draw_puzzles(BLOCK_STEPS * BATCH_SIZE, images, random)
+        return [part.unflatten(0, (BLOCK_STEPS, BATCH_SIZE)) for part in puzzles]
 
-    return Learner(
-        losses,
-        [train.codes],
-        lambda block: across_replicas([draw(seed, block) for seed in seeds]),
-        lambda _: LEARNING_RATE,
-        steps,
+    return Task(
+        name="reasoner",
+        build=lambda: PuzzleLoss(build(train.codes.shape[2])),
+        recipe=build,
+        seeds=seeds,
+        resident=[train.codes],
+        draw=draw,
+        rate=lambda _: LEARNING_RATE,
+        steps=steps,
     )
 
 
 def score_puzzles(
-    build: Callable[[int], nn.Module], splits: Mapping[str, Coded], seeds: Sequence[int], steps: int
-) -> tuple[list[dict[str, float]], Example]:
+    build: Callable[[int], nn.Module],
+    splits: Mapping[str, Coded],
+    seeds: Sequence[int],
+    steps: int,
+    mode: str = Mode.TRACED,
+) -> tuple[list[Metrics], Example]:
     """Each replica's accuracy on the splits other than train, at the step that is best on validation."""
     train = splits["train"].codes
     mean, deviation = train.mean(1, keepdim=True), train.std(1, keepdim=True)
@@ -68,11 +90,8 @@ def score_puzzles(
         for name, split in splits.items()
         if name != "train"
     }
-    losses = []
-    for seed in seeds:
-        with initialising(seed, "reasoner"):
-            losses.append(PuzzleLoss(build(train.shape[2])))
-    learner = reasoner_learner(losses, Coded(codes["train"], splits["train"].labels), seeds, steps)
+    learner = side_learner(reasoner_task(build, Coded(codes["train"], splits["train"].labels), seeds, steps), mode)
+    losses = learner.modules
 
     @torch.no_grad()
     def choices(replica: int, name: str) -> Tensor:
@@ -83,19 +102,76 @@ def score_puzzles(
         return int((choices(replica, name) == puzzles[name][1]).sum()) / PUZZLES[name]
 
     best = [-1.0] * len(seeds)
-    kept = [weight.clone() for weight in learner.weights]
+    kept = {}
     for check in range(1, CHECKS + 1):
         learner.train(steps * check // CHECKS)
-        for replica in range(len(seeds)):
+        for replica, loss in enumerate(losses):
             if (score := accuracy(replica, "val")) > best[replica]:
-                best[replica] = score
-                for target, weight in zip(kept, learner.weights, strict=True):
-                    target[replica] = weight[replica]
-    for weight, source in zip(learner.weights, kept, strict=True):
-        weight.copy_(source)
+                best[replica], kept[replica] = score, copy.deepcopy(loss.state_dict())
+    for replica, loss in enumerate(losses):
+        loss.load_state_dict(kept[replica])
     scores = [
         {name: score if name == "val" else accuracy(replica, name) for name in puzzles}
         for replica, score in enumerate(best)
     ]
     tiles, answers = puzzles["val"]
     return scores, Example(tiles[0].tolist(), int(answers[0]), int(choices(0, "val")[0]))
+
+
+def draw_puzzle(tiles: np.ndarray, example: Example) -> bytes:
+    figure = Figure(figsize=(5, 4.2))
+    axes = figure.add_axes((0.02, 0.02, 0.96, 0.88), xlim=(0, 6), ylim=(4.9, 0))
+    axes.set_axis_off()
+    corners = [(1.5 + index % 3, index // 3) for index in range(8)] + [(index, 3.3) for index in range(6)]
+    for tile, (x, y) in zip(tiles, corners, strict=True):
+        pixels = np.broadcast_to(tile, (3, *tile.shape[1:])).transpose(1, 2, 0)
+        axes.imshow(pixels, extent=(x + 0.04, x + 0.96, y + 0.96, y + 0.04), interpolation="nearest")
+    axes.text(4, 2.5, "?", size=24, ha="center", va="center")
+    axes.text(example.answer + 0.5, 4.5, "answer", color=RIGHT, ha="center")
+    axes.text(
+        example.choice + 0.5,
+        4.75,
+        "chosen",
+        color=RIGHT if example.choice == example.answer else HELD_OUT,
+        ha="center",
+    )
+    axes.set_title("Each row adds, or each row subtracts", y=1, fontsize=11)
+    return png(figure)
+
+
+class Inductive(Evaluation):
+    metrics = {
+        metric: Metric(floor=Floor(1 / CANDIDATES), needs=f"'{reasoner}' among the reasoners")
+        for reasoner, metric in METRIC_OF.items()
+    }
+    confirmation = {"reasoners": list(REASONERS)}
+
+    def check(self, config: RunConfig, dataset: Dataset) -> None:
+        if not config.reasoners:
+            raise FieldError(("reasoners",), "the inductive evaluation needs rows, wren or both")
+        if len(dataset.classes) < CANDIDATES:
+            raise FieldError(
+                ("evaluations",),
+                f"a puzzle needs {CANDIDATES} classes for its candidates, and the dataset has {len(dataset.classes)}. "
+                "Drop inductive from `evaluations`.",
+            )
+
+    def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
+        return [METRIC_OF[reasoner] for reasoner in config.reasoners]
+
+    def score(self, exam: Exam) -> Findings:
+        config, coded = exam.config, {name: exam.coded(name) for name in ("train", *exam.splits)}
+        steps = {"rows": config.rows_steps, "wren": config.wren_steps}
+        scores: list[Metrics] = [{} for _ in exam.joints]
+        figures: dict[str, Callable[[], bytes]] = {}
+        for name in config.reasoners:
+            if exam.wants(METRIC_OF[name]):
+                results, example = score_puzzles(REASONERS[name], coded, config.seeds, steps[name], config.compile)
+                tiles = exam.dataset.splits["val"].images[example.tiles]
+                figures.setdefault("puzzle", partial(draw_puzzle, tiles, example))
+                for own, result in zip(scores, results, strict=True):
+                    own |= {f"{split}/{METRIC_OF[name]}": value for split, value in result.items()}
+        return Findings(scores, figures)
+
+
+EVALUATION = Inductive()

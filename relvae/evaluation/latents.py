@@ -11,6 +11,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from relvae.evaluation.base import Evaluation, Exam, Findings
+from relvae.metrics import Metric, Metrics, on_split
+from relvae.models.decoders import DynamicComparator
+
 POINTS = 10_000
 BINS = 20
 ACTIVE_VARIANCE = 0.01
@@ -39,3 +43,26 @@ def score_latents(probe: Pipeline, codes: np.ndarray, labels: np.ndarray) -> dic
         "active_units": float((codes.var(axis=0) > ACTIVE_VARIANCE).sum()),
         **{f"mi/dim{dimension}": float(value) for dimension, value in enumerate(nats)},
     }
+
+
+class Latents(Evaluation):
+    metrics = {"probe_accuracy": Metric(), "mig": Metric(), "mi_total": Metric(), "active_units": Metric()}
+
+    def score(self, exam: Exam) -> Findings:
+        scores: list[Metrics] = [{} for _ in exam.joints]
+        for replica, (joint, own) in enumerate(zip(exam.joints, scores, strict=True)):
+            arrays = {
+                name: (exam.coded(name).codes[replica].cpu().numpy(), exam.dataset.splits[name].labels)
+                for name in ("train", *exam.splits)
+            }
+            probe = fit_probe(*arrays["train"])
+            for split in exam.splits:
+                own |= on_split(split, score_latents(probe, *arrays[split]))
+            if isinstance(joint.relations, DynamicComparator):
+                for relation, mask in zip(exam.config.context, joint.relations.masks().tolist(), strict=True):
+                    name = relation.replace(":", ".")
+                    own |= {f"val/mask/{name}/dim{index}": value for index, value in enumerate(mask)}
+        return Findings(scores)
+
+
+EVALUATION = Latents()

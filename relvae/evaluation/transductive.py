@@ -1,31 +1,24 @@
 """Zero-shot isEqual on classes that Eq was never trained on."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
-from torch import Tensor, nn
+from torch import Tensor
 
-from relvae.data.puzzles import ImagesByLabel
-from relvae.evaluation import Coded
-from relvae.learner import Learner, across_replicas
-from relvae.models.joint import bernoulli_error
-from relvae.randomness import initialising, stream
+from relvae.config import RunConfig
+from relvae.data.by_label import ImagesByLabel, draw_pairs
+from relvae.data.datasets import Dataset
+from relvae.documents import FieldError
+from relvae.evaluation.base import Evaluation, Exam, Findings
+from relvae.evaluation.baseline import check_held_out, seen_labels
+from relvae.metrics import Floor, Metric, Metrics
+from relvae.randomness import stream
 
 PAIRS = 20_000
-BASELINE_PAIRS = 256
-
-
-def draw_pairs(images: ImagesByLabel, classes: Sequence[int], count: int, random: torch.Generator) -> Tensor:
-    """Indices (2, count) of two different images within `classes`: even pairs unequal, odd ones equal."""
-    device, size = random.device, len(classes)
-    first = torch.randint(size, (count,), generator=random, device=device)
-    offset = torch.randint(1, size, (count,), generator=random, device=device)
-    offset[1::2] = 0
-    labels = torch.tensor(classes, device=device)
-    left = images.draw(labels[first], random)
-    return torch.stack([left, images.draw(labels[(first + offset) % size], random, avoid=left)])
+F1 = Metric(floor=Floor(2 / 3, 'always "equal"'))
 
 
 @torch.no_grad()
@@ -45,40 +38,34 @@ def score_equality(
     }
 
 
-class _EqualityLoss(nn.Module):
-    def __init__(self, decoder: nn.Module) -> None:
-        super().__init__()
-        self.decoder = decoder
+class Transductive(Evaluation):
+    metrics = {
+        "zero_shot_f1": F1,
+        "zero_shot_accuracy": Metric(floor=Floor(0.5)),
+        "zero_shot_auroc": Metric(floor=Floor(0.5)),
+        "seen_f1": F1,
+    }
 
-    def forward(self, codes: Tensor, pairs: Tensor) -> Tensor:
-        logits = self.decoder(codes[pairs[0]], codes[pairs[1]])[:, 0]
-        return bernoulli_error(logits, torch.arange(len(logits), device=logits.device) % 2).mean()
+    def check(self, config: RunConfig, dataset: Dataset) -> None:
+        fix = "List two or more, or drop transductive from `evaluations`"
+        if len(config.held_out) < 2:
+            raise FieldError(("held_out",), f"zero-shot F1 needs unequal pairs of classes. {fix}")
+        if len(config.selection_held_out) == 1:
+            raise FieldError(("selection_held_out",), f"one class has no unequal pairs. {fix}")
+        check_held_out(config, dataset)
+
+    def score(self, exam: Exam) -> Findings:
+        config, dataset = exam.config, exam.dataset
+        scores: list[Metrics] = [{} for _ in exam.models]
+        for split in exam.splits:
+            strict = split == "val" and config.selection_held_out
+            unseen = dataset.labels_of(config.selection_held_out if strict else config.held_out)
+            codes, labels = exam.coded(split)
+            for model, own_codes, own in zip(exam.models, codes, scores, strict=True):
+                among = partial(score_equality, partial(model.relation_logits, "Eq"), own_codes, labels)
+                own |= {f"{split}/zero_shot_{name}": value for name, value in among(unseen).items()}
+                own[f"{split}/seen_f1"] = among(seen_labels(config, dataset))["f1"]
+        return Findings(scores)
 
 
-def fit_equality(
-    build: Callable[[], nn.Module],
-    train: Coded,
-    seen: Sequence[int],
-    seeds: Sequence[int],
-    steps: int,
-    rate: float,
-) -> list[nn.Module]:
-    """The baseline: an Eq decoder for each replica, fitted on its frozen codes of the `seen` classes."""
-    decoders = []
-    for seed in seeds:
-        with initialising(seed, "baseline"):
-            decoders.append(build())
-    images = ImagesByLabel(train.labels)
-
-    def draw(seed: int, block: int) -> list[Tensor]:
-        random = stream(seed, "baseline", block, device=train.codes.device)
-        return [draw_pairs(images, seen, 100 * BASELINE_PAIRS, random).view(2, 100, -1).transpose(0, 1)]
-
-    Learner(
-        [_EqualityLoss(decoder) for decoder in decoders],
-        [train.codes],
-        lambda block: across_replicas([draw(seed, block) for seed in seeds]),
-        lambda _: rate,
-        steps,
-    ).train(steps)
-    return decoders
+EVALUATION = Transductive()

@@ -26,9 +26,6 @@ class DynamicComparator(nn.Module):
         self.width = nn.Parameter(torch.zeros(relations))
         self.slope = nn.Parameter(torch.ones(relations))
 
-    def extra_repr(self) -> str:
-        return f"shared={self.shared}"
-
     def masks(self) -> Tensor:
         return self.mask.softmax(dim=1).expand_as(self.order_bias)
 

@@ -1,5 +1,6 @@
 """The β-VAE with its relation decoders, and the joint objective."""
 
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from relvae import extensions
-from relvae.config import RunConfig
+from relvae.config import Affects, RunConfig
 from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
 from relvae.models.vae import ARCHITECTURES, Shape
 
@@ -17,7 +18,8 @@ LOG_VARIANCE_BOUND = 12.0
 def build_vae(config: RunConfig, shape: Shape) -> Any:
     if config.architecture in ARCHITECTURES:
         return ARCHITECTURES[config.architecture](shape, config.latent_size, config.latent_levels)
-    return extensions.resolve(config.architecture)(shape, config.latent_size)
+    vae = extensions.resolve(config.architecture)(shape, config.latent_size)
+    return _materialised(vae, lambda: vae.decode(vae.encode(torch.zeros(2, *shape))[0]))
 
 
 def build_decoder(config: RunConfig, relations: int, shared: bool = True) -> nn.Module:
@@ -25,7 +27,25 @@ def build_decoder(config: RunConfig, relations: int, shared: bool = True) -> nn.
         return NeuralTensorNetwork(config.latent_size, relations, config.ntn_slices)
     if config.decoder in ("dc", "dc-shared"):
         return DynamicComparator(config.latent_size, relations, shared and config.decoder == "dc-shared")
-    return extensions.resolve(config.decoder)(config.latent_size, relations)
+    decoder = extensions.resolve(config.decoder)(config.latent_size, relations)
+    return _materialised(decoder, lambda: decoder(*torch.zeros(2, 2, config.latent_size)))
+
+
+def _materialised(module: nn.Module, call: Callable[[], object]) -> nn.Module:
+    """Lazy layers get their weights at their first call."""
+    if not isinstance(module, nn.Module):
+        raise TypeError("it is not a torch.nn.Module")
+    if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
+        module.eval()
+        with torch.no_grad():
+            call()
+    return module
+
+
+def recipe(config: RunConfig, shape: Shape) -> Hashable:
+    """All that builds a config's modules. It holds the user's very classes, so reloading a file changes it."""
+    own = [extensions.resolve(name) for name in (config.architecture, config.decoder) if name in config.import_paths()]
+    return shape, config.values(Affects.GRAPH), *own
 
 
 def bernoulli_error(logits: Tensor, truth: Tensor) -> Tensor:
@@ -52,17 +72,15 @@ class JointModel(nn.Module):
         self.relations = build_decoder(config, len(config.context)) if config.context else None
         self.bf16 = config.precision == "bf16"
 
-    def extra_repr(self) -> str:
-        return f"bf16={self.bf16}"
-
     def posterior(self, images: Tensor) -> tuple[Tensor, Tensor]:
         with torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
             mean, log_variance = self.vae.encode(images)
         return mean.float(), log_variance.float().clamp(-LOG_VARIANCE_BOUND, LOG_VARIANCE_BOUND)
 
-    def terms(self, coefficients: Tensor, images: Tensor, noise: Tensor, *triples: Tensor) -> dict[str, Tensor]:
-        """`coefficients` holds β, λ and mask_sparsity: as a tensor, they are no part of the traced graph."""
-        beta, lambda_, sparsity = coefficients
+    def terms(
+        self, beta: Tensor, lambda_: Tensor, mask_sparsity: Tensor, images: Tensor, noise: Tensor, *triples: Tensor
+    ) -> dict[str, Tensor]:
+        """The three coefficients are tensors, so that they are no part of a traced graph."""
         mean, log_variance = self.posterior(images)
         deviation = (0.5 * log_variance).exp()
         codes = mean + deviation * noise
@@ -74,7 +92,7 @@ class JointModel(nn.Module):
         if self.relations is not None:
             terms["relation_loss"] = relation_loss(self.relations, codes, *triples)
             penalty = self.relations.penalty() if isinstance(self.relations, DynamicComparator) else 0.0
-            terms["loss"] = terms["loss"] + lambda_ * (terms["relation_loss"] + sparsity * penalty)
+            terms["loss"] = terms["loss"] + lambda_ * (terms["relation_loss"] + mask_sparsity * penalty)
         return terms
 
     def forward(self, *inputs: Tensor) -> Tensor:

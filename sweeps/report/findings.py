@@ -1,26 +1,25 @@
 """What the report says in words and numbers."""
 
-import csv
-import io
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import optuna
 
-from relvae.metrics import METRICS
-from sweeps import display
+from relvae.spreadsheets import csv_bytes
 from sweeps.cells import Cell, shown
+from sweeps.intervals import difference
+from sweeps.listing import winner_rows
+from sweeps.messages import State
 from sweeps.record import Record
-from sweeps.selection import Result, Standings, difference, ranked
+from sweeps.standings import Standing, Standings, standing
 
 EDGE = 0.05
 MIN_TRIALS_FOR_IMPORTANCE = 5
 
 
 def certainty(record: Record, table: Standings) -> str:
-    objective, best = record.manifest.spec.objective, table.results[0]
+    objective, best = record.manifest.spec.objective.val, table.results[0]
     if not table.confirmed:
         fix = "" if record.manifest.spec.confirm_seeds else " Set confirm_seeds and run the sweep again to test it."
         return f"This rests on one search score per cell, which is biased upward and has no interval.{fix}"
@@ -41,7 +40,7 @@ def protocol(record: Record, table: Standings) -> str | None:
     configs = [result.winner.config for result in table.results if result.winner]
     if not any(name.startswith("val/zero_shot") for t in record.trials.values() for name in t.metrics):
         return None
-    if not record.manifest.spec.objective.startswith("val/zero_shot"):
+    if not record.manifest.spec.objective.metric.startswith("zero_shot"):
         return "The objective is not a zero-shot score, so the search was not tuned on Eq for the held-out digits."
     if configs and all(config["selection_held_out"] for config in configs):
         return "Strictly zero-shot: the search was tuned on selection_held_out, and not on the held-out digits."
@@ -51,10 +50,11 @@ def protocol(record: Record, table: Standings) -> str | None:
     )
 
 
-def edges(result: Result) -> Iterator[str]:
+def edges(result: Standing) -> Iterator[str]:
     """Searched values in the outer twentieth of their range, or at an end of three or more numbers."""
-    for field, bounds in result.cell.search.items() if result.winner else ():
-        assert result.winner
+    if not result.winner:
+        return
+    for field, bounds in result.cell.search.items():
         value, ends = result.winner.config[field], bounds.ends()
         if not isinstance(value, int | float) or field == "seed" or (bounds.choices and len(ends) < 3):
             continue
@@ -69,7 +69,7 @@ def edges(result: Result) -> Iterator[str]:
 
 
 def importances(record: Record, cell: Cell) -> dict[str, float]:
-    if len(cell.search) < 2 or len(ranked(record, cell)) < MIN_TRIALS_FOR_IMPORTANCE:
+    if len(cell.search) < 2 or len(standing(record, cell).ranked) < MIN_TRIALS_FOR_IMPORTANCE:
         return {}
     with warnings.catch_warnings(action="ignore"):
         # The default sets the best tenth against the rest, and gives equal shares if that is one trial.
@@ -79,10 +79,10 @@ def importances(record: Record, cell: Cell) -> dict[str, float]:
 
 def steps_saved(record: Record) -> tuple[int, int, int]:
     """Among the search trials that have ended: how many were pruned, their steps not taken, and all steps."""
-    ended = [t for t in record.trials.values() if t.confirms is None and t.state in ("finished", "pruned")]
+    ended = [t for cell in record.manifest.cells for t in record.of(cell) if t.state in (State.FINISHED, State.PRUNED)]
     saved = sum(trial.config["steps"] - trial.step for trial in ended)
     return (
-        sum(trial.state == "pruned" for trial in ended),
+        sum(trial.state is State.PRUNED for trial in ended),
         saved,
         sum(trial.config["steps"] for trial in ended),
     )
@@ -90,27 +90,9 @@ def steps_saved(record: Record) -> tuple[int, int, int]:
 
 def results_csv(record: Record, table: Standings) -> bytes:
     """One row a cell, best first."""
-    spec = record.manifest.spec
-    rows: list[dict[str, Any]] = []
-    for result in table.results:
-        row: dict[str, Any] = {"cell": result.cell.name}
-        row |= {field: shown(value) for field, value in result.cell.choices.items()}
-        if winner := result.winner:
-            row |= {"trial": winner.number, "run_id": record.run_ids.get(winner.key)}
-            for field in result.cell.search:
-                row[field] = shown(value) if isinstance(value := winner.config[field], list) else value
-            row |= {
-                f"search/{spec.objective}": winner.metrics[spec.objective],
-                "confirmed_seeds": len(result.confirmations),
-            }
-            row["tied_with_best"] = result in table.tied
-            for name in (f"{split}/{metric}" for metric in METRICS for split in ("val", "test")):
-                if found := result.confirmed(name):
-                    row |= {name: found.mean, f"{name}_ci95": found.margin}
-        rows.append({key: display.as_text(value) if isinstance(value, str) else value for key, value in row.items()})
-    text = io.StringIO()
-    leading = ["cell", *spec.cells, "trial", "run_id", *spec.search]
-    writer = csv.DictWriter(text, dict.fromkeys([*leading, *(key for row in rows for key in row)]))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode()
+    rows, cells = winner_rows(record, table), record.manifest.spec.cells
+    for row in rows:
+        for key, value in row.items():
+            if isinstance(value, list) or (key in cells and value is not None):
+                row[key] = shown(value)
+    return csv_bytes([rows[0], *(row.values() for row in rows)])

@@ -8,12 +8,13 @@ import matplotlib
 
 from relvae import atomic, folders
 from relvae.config import RunConfig
-from sweeps import display
+from sweeps import wording
 from sweeps.claims import verdicts
-from sweeps.record import Record, Trial
+from sweeps.record import Record
 from sweeps.report import findings, plots
-from sweeps.selection import standings
+from sweeps.standings import standings
 from sweeps.storage import Storage, trial_folder
+from sweeps.trial import Trial
 
 MAX_WINNERS_PICTURED = 12
 CAPTIONS = {
@@ -42,7 +43,7 @@ def write_report(record: Record) -> list[Path]:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["png"] = lambda content: "data:image/png;base64," + base64.b64encode(content).decode()
-    environment.filters["number"] = display.number
+    environment.filters["number"] = wording.number
     with matplotlib.rc_context(plots.STYLE):
         pictures = {
             "comparison": plots.comparison(record, table),
@@ -51,9 +52,7 @@ def write_report(record: Record) -> list[Path]:
             "curves": plots.curves(record, table),
         }
     winners = [(result, result.winner) for result in table.results if result.winner]
-    tested = dict.fromkeys(
-        f"test/{name}" for name in (spec.objective.removeprefix("val/"), *plots.TRANSFER, "rpm_wren_accuracy")
-    )
+    tested = [f"test/{name}" for name in plots.headline_metrics(record)]
     page = environment.get_template("page.html").render(
         spec=spec,
         table=table,
@@ -61,18 +60,18 @@ def write_report(record: Record) -> list[Path]:
         certainty=findings.certainty(record, table) if winners else "",
         protocol=findings.protocol(record, table),
         config=winners and folders.config_bytes(RunConfig.parse(winners[0][1].config)).decode(),
-        columns=[name for name in (spec.objective, *tested) if any(r.confirmed(name) for r in table.results)],
+        columns=[name for name in (spec.objective.val, *tested) if any(r.confirmed(name) for r in table.results)],
         edges=[edge for result in table.results for edge in findings.edges(result)],
         importances={
             cell.name: found for cell in record.manifest.cells if (found := findings.importances(record, cell))
         },
         fewest_for_importance=findings.MIN_TRIALS_FOR_IMPORTANCE,
         pruning=findings.steps_saved(record),
-        troubled=[trial for trial in record.trials.values() if trial.state in ("failed", "diverged")],
+        troubled=[trial for trial in record.trials.values() if trial.state.troubled],
         claims=verdicts(table),
         figures=[(result.cell.name, _figures(record, winner)) for result, winner in winners[:MAX_WINNERS_PICTURED]],
-        values=lambda result: display.searched_values(result.cell, result.winner),
-        rerun=lambda result: display.rerun_command(record, result.winner),
+        values=lambda result: wording.searched_values(result.cell, result.winner),
+        rerun=lambda result: wording.rerun_command(record, result.winner),
     )
     paths = [record.folder / "report.html", record.folder / "results.csv"]
     atomic.write(paths[0], page.encode())

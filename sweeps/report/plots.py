@@ -9,10 +9,14 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from relvae.metrics import METRICS
+from relvae.evaluation import catalogue
+from relvae.metrics import Floor
 from sweeps.cells import shown
+from sweeps.intervals import Estimate
+from sweeps.messages import State
 from sweeps.record import Record
-from sweeps.selection import Estimate, Result, Standings
+from sweeps.standings import Standing, Standings
+from sweeps.trial import Role
 
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 TRANSFER = ("zero_shot_f1", "rpm_accuracy")
@@ -39,10 +43,10 @@ def _colour(index: int) -> Any:
     return colormaps["tab20"](2 * index % 20 + index // 10 % 2)
 
 
-def _floor(axes: Any, metric: str, vertical: bool = False) -> None:
-    if (floor := METRICS[metric.partition("/")[2]].floor) is not None:
-        label = 'always "equal"' if metric.endswith("f1") else "chance"
-        (axes.axvline if vertical else axes.axhline)(floor, color="grey", linestyle=":", linewidth=1, label=label)
+def _floor(axes: Any, floor: Floor | None, vertical: bool = False) -> None:
+    if floor:
+        draw = axes.axvline if vertical else axes.axhline
+        draw(floor.score, color="grey", linestyle=":", linewidth=1, label=floor.name)
 
 
 def _legend(figure: Figure, panels: Sequence[Any]) -> None:
@@ -53,7 +57,7 @@ def _legend(figure: Figure, panels: Sequence[Any]) -> None:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(5, len(entries)), frameon=False)
 
 
-def score(table: Standings, result: Result, metric: str) -> Estimate | None:
+def score(table: Standings, result: Standing, metric: str) -> Estimate | None:
     """The test figure over fresh seeds if the sweep is confirmed, and else the winner's own."""
     if table.confirmed:
         return result.confirmed(f"test/{metric}")
@@ -65,15 +69,18 @@ def _split(table: Standings) -> str:
     return "test" if table.confirmed else "val"
 
 
+def headline_metrics(record: Record) -> list[str]:
+    return list(dict.fromkeys([record.manifest.spec.objective.metric, *TRANSFER, "rpm_wren_accuracy"]))
+
+
 def comparison(record: Record, table: Standings) -> bytes | None:
     """Decoders side by side, over the cells' other choices."""
-    wanted = dict.fromkeys([record.manifest.spec.objective.removeprefix("val/"), *TRANSFER, "rpm_wren_accuracy"])
-    metrics = [metric for metric in wanted if any(score(table, result, metric) for result in table.results)]
+    metrics = [name for name in headline_metrics(record) if any(score(table, result, name) for result in table.results)]
     results = sorted(table.results, key=lambda result: record.manifest.cells.index(result.cell))
     if not metrics:
         return None
 
-    def group(result: Result) -> str:
+    def group(result: Standing) -> str:
         choices = result.cell.choices.items()
         return (
             ", ".join(shown(v) if k == "context" else f"{k}={shown(v)}" for k, v in choices if k != "decoder") or "all"
@@ -96,7 +103,7 @@ def comparison(record: Record, table: Standings) -> bytes | None:
                     color=_colour(index),
                     label=decoder,
                 )
-        _floor(axes, f"val/{metric}", vertical=True)
+        _floor(axes, catalogue.floor(metric), vertical=True)
         axes.set_yticks(range(len(groups)), groups)
         axes.set(xlabel=f"{_split(table)}/{metric}", ylim=(len(groups) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.2)
@@ -113,13 +120,13 @@ def parameters(record: Record) -> bytes | None:
     for axes, field in zip(panels, fields, strict=True):
         bounds = spec.search[field]
         for index, cell in enumerate(cells):
-            for state in ("pruned", "finished") if field in cell.search else ():
-                trials = [trial for trial in record.of(cell) if trial.state == state]
+            for state in (State.PRUNED, State.FINISHED):
+                trials = [trial for trial in record.of(cell) if trial.state is state and field in cell.search]
                 values = [bounds.choices.index(t.config[field]) if bounds.choices else t.config[field] for t in trials]
-                style = {"label": cell.name} if state == "finished" else {"markerfacecolor": "none", "alpha": 0.6}
+                style = {"label": cell.name} if state is State.FINISHED else {"markerfacecolor": "none", "alpha": 0.6}
                 axes.plot(
                     values,
-                    [t.latest(spec.objective) for t in trials],
+                    [t.latest(spec.objective.val) for t in trials],
                     "o",
                     ms=5,
                     color=_colour(index),
@@ -132,9 +139,9 @@ def parameters(record: Record) -> bytes | None:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if bounds.high < 100 * bounds.low else (1,)))
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axes.xaxis.set_minor_formatter(NullFormatter())
-        _floor(axes, spec.objective)
+        _floor(axes, spec.objective.floor)
         axes.set_xlabel(field)
-    panels[0].set_ylabel(spec.objective)
+    panels[0].set_ylabel(spec.objective.val)
     _legend(figure, panels)
     return _png(figure)
 
@@ -151,12 +158,12 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, flo
 def trade_off(record: Record) -> bytes | None:
     """Every finished search trial. If the search ran only one evaluation, the confirmation runs."""
     x, y = (f"val/{metric}" for metric in TRANSFER)
-    for confirming in (False, True):
+    for role in Role:
         points = {
             cell.name: [
                 (trial.metrics[x], trial.metrics[y])
-                for trial in record.of(cell, confirming)
-                if trial.state == "finished" and x in trial.metrics and y in trial.metrics
+                for trial in record.of(cell, role)
+                if trial.finished and x in trial.metrics and y in trial.metrics
             ]
             for cell in record.manifest.cells
         }
@@ -171,8 +178,8 @@ def trade_off(record: Record) -> bytes | None:
             axes.plot(*zip(*own, strict=True), "o", ms=5, color=_colour(index), label=name)
     front = pareto_front([point for own in points.values() for point in own])
     axes.plot(*zip(*front, strict=True), "o-", color="black", mfc="none", ms=11, linewidth=1, label="Pareto front")
-    _floor(axes, x, vertical=True)
-    _floor(axes, y)
+    _floor(axes, catalogue.floor(TRANSFER[0]), vertical=True)
+    _floor(axes, catalogue.floor(TRANSFER[1]))
     axes.set(xlabel=f"transductive: {x}", ylabel=f"inductive: {y}")
     _legend(figure, [axes])
     return _png(figure)
@@ -180,23 +187,21 @@ def trade_off(record: Record) -> bytes | None:
 
 def curves(record: Record, table: Standings) -> bytes | None:
     objective = record.manifest.spec.objective
-    results = [result for result in table.results if any(t.curve(objective) for t in record.of(result.cell))][
-        :MAX_PANELS
-    ]
+    results = [result for result in table.results if any(t.curve(objective.val) for t in result.trials)][:MAX_PANELS]
     if not results:
         return None
     figure, panels = _panels(len(results), 4, 2.3, sharex=True, sharey=True)
     for axes, result in zip(panels, results, strict=True):
-        for trial in record.of(result.cell):
-            kind = "winner" if trial is result.winner else trial.state
+        for trial in result.trials:
+            kind = "winner" if trial is result.winner else trial.state.value
             colour = {"winner": "#d55e00", "finished": "#0072b2"}.get(kind, "darkgrey")
-            if curve := trial.curve(objective):
+            if curve := trial.curve(objective.val):
                 marker = "x" if kind == "pruned" else "o"
                 style = {"zorder": 3 + (kind == "winner"), "ms": 4, "markevery": [-1], "linewidth": 1}
                 axes.plot(list(curve), list(curve.values()), marker=marker, color=colour, label=kind, **style)
-        _floor(axes, objective)
+        _floor(axes, objective.floor)
         axes.set_title(result.cell.name, fontsize=9)
         axes.set_xlabel("step")
-    panels[0].set_ylabel(objective)
+    panels[0].set_ylabel(objective.val)
     _legend(figure, panels)
     return _png(figure)

@@ -1,17 +1,27 @@
 """The only importer of MLflow, which is a view of the record and can always be caught up."""
 
+import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from relvae.process import environment, log_level
 
 FORMAT = 1
-
-for _name, _value in {
+DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_CONFIGURE_LOGGING": "false",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     # MLflow's own retries take minutes. The mirror tries again later instead.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-}.items():
-    os.environ.setdefault(_name, _value)
+}
+
+
+@contextmanager
+def settings() -> Iterator[None]:
+    """All our use of MLflow goes inside this. The user's own variables win."""
+    with environment(DEFAULTS | os.environ), log_level("mlflow", logging.ERROR), log_level("alembic", logging.ERROR):
+        yield

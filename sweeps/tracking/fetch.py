@@ -9,6 +9,7 @@ from relvae.errors import InputError, RunError, check_format
 from sweeps.places import without_password
 from sweeps.tracking import FORMAT
 from sweeps.tracking.store import FORMAT_TAG, open_store
+from sweeps.trial import Role
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Logged:
     run_id: str
     name: str
     state: str
+    sweep: str
     metrics: dict[str, float]
 
 
@@ -39,9 +41,10 @@ def fetch(reference: str, uri: str, folder: Path) -> Logged:
         if "winner_run_id" in run.data.tags:
             run = client.get_run(run.data.tags["winner_run_id"])
         tags = run.data.tags
-        if FORMAT_TAG not in tags or tags.get("kind") not in ("trial", "confirmation"):
+        if FORMAT_TAG not in tags or tags.get("kind") not in list(Role):
             raise InputError(f"the run {run_id} is not a relvae trial, and has no winner. Choose a trial's run.")
         check_format(f"The run {run_id}", int(tags[FORMAT_TAG]), FORMAT)
+        sweep = client.get_experiment(run.info.experiment_id).name
         repository = get_artifact_repository(run.info.artifact_uri, uri)
         for info in repository.list_artifacts():
             if info.path in (folders.CONFIG, folders.INFO, folders.WEIGHTS):
@@ -54,4 +57,4 @@ def fetch(reference: str, uri: str, folder: Path) -> Logged:
         raise RunError(f"MLflow at {without_password(uri)} failed: {error.message}") from error
     if not (folder / folders.CONFIG).exists():
         raise RunError(f"the run's {folders.CONFIG} is not at {run.info.artifact_uri}. Copy the whole root.")
-    return Logged(run.info.run_id, run.info.run_name, tags.get("state", "running"), run.data.metrics)
+    return Logged(run.info.run_id, run.info.run_name, tags.get("state", "running"), sweep, run.data.metrics)

@@ -16,22 +16,26 @@ from typing import Any
 from relvae import folders
 from relvae.config import RunConfig
 from relvae.errors import check_format
-from sweeps import display
+from relvae.metrics import is_headline, is_per_unit
+from sweeps import run_ids
 from sweeps.cells import Cell, shown
-from sweeps.record import Record, Trial
+from sweeps.messages import State
+from sweeps.record import Record
 from sweeps.retention import displaced
-from sweeps.selection import Result, Standings, standings
+from sweeps.standings import Standing, Standings, standings
 from sweeps.storage import Storage, trial_folder
 from sweeps.tracking import FORMAT, registry, views
 from sweeps.tracking.store import FORMAT_TAG, artifact_location, open_store
+from sweeps.trial import Role, Trial
+from sweeps.wording import searched_values
 
 STATUS = {
-    "running": "RUNNING",
-    "finished": "FINISHED",
-    "pruned": "KILLED",
-    "interrupted": "KILLED",
-    "diverged": "FAILED",
-    "failed": "FAILED",
+    State.RUNNING: "RUNNING",
+    State.FINISHED: "FINISHED",
+    State.PRUNED: "KILLED",
+    State.INTERRUPTED: "KILLED",
+    State.DIVERGED: "FAILED",
+    State.FAILED: "FAILED",
 }
 Point = tuple[str, float, float, int]
 
@@ -64,7 +68,7 @@ class Mirror:
             sweep = self._run("sweep", self.spec.name, {"kind": "sweep"})
             for result in table.results:
                 cell = result.cell
-                trials = self.record.of(cell) + self.record.of(cell, confirming=True)
+                trials = self.record.of(cell) + self.record.of(cell, Role.CONFIRMATION)
                 if trials:
                     parent = self._run(cell.slug, cell.name, _cell_tags(cell, "cell"), sweep)
                     for trial in trials:
@@ -144,38 +148,39 @@ class Mirror:
         metrics = [Metric(name, value, int(1000 * when), step) for name, value, when, step in points]
         self.client.log_batch(run.id, metrics, tags=[RunTag(key, value[:5000]) for key, value in tags.items()])
         rest()
-        if tags["state"] == "running":
+        if tags["state"] == State.RUNNING:
             self.client.update_run(run.id, "RUNNING")
         else:
-            self.client.set_terminated(run.id, STATUS[tags["state"]], int(1000 * end) if end else None)
+            self.client.set_terminated(run.id, STATUS[State(tags["state"])], int(1000 * end) if end else None)
         self.client.set_tag(run.id, "relvae.digest", digest)
         run.digest = digest
 
     def _trial(self, cell: Cell, trial: Trial, parent: _Run, honours: dict[str, str], loser: bool) -> None:
         from mlflow.entities import Param
 
-        version = (trial.state, len(trial.history), loser)
+        version = (trial.state.value, len(trial.history), loser)
         if self._seen.get(trial.key) == (version, honours):
             return
-        searching = trial.confirms is None
-        label = f"#{trial.number}" if searching else f"#{trial.confirms} seed={trial.config['seed']}"
-        name = f"{cell.name} {label} {display.searched_values(cell, trial)}".strip()
-        fixed = _cell_tags(cell, "trial" if searching else "confirmation") | {"trial": str(trial.number)}
+        label = f"#{trial.number}" if trial.role is Role.SEARCH else f"#{trial.confirms} seed={trial.config['seed']}"
+        name = f"{cell.name} {label} {searched_values(cell, trial)}".strip()
+        fixed = _cell_tags(cell, trial.role.value) | {"trial": str(trial.number)}
         run = self._run(f"{cell.slug}/{trial.number}", name, fixed, parent, trial.started)
-        self.record.set_run_id(trial, run.id)
+        if self.record.run_ids.get(trial.key) != run.id:
+            run_ids.append(self.record.folder, trial.key, run.id)
+            self.record.run_ids[trial.key] = run.id
         tags = {
-            "state": trial.state,
+            "state": trial.state.value,
             **honours,
             **{f"env.{key}": value for key, value in trial.environment.items()},
         }
-        if trial.state == "finished":
+        if trial.finished:
             tags["weights"] = "dropped" if loser else "kept"
         if trial.error:
             tags["error"] = trial.error.strip().rpartition("\n")[2]
 
         def rest() -> None:
             if run.digest is None:
-                # Params cannot change, and a worker without a compiler changes this one.
+                # Params cannot change, and this one is settled by the worker.
                 fields = {key: value for key, value in trial.config.items() if key != "compile"}
                 self.client.log_batch(run.id, params=[Param(key, _param(value)) for key, value in fields.items()])
             if run.digest is None or trial.settled:
@@ -192,7 +197,9 @@ class Mirror:
         if trial.error:
             files["error.txt"] = trial.error.encode()
         folder = trial_folder(self.record, trial)
-        for name in self.storage.names(folder) if trial.state == "finished" else ():
+        if not trial.finished:
+            return files
+        for name in self.storage.names(folder):
             wanted = (
                 name != folders.CHECKPOINT and not name.endswith(".partial") and (weights or name != folders.WEIGHTS)
             )
@@ -212,7 +219,7 @@ class Mirror:
         if loser and any(info.path == folders.WEIGHTS for info in repository.list_artifacts()):
             repository.delete_artifacts(folders.WEIGHTS)
 
-    def _winner(self, result: Result) -> tuple[dict[str, str], list[Point]]:
+    def _winner(self, result: Standing) -> tuple[dict[str, str], list[Point]]:
         """The step of a cell's metrics counts its finished runs, so the newest winner's are the latest."""
         winner = result.winner
         if winner is None or winner.key not in self.record.run_ids:
@@ -220,22 +227,24 @@ class Mirror:
         run_id = self.record.run_ids[winner.key]
         tags = {
             "winner_run_id": run_id,
-            "winner_values": display.searched_values(result.cell, winner),
+            "winner_values": searched_values(result.cell, winner),
             "mlflow.note.content": views.winner_note(self.experiment, run_id, winner.number),
         }
-        step = sum(t.state == "finished" and t.updated <= winner.updated for t in self.record.of(result.cell))
-        points = [(name, value, winner.updated, step) for name, value in winner.metrics.items() if "/dim" not in name]
+        step = sum(t.finished and t.updated <= winner.updated for t in self.record.of(result.cell))
+        points = [
+            (name, value, winner.updated, step) for name, value in winner.metrics.items() if not is_per_unit(name)
+        ]
         if result.complete and result.confirmations:
             last = max(result.confirmations, key=lambda trial: trial.updated)
-            step = sum(t.state == "finished" and t.updated <= last.updated for t in self.record.of(result.cell, True))
+            step = sum(t.finished and t.updated <= last.updated for t in self.record.of(result.cell, Role.CONFIRMATION))
             for name in last.metrics:
-                if name.startswith(("val/", "test/")) and "/dim" not in name and (found := result.confirmed(name)):
+                if is_headline(name) and (found := result.confirmed(name)):
                     points.append((f"confirmed/{name}", found.mean, last.updated, step))
                     if found.margin is not None:
                         points.append((f"confirmed/{name}_ci95", found.margin, last.updated, step))
         return tags, points
 
-    def _cell(self, result: Result, run: _Run, table: Standings, ended: bool) -> None:
+    def _cell(self, result: Standing, run: _Run, table: Standings, ended: bool) -> None:
         tags, points = self._winner(result)
         tags["state"] = _state(result.complete, ended, result.winner is not None)
         tags["tied_with_champion"] = str(result in table.tied).lower()
@@ -246,7 +255,7 @@ class Mirror:
 
         self._update(run, tags, points, points, rest)
 
-    def _register(self, result: Result, alias: str) -> None:
+    def _register(self, result: Standing, alias: str) -> None:
         if (winner := result.winner) and winner.key in self.record.run_ids:
             run = self._runs[f"trial/{result.cell.slug}/{winner.number}"]
             if not run.deleted:
@@ -264,7 +273,7 @@ class Mirror:
     def _sweep(self, run: _Run, table: Standings, ended: bool) -> None:
         complete = table.complete and ended
         tags = {"state": _state(complete, ended, all(result.winner for result in table.results))}
-        tags["objective"] = self.spec.objective
+        tags["objective"] = self.spec.objective.val
         if complete and table.champion:
             tags |= self._winner(table.champion)[0] | {"champion_cell": table.champion.cell.name}
         paths = [self.record.folder / name for name in ("report.html", "results.csv", "sweep.json")]
@@ -281,16 +290,16 @@ class Mirror:
 
 def _state(complete: bool, ended: bool, has_winner: bool) -> str:
     if complete:
-        return "finished" if has_winner else "failed"
-    return "interrupted" if ended else "running"
+        return (State.FINISHED if has_winner else State.FAILED).value
+    return (State.INTERRUPTED if ended else State.RUNNING).value
 
 
 def _cell_tags(cell: Cell, kind: str) -> dict[str, str]:
     return {"kind": kind, "cell": cell.name, **{field: shown(value) for field, value in cell.choices.items()}}
 
 
-def _honours(table: Standings, result: Result, trial: Trial) -> dict[str, str]:
-    if trial.confirms is not None:
+def _honours(table: Standings, result: Standing, trial: Trial) -> dict[str, str]:
+    if trial.role is not Role.SEARCH:
         return {}
     winner = result.winner is not None and result.winner.key == trial.key
     return {

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,13 +37,13 @@ def _links(uri: str, address: str) -> str:
     return "\n".join(f"{e.name}: {link(address, e.experiment_id)}" for e in experiments) or address
 
 
-def serve(root: Path, named_uri: str | None, port: int) -> None:
+def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], None]) -> None:
     uri = store_uri(root, named_uri)
     if uri.startswith("http"):
         from mlflow.exceptions import MlflowException
 
         try:
-            print(_links(uri, without_password(uri).rstrip("/")))
+            say(_links(uri, without_password(uri).rstrip("/")))
         except MlflowException as error:
             raise RunError(f"MLflow at {without_password(uri)} failed: {error.message}") from error
         return
@@ -52,7 +53,7 @@ def serve(root: Path, named_uri: str | None, port: int) -> None:
         raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from error
     _catch_up(root, uri)
     links = _links(uri, f"http://{HOST}:{port}")
-    print("Starting MLflow's UI...", flush=True)
+    say("Starting MLflow's UI...")
     arguments = ["server", "--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with (root / "mlflow-ui.log").open("w") as log:
@@ -64,10 +65,9 @@ def serve(root: Path, named_uri: str | None, port: int) -> None:
             stderr=log,
             start_new_session=True,
         )
-    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     try:
         if _answers(server, port):
-            print(f"{links}\nCtrl-C stops it.", flush=True)
+            say(f"{links}\nCtrl-C stops it.")
             server.wait()
         raise RunError(f"MLflow's server stopped. See {log.name}.")
     finally:

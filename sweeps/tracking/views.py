@@ -29,11 +29,11 @@ def outdated(spec: Spec, present: dict[str, str]) -> dict[str, str]:
 
 def _view_tags(spec: Spec) -> dict[str, str]:
     """In the form that the UI itself saves."""
-    objective, params = spec.objective, [f"params.`{field}`" for field in spec.search]
+    objective, params = spec.objective.val, [f"params.`{field}`" for field in spec.search]
     confirmed = [
         f"confirmed/{objective}",
         f"confirmed/{objective}_ci95",
-        f"confirmed/{objective.replace('val/', 'test/')}",
+        f"confirmed/{spec.objective.test}",
     ]
     parallel = {
         "type": "PARALLEL",
@@ -53,7 +53,7 @@ def _view_tags(spec: Spec) -> dict[str, str]:
         return {
             "searchFilter": query,
             "orderByKey": columns[0],
-            "orderByAsc": not spec.metric.maximise,
+            "orderByAsc": not spec.objective.maximise,
             "selectedColumns": columns,
             "columnOrder": ["attributes.`Run Name`", *columns],
             "columnWidths": {"attributes.`Run Name`": 240} | dict.fromkeys(columns, 220),

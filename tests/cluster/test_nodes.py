@@ -5,14 +5,14 @@ from unittest.mock import patch
 
 import pytest
 
-from sweeps.cluster import Node
+from sweeps.slots import Node
 
 pytestmark = pytest.mark.cluster
 
 
 def add_bare_node(cluster, folder, **resources):
     """A node with relvae's dependencies, and without relvae, a dataset or a real GPU."""
-    for package in ("relvae", "sweeps"):
+    for package in ("relvae", "sweeps", "search_spaces"):
         (folder / "bare" / package).mkdir(parents=True, exist_ok=True)
         (folder / "bare" / package / "__init__.py").write_text("raise ImportError('not installed on this node')")
     with patch.dict(os.environ, PYTHONPATH=str(folder / "bare"), RELVAE_DATA=str(folder / "nowhere")):

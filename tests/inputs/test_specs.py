@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 import search_spaces
 from relvae import documents
-from relvae.config import RunConfig, parse_config
+from relvae.config import RunConfig, parse_config, read_document
 from relvae.errors import InputError
 from sweeps.cells import parse_spec
 from sweeps.spec import Spec
-from tests.harness import relvae
+from tests.harness import relvae, settings
 
 PLAIN = """\
 base:
@@ -29,7 +29,7 @@ objective: val/zero_shot_f1
 
 def parse(folder, content, *assignments):
     (path := folder / "spec.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return parse_spec(documents.read(path).override(assignments), "spec")
+    return parse_spec(read_document(path).override(assignments), "spec")
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def parse(folder, content, *assignments):
         PLAIN.replace(" ", "\xa0"),
         PLAIN.replace("[2, 5, 7]", "[7,'2',5]"),
         PLAIN.replace("[dc, ntn]", "[DC, NTN+]")
-        .replace("val/zero_shot_f1", "VAL/Zero_Shot_F1")
+        .replace("val/zero_shot_f1", "VAL/zero_shot_f1")
         .replace("true", "True"),
         PLAIN.replace("beta", "β").replace("lambda", "λ").replace("[[], [Eq, Gr]]", "[∅, {isGreater, isEqual}]"),
         PLAIN.replace("beta: {", "beta: &range {").replace(
@@ -81,6 +81,9 @@ REFUSED = [
     ("objective: test/zero_shot_f1", "Use val/zero_shot_f1"),
     ("objective: val/loss\nsearch: {beta: {low: 1, high: 2}}", "rescale"),
     ("base: {evaluations: [latents]}", "needs 'transductive'"),
+    ("objective: rpm_wren_accuracy", "needs 'wren' among the reasoners"),
+    ("objective: relation_loss\ncells: {context: [[], [Eq]]}", "needs a context that is not empty"),
+    ("direction: minimise", "line 1: direction: val/zero_shot_f1 is always to maximise"),
     ("base: {held_out: [2]}", "two or more"),
     ("base: {held_out: [2, 12]}", "no class '12'"),
     ("base: {selection_held_out: [1, 2]}", "in held_out too"),
@@ -157,7 +160,7 @@ def test_paths_may_be_relative_spaced_or_from_home(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", search_spaces.presets())
 def test_every_preset_parses(name):
-    document = documents.read(search_spaces.presets()[name])
+    document = read_document(search_spaces.presets()[name])
     if name in search_spaces.names(configs=True):
         assert parse_config(document).dataset == "mnist"
     else:
@@ -166,6 +169,8 @@ def test_every_preset_parses(name):
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(tmp_path):
     (path := tmp_path / "spec.yaml").write_text(PLAIN)
-    said = relvae("sweep", path, "--dry-run", "--root", tmp_path / "runs", "--set", "trials=10").out
+    changes = settings(trials=10, objective="KL")
+    said = relvae("sweep", path, "--dry-run", "--root", tmp_path / "runs", *changes).out
+    assert "minimising val/kl" in said
     assert "3000, 6000" in said and "slots of 1 CPU" in said and "At most 480,000 steps" in said
     assert not (tmp_path / "runs").exists()

@@ -4,34 +4,36 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relvae.data.puzzles import ImagesByLabel, draw_puzzle_labels
-from relvae.evaluation import Coded, inductive, latents, transductive
-from relvae.models.decoders import DynamicComparator
+from relvae.config import RunConfig
+from relvae.data.by_label import ImagesByLabel, draw_pairs
+from relvae.data.puzzles import draw_puzzle_labels
+from relvae.evaluation import inductive, latents, transductive
+from relvae.evaluation.base import Coded
+from relvae.evaluation.baseline import fit_baselines
 from relvae.models.reasoners import Rows, WReN
 
 LABELS = torch.arange(5000) % 10
 ONE_HOT = torch.eye(10)[LABELS]
-HELD_OUT, SEEN = [2, 5, 7], [0, 1, 3, 4, 6, 8, 9]
+HELD_OUT = [2, 5, 7]
 
 
 def noise(seed, size=10):
     return torch.randn(len(LABELS), size, generator=torch.Generator().manual_seed(seed))
 
 
-def zero_shot(train, val):
-    (decoder,) = transductive.fit_equality(
-        lambda: DynamicComparator(10, 1), Coded(train[None], LABELS), SEEN, [0], 500, 0.05
-    )
+def zero_shot(digits, train, val):
+    config = RunConfig(context=[], held_out=HELD_OUT, baseline_steps=500, relation_learning_rate=0.05)
+    (decoder,) = fit_baselines(config, digits, train[None], LABELS)
     return transductive.score_equality(lambda a, b: decoder(a, b)[:, 0], val, LABELS, HELD_OUT)
 
 
-def test_zero_shot_is_perfect_on_a_number_line():
+def test_zero_shot_is_perfect_on_a_number_line(digits):
     codes = torch.cat([LABELS[:, None], noise(0, 9)], dim=1)
-    assert min(zero_shot(codes, codes).values()) > 0.99
+    assert min(zero_shot(digits, codes, codes).values()) > 0.99
 
 
-def test_zero_shot_is_at_chance_on_noise():
-    scores = zero_shot(noise(0), noise(1))
+def test_zero_shot_is_at_chance_on_noise(digits):
+    scores = zero_shot(digits, noise(0), noise(1))
     assert scores["accuracy"] == pytest.approx(0.5, abs=0.02) and scores["auroc"] == pytest.approx(0.5, abs=0.02)
     assert scores["f1"] < 0.68
 
@@ -44,7 +46,7 @@ def test_always_saying_equal_scores_two_thirds():
 @given(st.lists(st.integers(0, 9), min_size=2, unique=True), st.integers(2, 5))
 def test_pairs_are_balanced_and_of_two_images_of_the_given_classes(classes, per_class):
     labels = LABELS[: 10 * per_class]
-    pairs = transductive.draw_pairs(ImagesByLabel(labels), classes, 400, torch.Generator().manual_seed(0))
+    pairs = draw_pairs(ImagesByLabel(labels), classes, 400, torch.Generator().manual_seed(0))
     assert set(labels[pairs].flatten().tolist()) == set(classes)
     assert (pairs[0] != pairs[1]).all()
     assert (labels[pairs[0]] == labels[pairs[1]]).tolist() == [False, True] * 200

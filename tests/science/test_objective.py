@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from relvae.config import RunConfig
+from relvae.data.batches import Batches
 from relvae.data.triples import allowed_pairs, draw_triples
 from relvae.models.joint import JointModel
 from relvae.relations import PREDICATES
-from relvae.training import Batches
 
 CPU = torch.device("cpu")
 
@@ -34,7 +34,7 @@ def test_the_loss_of_a_batch_worked_out_by_hand():
     kl = (0.5 + (4 - 1 - math.log(4)) / 2 + 2) / 2
     relation = 0.201413  # The false triple has the logit −1.5, and the true one 1.5.
     terms = model.terms(
-        torch.tensor([3.0, 10, 0.5]), images, noise, torch.tensor([[0, 1], [1, 0]]), torch.full((2, 1), 0.5)
+        *torch.tensor([3.0, 10, 0.5]), images, noise, torch.tensor([[0, 1], [1, 0]]), torch.full((2, 1), 0.5)
     )
     loss = reconstruction + 3 * kl + 10 * (relation + 0.5 * math.log(2))
     expected = {"reconstruction": reconstruction, "kl": kl, "relation_loss": relation, "loss": loss}

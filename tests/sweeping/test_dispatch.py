@@ -1,6 +1,5 @@
 """The driver's decisions, on real studies and real ASHA rungs, with the workers' reports made up."""
 
-import json
 import resource
 import statistics
 
@@ -13,7 +12,8 @@ from relvae.errors import RunError
 from sweeps.cells import parse_spec
 from sweeps.dispatch import Dispatcher
 from sweeps.manifest import Manifest
-from sweeps.progress import Progress
+from sweeps.messages import Message, State, Update
+from sweeps.progress import SweepProgress
 from sweeps.record import JOURNAL, Record, driving
 from sweeps.report import write_report
 from sweeps.search import Planner
@@ -28,7 +28,7 @@ def dispatcher(folder, slots=1, **fields):
         record = Record(folder, manifest)
     for trial in record.trials.values():
         record.tell(trial)
-    return Dispatcher(record, Planner(record, lambda config: config), Progress(record), lambda: slots, gpu=False)
+    return Dispatcher(record, Planner(record, lambda config: config), SweepProgress(), lambda: slots, gpu=False)
 
 
 def peaked(trial):
@@ -36,11 +36,11 @@ def peaked(trial):
 
 
 def play(driver, score=peaked, trials=10**6):
-    while trials and (text := driver.next_job("slot")):
-        trial, job, trials = driver.live["slot"], json.loads(text), trials - 1
-        for step in (step for step in (*job["rungs"], 400) if step > job["reported_step"]):
-            report = {"step": step, "rows": {step: {driver.spec.objective: score(trial)}}, "notes": []}
-            if not driver.on_report("slot", json.dumps(report | ({"outcome": "finished"} if step == 400 else {}))):
+    while trials and (job := driver.next_job("slot")):
+        trial, trials = driver.live["slot"], trials - 1
+        for step in (step for step in (*job.rungs, 400) if step > job.reported_step):
+            rows, outcome = {step: {driver.spec.objective.val: score(trial)}}, State.FINISHED if step == 400 else None
+            if not driver.on_message("slot", Message.from_json(Message(Update(step, rows, outcome=outcome)).to_json())):
                 break
     return sorted((t.key, t.config["beta"], t.state, t.step) for t in driver.record.trials.values())
 
@@ -51,9 +51,17 @@ def test_one_cell_cannot_prune_another(tmp_path):
     assert [state for _, _, state, _ in ended] == ["finished"] * 16
 
 
-@pytest.mark.parametrize(("objective", "sign"), [("val/zero_shot_f1", -1), ("val/reconstruction", 1)])
-def test_ever_worse_trials_are_pruned_and_optuna_is_told_so(tmp_path, objective, sign):
-    driver = dispatcher(tmp_path, objective=objective)
+@pytest.mark.parametrize(
+    ("goal", "sign"),
+    [
+        ({"objective": "val/zero_shot_f1"}, -1),
+        ({"objective": "val/reconstruction"}, 1),
+        ({"objective": "val/mine", "direction": "Maximize"}, -1),
+        ({"objective": "mine", "direction": "minimise"}, 1),
+    ],
+)
+def test_ever_worse_trials_are_pruned_and_optuna_is_told_so(tmp_path, goal, sign):
+    driver = dispatcher(tmp_path, **goal)
     play(driver, lambda trial: sign * trial.number)
     first, *rest = driver.record.study("dc").trials
     assert first.state == optuna.trial.TrialState.COMPLETE
@@ -82,7 +90,6 @@ def test_a_journal_cut_at_any_line_resumes_to_the_same_sweep(tmp_path):
 
 def test_a_full_disk_leaves_the_old_file_and_a_journal_that_resumes(tmp_path):
     driver, limits = dispatcher(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
-    driver.progress.say = lambda *_: None
     atomic.write(tmp_path / "file", b"old")
     resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
     try:

@@ -40,13 +40,6 @@ def scalar(a, b):
 class Narrow(nn.Bilinear):
     def __init__(self, size, relations):
         super().__init__(size, size, 1)
-
-class Dropping(nn.Bilinear):
-    def __init__(self, size, relations):
-        super().__init__(size, size, relations)
-
-    def forward(self, a, b):
-        return super().forward(nn.functional.dropout(a), b)
 """
 
 
@@ -62,7 +55,6 @@ def faulty(tmp_path_factory):
         ("context=['faulty:always']", "both true and false pairs"),
         ("context=['faulty:scalar']", "two label tensors"),
         ("decoder=faulty:Narrow", "not [(7, 3)]"),
-        ("decoder=faulty:Dropping", "without randomness"),
         ("decoder=faulty:Narow", "did you mean 'Narrow'"),
         ("architecture=faulty:Narrow", "must have encode"),
         ("dataset=faulty:always", "must return (images, labels)"),

@@ -173,6 +173,6 @@ def test_a_change_that_makes_trials_incomparable_is_refused(finished, change, di
 def test_newer_formats_are_refused(moved, tmp_path):
     run_id, manifest = moved.listed()[0]["run_id"], moved.folder / "sweep.json"
     moved.client().set_tag(run_id, "relvae.format", "2")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
     for command in (["trials", "demo"], ["sweep", moved.file], ["rerun", run_id, "--out", tmp_path / "out"]):
         assert "Upgrade relvae" in moved.command(*command, code=2).err

@@ -6,10 +6,12 @@ from scipy import stats
 from relvae.documents import Document
 from sweeps.cells import parse_spec
 from sweeps.claims import verdicts
+from sweeps.intervals import difference, estimate
 from sweeps.manifest import Manifest
+from sweeps.messages import State, Update
 from sweeps.record import Record
 from sweeps.report.plots import pareto_front
-from sweeps.selection import difference, estimate, standings
+from sweeps.standings import standings
 
 samples = st.lists(st.integers(0, 1000).map(lambda n: n / 1000), min_size=2, max_size=8, unique=True)
 PAPER = {"context": [[], ["Eq"], ["Eq", "Gr"], ["Eq", "Gr", "Su"]], "decoder": ["dc", "ntn"]}
@@ -40,13 +42,13 @@ def table(folder, cells, scores):
         trial = record.add(cell, lambda _: cell.config.plain() | {"seed": seed}, confirms)
         names = ("zero_shot_f1", "rpm_accuracy", "mi_total")
         row = {f"{split}/{name}": value for split, value in values.items() for name in names}
-        record.report(trial, {"step": 1, "outcome": "finished", "rows": {1: row}})
+        record.update(trial, Update(1, {1: row}, outcome=State.FINISHED))
 
     for cell in cells:
         search, val, test, spread = scores(cell)
         finish(cell, None, 0, val=search)
         for seed in range(-2, 3):
-            finish(cell, 0, seed, val=val + seed * spread, test=test + seed * spread)
+            finish(cell, 0, 1002 + seed, val=val + seed * spread, test=test + seed * spread)
     return standings(record)
 
 

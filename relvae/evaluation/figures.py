@@ -1,4 +1,4 @@
-"""A run's figures, as PNG bytes by file name. All show validation images."""
+"""A run's figures, as PNG bytes by name. All show validation images."""
 
 import io
 from collections.abc import Sequence
@@ -11,20 +11,18 @@ from torch import Tensor
 from torchvision.utils import make_grid
 
 from relvae.data.datasets import Dataset
-from relvae.evaluation.inductive import Example
 from relvae.evaluation.latents import information
 from relvae.models.decoders import DynamicComparator
 from relvae.trained import TrainedModel
-from relvae.training import withheld_labels
 
 MAX_CLASSES_SHOWN = 20
 HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
 
 
 @torch.no_grad()
-def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor, example: Example | None) -> dict[str, bytes]:
+def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor) -> dict[str, bytes]:
     images, labels = dataset.splits["val"].images, dataset.splits["val"].labels
-    withheld = withheld_labels(model.config, dataset)
+    withheld = dataset.withheld(model.config)
     shown = sorted(list(dict.fromkeys([*withheld, *range(len(dataset.classes))]))[:MAX_CLASSES_SHOWN])
     members = [np.flatnonzero(labels == label) for label in shown]
     names = [str(dataset.classes[label]).replace("$", r"\$") for label in shown]
@@ -39,12 +37,10 @@ def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor, example: Exam
     }
     if model.relations:
         figures["relations"] = _relations(model, codes, members, names, held)
-    if example:
-        figures["puzzle"] = _puzzle(images[example.tiles], example)
-    return {f"figures/{name}.png": content for name, content in figures.items()}
+    return figures
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)
     return buffer.getvalue()
@@ -90,8 +86,10 @@ def _number_line(
     axes.scatter(codes[points, dimension], rows + jitter, s=4, linewidths=0, c=np.where(held, HELD_OUT, SEEN)[rows])
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=f"dimension {dimension}, which {reason}", ylabel="class")
-    axes.set_title("Classes along one dimension" + " (orange: held out from Eq)" * any(held), y=1, fontsize=11)
-    return _png(figure)
+    axes.set_title(
+        "Classes along one dimension" + (" (orange: held out from Eq)" if any(held) else ""), y=1, fontsize=11
+    )
+    return png(figure)
 
 
 def _relations(
@@ -116,27 +114,6 @@ def _relations(
                 "size": 8,
             }
             axes.text(-0.8, index, name[:8], style, ha="right", va="center")
-            axes.text(index, count - 0.3, name[:8], style, ha="center", va="top", rotation=90 * (len(name) > 2))
-    figure.text(0.5, 0.02, "white 0, blue 1" + "; orange: held out from Eq" * any(held), ha="center", size=9)
-    return _png(figure)
-
-
-def _puzzle(tiles: np.ndarray, example: Example) -> bytes:
-    figure = Figure(figsize=(5, 4.2))
-    axes = figure.add_axes((0.02, 0.02, 0.96, 0.88), xlim=(0, 6), ylim=(4.9, 0))
-    axes.set_axis_off()
-    corners = [(1.5 + index % 3, index // 3) for index in range(8)] + [(index, 3.3) for index in range(6)]
-    for tile, (x, y) in zip(tiles, corners, strict=True):
-        pixels = np.broadcast_to(tile, (3, *tile.shape[1:])).transpose(1, 2, 0)
-        axes.imshow(pixels, extent=(x + 0.04, x + 0.96, y + 0.96, y + 0.04), interpolation="nearest")
-    axes.text(4, 2.5, "?", size=24, ha="center", va="center")
-    axes.text(example.answer + 0.5, 4.5, "answer", color=RIGHT, ha="center")
-    axes.text(
-        example.choice + 0.5,
-        4.75,
-        "chosen",
-        color=RIGHT if example.choice == example.answer else HELD_OUT,
-        ha="center",
-    )
-    axes.set_title("Each row adds, or each row subtracts", y=1, fontsize=11)
-    return _png(figure)
+            axes.text(index, count - 0.3, name[:8], style, ha="center", va="top", rotation=90 if len(name) > 2 else 0)
+    figure.text(0.5, 0.02, "white 0, blue 1" + ("; orange: held out from Eq" if any(held) else ""), ha="center", size=9)
+    return png(figure)

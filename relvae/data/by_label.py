@@ -1,0 +1,36 @@
+"""Drawing random images, and pairs of them, by label."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+class ImagesByLabel:
+    """Draws, for each label asked, the index of a random image that has it."""
+
+    def __init__(self, labels: Tensor) -> None:
+        self.order = labels.argsort(stable=True)
+        self.counts = labels.bincount()
+        self.starts = self.counts.cumsum(0) - self.counts
+
+    def draw(self, labels: Tensor, random: torch.Generator, avoid: Tensor | None = None) -> Tensor:
+        """With `avoid`, never the image at the same place in it."""
+        counts = self.counts[labels]
+        number = torch.randint(2**40, labels.shape, generator=random, device=labels.device)
+        picked = self.order[self.starts[labels] + number % counts]
+        if avoid is None:
+            return picked
+        other = (number % counts + 1 + number // counts % (counts - 1).clamp(min=1)) % counts
+        return picked.where(picked != avoid, self.order[self.starts[labels] + other])
+
+
+def draw_pairs(images: ImagesByLabel, classes: Sequence[int], count: int, random: torch.Generator) -> Tensor:
+    """Indices (2, count) of two different images within `classes`: even pairs unequal, odd ones equal."""
+    device, size = random.device, len(classes)
+    first = torch.randint(size, (count,), generator=random, device=device)
+    offset = torch.randint(1, size, (count,), generator=random, device=device)
+    offset[1::2] = 0
+    labels = torch.tensor(classes, device=device)
+    left = images.draw(labels[first], random)
+    return torch.stack([left, images.draw(labels[(first + offset) % size], random, avoid=left)])

@@ -1,0 +1,55 @@
+"""The plain autograd loop, which trains any module and can be stepped through in a debugger."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import nn
+
+from relvae.learner import Learner, Mode, Task, training
+from relvae.randomness import seeded
+
+
+class EagerLearner(Learner):
+    mode = Mode.EAGER
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.optimisers = [self._adam(module) for module in self.modules]
+
+    def _adam(self, module: nn.Module) -> torch.optim.Adam:
+        by_rate: dict[float, list[nn.Parameter]] = {}
+        for name, weight in module.named_parameters():
+            if weight.requires_grad:
+                by_rate.setdefault(self.task.rate(name), []).append(weight)
+        groups = [{"params": weights, "peak": rate} for rate, weights in by_rate.items()]
+        return torch.optim.Adam(groups, fused=not any(weight.is_complex() for weight in module.parameters()))
+
+    def train(self, until: int) -> None:
+        while self.step < min(until, self.task.steps):
+            inputs = [*self.task.resident, *self.batch(self.step)]
+            for replica, seed in enumerate(self.task.seeds):
+                module, optimiser = self.modules[replica], self.optimisers[replica]
+                for group in optimiser.param_groups:
+                    group["lr"] = group["peak"] * self.decay()
+                optimiser.zero_grad()
+                # Seeded by the step, so that Dropout drops the same units in a run that was resumed.
+                with training(module), seeded(seed, self.task.name, "step", self.step, device=self.device):
+                    loss = module(*(tensor[replica] for tensor in inputs))
+                    loss.backward()
+                optimiser.step()
+            self.step += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "modules": [copy.deepcopy(module.state_dict()) for module in self.modules],
+            "optimisers": [copy.deepcopy(optimiser.state_dict()) for optimiser in self.optimisers],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for module, weights in zip(self.modules, state["modules"], strict=True):
+            module.load_state_dict(weights)
+        for optimiser, moments in zip(self.optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(moments)
+        self.step = state["step"]

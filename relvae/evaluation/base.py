@@ -1,0 +1,97 @@
+"""What an evaluation is, what it is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from relvae.config import RunConfig
+from relvae.data.datasets import Dataset
+from relvae.errors import Diverged
+from relvae.evaluation.baseline import fit_baselines
+from relvae.hardware import on_device
+from relvae.metrics import Metric, Metrics
+from relvae.models.joint import JointModel
+from relvae.randomness import seeded
+from relvae.trained import TrainedModel, posterior_means
+
+
+class Coded(NamedTuple):
+    """One split: codes (replicas, N, m) and labels (N,)."""
+
+    codes: Tensor
+    labels: Tensor
+
+
+class Exam:
+    """A run's replicas as they stand, and the splits to score them on. Each split is encoded once.
+
+    `wanted` names the only metrics that are needed, as at a rung. None is all.
+    """
+
+    def __init__(
+        self,
+        config: RunConfig,
+        dataset: Dataset,
+        joints: Sequence[JointModel],
+        splits: Sequence[str],
+        wanted: Collection[str] | None = None,
+    ) -> None:
+        self.config, self.dataset, self.joints, self.splits, self.wanted = config, dataset, joints, splits, wanted
+        self.device = next(joints[0].parameters()).device
+        self._coded: dict[str, Coded] = {}
+
+    def wants(self, metric: str) -> bool:
+        return self.wanted is None or metric in self.wanted
+
+    def coded(self, name: str) -> Coded:
+        if name not in self._coded:
+            split = self.dataset.splits[name]
+            images = on_device(split.images, self.device)
+            with seeded("codes", name, device=self.device):
+                codes = torch.stack([posterior_means(joint, images) for joint in self.joints])
+            if not codes.square().isfinite().all():
+                raise Diverged("the codes are not finite")
+            self._coded[name] = Coded(codes, on_device(split.labels, self.device))
+        return self._coded[name]
+
+    @cached_property
+    def models(self) -> list[TrainedModel]:
+        """The replicas as a user loads them. If the config asks for a baseline, this fits it."""
+        config, dataset = self.config, self.dataset
+        baselines: Sequence[Any] = [None] * len(self.joints)
+        if config.fits_baseline:
+            baselines = fit_baselines(config, dataset, *self.coded("train"))
+        return [
+            TrainedModel(config, dataset.shape, dataset.classes, joint, baseline)
+            for joint, baseline in zip(self.joints, baselines, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`scores` has each replica's metrics, such as `val/mig`. `figures` draw PNG files by name, if asked to."""
+
+    scores: list[Metrics]
+    figures: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+
+
+class Evaluation(ABC):
+    """One way to judge a model. A built-in one is the `EVALUATION` of its module."""
+
+    metrics: ClassVar[Mapping[str, Metric]] = {}
+    confirmation: ClassVar[Mapping[str, Any]] = {}  # Fields that a winner's confirmation sets.
+
+    def check(self, config: RunConfig, dataset: Dataset) -> None:  # noqa: B027
+        """Raise a `FieldError` if it cannot run."""
+
+    def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
+        """The metrics that it will measure, without their split."""
+        return list(self.metrics)
+
+    @abstractmethod
+    def score(self, exam: Exam) -> Findings: ...

@@ -1,0 +1,67 @@
+"""The paper's baseline: an Eq decoder fitted afterwards, on a frozen encoder."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from relvae.config import RunConfig
+from relvae.data.by_label import ImagesByLabel, draw_pairs
+from relvae.data.datasets import Dataset
+from relvae.documents import FieldError
+from relvae.errors import InputError
+from relvae.learner import Task
+from relvae.models.joint import bernoulli_error, build_decoder, recipe
+from relvae.modes import side_learner
+from relvae.randomness import stream
+
+PAIRS_A_STEP = 256
+BLOCK_STEPS = 100
+
+
+class _EqualityLoss(nn.Module):
+    def __init__(self, decoder: nn.Module) -> None:
+        super().__init__()
+        self.decoder = decoder
+
+    def forward(self, codes: Tensor, pairs: Tensor) -> Tensor:
+        logits = self.decoder(codes[pairs[0]], codes[pairs[1]])[:, 0]
+        return bernoulli_error(logits, torch.arange(len(logits), device=logits.device) % 2).mean()
+
+
+def check_held_out(config: RunConfig, dataset: Dataset) -> None:
+    withheld = set()
+    for field in ("held_out", "selection_held_out"):
+        try:
+            withheld.update(dataset.labels_of(getattr(config, field)))
+        except InputError as error:
+            raise FieldError((field,), f"{error}. Set {field} to classes of this dataset.") from error
+    if (classes := len(dataset.classes)) - len(withheld) < 2:
+        raise FieldError(("held_out",), f"of {classes} classes, Eq needs two to learn from. Hold out fewer.")
+
+
+def seen_labels(config: RunConfig, dataset: Dataset) -> list[int]:
+    return sorted(set(range(len(dataset.classes))).difference(dataset.withheld(config)))
+
+
+def fit_baselines(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Tensor) -> Sequence[nn.Module]:
+    """An Eq decoder for each replica, fitted on its training codes of the classes that are not held out."""
+    images, seen = ImagesByLabel(labels), seen_labels(config, dataset)
+
+    def draw(seed: int, block: int) -> list[Tensor]:
+        random = stream(seed, "baseline", block, device=codes.device)
+        return [draw_pairs(images, seen, BLOCK_STEPS * PAIRS_A_STEP, random).view(2, BLOCK_STEPS, -1).transpose(0, 1)]
+
+    task = Task(
+        name="baseline",
+        build=lambda: _EqualityLoss(build_decoder(config, 1, shared=False)),
+        recipe=recipe(config, dataset.shape),
+        seeds=config.seeds,
+        resident=[codes],
+        draw=draw,
+        rate=lambda _: config.relation_learning_rate,
+        steps=config.baseline_steps,
+    )
+    learner = side_learner(task, config.compile)
+    learner.train(task.steps)
+    return [loss.decoder for loss in learner.modules]

@@ -1,0 +1,71 @@
+"""The evaluations and their metrics, by name."""
+
+import importlib
+
+from relvae.config import EVALUATIONS, RunConfig
+from relvae.data.datasets import Dataset
+from relvae.documents import FieldError
+from relvae.evaluation.base import Evaluation
+from relvae.evaluation.own import OwnEvaluation
+from relvae.metrics import LOSSES, Floor, Metric
+
+BUILT_IN: dict[str, Evaluation] = {
+    name: importlib.import_module(f"relvae.evaluation.{name}").EVALUATION for name in EVALUATIONS
+}
+METRICS = {name: metric for evaluation in BUILT_IN.values() for name, metric in evaluation.metrics.items()} | LOSSES
+SUFFIXES = ("_std", "_ci95")  # Added to a metric's name for its spread over replicas, and over seeds.
+
+
+def evaluation(name: str) -> Evaluation:
+    return BUILT_IN.get(name) or OwnEvaluation(name)
+
+
+def family(metric: str) -> str:
+    """`probe_accuracy` of `probe_accuracy/site`."""
+    return metric.partition("/")[0]
+
+
+def built_in_metric(name: str) -> Metric | None:
+    return METRICS.get(family(name))
+
+
+def floor(metric: str) -> Floor | None:
+    return known.floor if (known := built_in_metric(metric)) else None
+
+
+def owner(metric: str) -> str | None:
+    """The built-in evaluation that measures a metric."""
+    return next((name for name, found in BUILT_IN.items() if family(metric) in found.metrics), None)
+
+
+def in_order(metrics: list[str]) -> list[str]:
+    """The user's own first, then the built-in ones in their usual order."""
+    places = {name: place for place, name in enumerate(METRICS)}
+    return sorted(metrics, key=lambda name: places.get(family(name), -1))
+
+
+def supports(name: str, config: RunConfig, dataset: Dataset) -> bool:
+    try:
+        BUILT_IN[name].check(config, dataset)
+    except FieldError:
+        return False
+    return True
+
+
+def measured(config: RunConfig, dataset: Dataset) -> list[str]:
+    """Every metric that a run of this config will have, without its split. It tries the user's own evaluations."""
+    names = [name for name in LOSSES if config.context or name != "relation_loss"]
+    for path in config.evaluations:
+        for name in evaluation(path).gives(config, dataset):
+            if path not in BUILT_IN:
+                _check_clash(path, name, names)
+            names.append(name)
+    return in_order(names)
+
+
+def _check_clash(path: str, name: str, earlier: list[str]) -> None:
+    for other in (*METRICS, "mi", "mask", *earlier):
+        a, b = (family(name) if other not in earlier else name).lower(), other.lower()
+        if a == b or any(a == b + suffix or b == a + suffix for suffix in SUFFIXES):
+            whose = "another of your metrics" if other in earlier and not built_in_metric(other) else "the built-in"
+            raise FieldError(("evaluations",), f"'{name}' of {path} clashes with {whose} '{other}'. Rename it.")

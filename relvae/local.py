@@ -1,0 +1,121 @@
+"""One run on this machine, without Ray or MLflow: checking it, training it, and scoring it again."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from relvae import atomic, extensions, folders, hardware
+from relvae.checks import check_run
+from relvae.config import SAVED_ARRAYS, Affects, RunConfig, fields_that, parse_config, read_document
+from relvae.data.datasets import Dataset, load_dataset
+from relvae.documents import Document
+from relvae.errors import Diverged, InputError, RunError, notice
+from relvae.evaluation import catalogue, scoring
+from relvae.evaluation.base import Exam
+from relvae.metrics import Metrics
+from relvae.progress import SILENT, Progress
+from relvae.run import Run, curve_steps
+from relvae.trained import TrainedModel
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A config that can run. `code` has the hashes of the user's modules, and `arrays` is an .npz yet to be saved."""
+
+    config: RunConfig
+    dataset: Dataset
+    code: Mapping[str, str]
+    arrays: bytes | None = None
+
+
+def check(document: Document, included: Mapping[str, Path], arrays: bytes | None = None) -> Checked:
+    config = parse_config(document)
+    code = extensions.refresh(extensions.own_modules(config.import_paths()) | dict(included))
+    with document.blame():
+        dataset = load_dataset(config, arrays)
+        check_run(config, dataset)
+        catalogue.measured(config, dataset)
+    return Checked(config, dataset, code, arrays)
+
+
+def check_out(out: Path, saves_arrays: bool = False) -> None:
+    if out.is_file() or (out / folders.INFO).exists():
+        raise InputError(f"{out} is already a file or a finished run. Choose another --out, or remove it.")
+    for name in [folders.CONFIG, SAVED_ARRAYS] if saves_arrays else [folders.CONFIG]:
+        if (out / name).exists() and not (out / folders.CHECKPOINT).exists():
+            raise InputError(f"the run would overwrite {out / name}. Choose another --out.")
+
+
+def train(checked: Checked, out: Path | None, device: torch.device, progress: Progress = SILENT) -> TrainedModel:
+    """Train to the end, and write the run folder `out`. An interrupted run goes on from its checkpoint there."""
+    if out:
+        check_out(out, checked.arrays is not None)
+        _check_writable(out)
+    progress.say(f"Training {checked.config.steps:,} steps on {device}, then evaluating.")
+    run = Run(checked.config, checked.dataset, device, checked.code)
+    if out and (out / folders.CHECKPOINT).exists() and not run.restore((out / folders.CHECKPOINT).read_bytes()):
+        raise InputError(f"{out} holds an unfinished run of another config or other data. Choose another --out.")
+    try:
+        _train_to_the_end(run, out, checked.arrays, progress)
+        files = run.finish(test=True)
+    except Diverged as error:
+        if out:
+            (out / folders.CHECKPOINT).unlink(missing_ok=True)
+            if checked.arrays:
+                (out / SAVED_ARRAYS).unlink(missing_ok=True)
+        raise RunError(f"training diverged: {error}. Lower learning_rate or lambda.") from error
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = out or Path(scratch)
+        folders.write(folder, files)
+        (folder / folders.CHECKPOINT).unlink(missing_ok=True)
+        return folders.read_model(folder, 0, device)
+
+
+def _check_writable(out: Path) -> None:
+    try:
+        atomic.write(out / ".writable", b"")
+        (out / ".writable").unlink()
+    except OSError as error:
+        raise InputError(f"cannot write in {out}: {error.strerror}. Choose another --out.") from error
+
+
+def _train_to_the_end(run: Run, out: Path | None, arrays: bytes | None, progress: Progress) -> None:
+    if out and arrays:
+        folders.write(out, {folders.CHECKPOINT: run.checkpoint(), SAVED_ARRAYS: arrays})
+    with progress.counting("training", run.config.steps) as done:
+        for step in curve_steps(run.config.steps):
+            if step > run.step:
+                run.train(step)
+                if out:
+                    folders.write(out, {folders.CHECKPOINT: run.checkpoint()})
+            done(step)
+
+
+def evaluate(
+    folder: Path, assignments: Sequence[str], included: Mapping[str, Path], device: torch.device
+) -> tuple[Metrics, bool]:
+    """Score a run folder's weights again. Returns the metrics, and whether they were stored."""
+    info, stored = folders.read_info(folder), folders.read_config(folder).plain()
+    checked = check(read_document(folder / folders.CONFIG).override(assignments), included)
+    config, allowed = checked.config, ["dataset", *fields_that(Affects.SCORES)]
+    changed = [field for field, value in config.plain().items() if value != stored[field]]
+    if refused := [field for field in changed if field not in allowed]:
+        raise InputError(f"{refused[0]} is fixed by training. evaluate can set {', '.join(allowed)}.")
+    if checked.dataset.hash != info["environment"]["data_hash"]:
+        raise InputError(f"{config.dataset} is not the data this run was trained on, so its splits would differ.")
+    if modules := extensions.changed(folders.code_hashes(info), checked.code):
+        notice(f"the code of {modules} has changed since this run was trained.")
+    joints = [folders.read_model(folder, replica, device).joint for replica in range(config.replicas)]
+    try:
+        with hardware.arithmetic(config.threads, config.precision):
+            scores = scoring.score(Exam(config, checked.dataset, joints, ("val", "test"))).scores
+        metrics = scoring.summarise(scores, config.steps)
+    except Diverged as error:
+        raise RunError(f"the evaluation failed: {error}.") from error
+    # metrics.json always belongs to the config.yaml beside it.
+    if belongs := set(changed) <= {"dataset"}:
+        folders.write(folder, {folders.METRICS: folders.json_bytes(folders.read_metrics(folder) | metrics)})
+    return metrics, belongs

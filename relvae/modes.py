@@ -1,0 +1,38 @@
+"""The one place that decides whether a task is compiled, traced or trained eagerly."""
+
+from relvae.eager import EagerLearner
+from relvae.errors import notice
+from relvae.hardware import has_compiler
+from relvae.learner import Learner, Mode, Task
+from relvae.traced import TracedLearner
+from relvae.tracing import Uncompilable, Untraceable
+
+# `auto` compiles runs of at least the first many steps, if those that share a graph take the second in all.
+STEPS_A_RUN, STEPS_IN_ALL = 1000, 6000
+
+
+def new_learner(task: Task, asked: str, sharers: float = 1) -> Learner:
+    """The fastest learner that `asked`, a config's `compile`, allows and that works. It says why if it is slower.
+
+    `sharers` is how many runs are expected to use the task's graph.
+    """
+    if asked == Mode.EAGER:
+        return EagerLearner(task)
+    pays = task.steps >= STEPS_A_RUN and task.steps * len(task.seeds) * sharers >= STEPS_IN_ALL
+    compiled = asked == Mode.COMPILED or (asked == "auto" and pays)
+    if compiled and not has_compiler():
+        notice("without a C++ compiler and Python's headers, training runs uncompiled, and slower.")
+        compiled = False
+    try:
+        return TracedLearner(task, compiled)
+    except Uncompilable as error:
+        notice(f"the compiler failed ({error}), so training runs uncompiled, and slower.")
+        return TracedLearner(task, compiled=False)
+    except Untraceable as error:
+        notice(f"training with plain autograd (compile: eager), since {error}.")
+        return EagerLearner(task)
+
+
+def side_learner(task: Task, asked: str) -> Learner:
+    """A learner for an evaluation's small model, which is over too soon to be worth compiling."""
+    return new_learner(task, Mode.EAGER if asked == Mode.EAGER else Mode.TRACED)

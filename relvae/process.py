@@ -1,0 +1,89 @@
+"""Leaving the caller's process as it was, whatever the libraries that we import and start do to it."""
+
+import logging
+import os
+import random
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+
+@contextmanager
+def preserved() -> Iterator[None]:
+    """Puts back the environment, the signal handlers, the logging set-up and the global random generators."""
+    with environment({}), _signal_handlers(), _logging(), _generators():
+        yield
+
+
+@contextmanager
+def environment(settings: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def log_level(name: str, level: int) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
+
+
+def hears_signals() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
+def _signal_handlers() -> Iterator[None]:
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            if handler is not None and signal.getsignal(number) != handler and hears_signals():
+                signal.signal(number, handler)
+
+
+@contextmanager
+def _logging() -> Iterator[None]:
+    """Importing Ray replaces the record factory and the exception hook, and importing MLflow several handlers."""
+    named = list(logging.root.manager.loggerDict.values())
+    loggers = [logging.root, *(one for one in named if isinstance(one, logging.Logger))]
+    states = [{"handlers": list(one.handlers), "propagate": one.propagate, "disabled": one.disabled} for one in loggers]
+    levels = [one.level for one in loggers]
+    factory, hook = logging.getLogRecordFactory(), sys.excepthook
+    try:
+        yield
+    finally:
+        for logger, state, level in zip(loggers, states, levels, strict=True):
+            vars(logger).update(state)
+            if logger.level != level:
+                logger.setLevel(level)
+        logging.setLogRecordFactory(factory)
+        sys.excepthook = hook
+
+
+@contextmanager
+def _generators() -> Iterator[None]:
+    """One that the caller has not imported yet has no state to keep."""
+    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    states = random.getstate(), numpy and numpy.random.get_state(), torch and torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        if numpy:
+            numpy.random.set_state(states[1])
+        if torch:
+            torch.set_rng_state(states[2])

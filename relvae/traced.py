@@ -1,0 +1,111 @@
+"""The fast learner: all replicas' weights stacked, one gradient graph, and fused Adam."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from relvae.learner import Learner, Mode, Task
+from relvae.tracing import gradient_graph
+
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+}
+
+Update = Callable[[Sequence[Tensor]], None]
+
+
+class TracedLearner(Learner):
+    """Building one raises `Untraceable` if a graph cannot stand for the module, or `Uncompilable`."""
+
+    def __init__(self, task: Task, compiled: bool) -> None:
+        super().__init__(task)
+        self.mode = Mode.COMPILED if compiled else Mode.TRACED
+        self.weights: list[Tensor] = []
+        self._groups: dict[float, list[int]] = {}
+        for name, weight in self.modules[0].named_parameters():
+            copies = [module.get_parameter(name) for module in self.modules]
+            stacked = torch.stack([copy.detach() for copy in copies])
+            for copy, view in zip(copies, stacked, strict=True):
+                copy.data = view  # So each module always shows its replica's current weights.
+            if weight.requires_grad:
+                self._groups.setdefault(task.rate(name), []).append(len(self.weights))
+            self.weights.append(stacked)
+        inputs = [*task.resident, *self.batch(0)]
+        self.graph = gradient_graph(self.modules, task.recipe, self.weights, inputs, compiled)
+        self._peak_rates = torch.tensor(list(self._groups), device=self.device)
+        self._rates = self._peak_rates.clone()
+        self._count = torch.zeros((), device=self.device)
+        self._means = [torch.zeros_like(weight) for weight in self.weights]
+        self._squares = [torch.zeros_like(weight) for weight in self.weights]
+        self._update: Update | None = None
+
+    def train(self, until: int) -> None:
+        while self.step < min(until, self.task.steps):
+            self._update = self._update or self._prepare()
+            torch.mul(self._peak_rates, self.decay(), out=self._rates)
+            self._update(self.batch(self.step))
+            self.step += 1
+
+    def _prepare(self) -> Update:
+        graph, fixed, count = self.graph, [*self.weights, *self.task.resident], self._count
+        # The graph gives a gradient for each weight that is not frozen, in the weights' order.
+        trained = sorted(index for members in self._groups.values() for index in members)
+        groups: list[Any] = [
+            (
+                [trained.index(i) for i in members],
+                rate,
+                *([state[i] for i in members] for state in (self.weights, self._means, self._squares)),
+            )
+            for members, rate in zip(self._groups.values(), self._rates, strict=True)
+        ]
+
+        def update(batch: Sequence[Tensor]) -> None:
+            gradients = graph(*fixed, *batch)
+            count.add_(1)
+            # The kernel of torch.optim.Adam(fused=True), whose Python around it takes as long again.
+            for places, rate, weights, means, squares in groups:
+                own = [gradients[place] for place in places]
+                torch._fused_adam_(weights, own, means, squares, [], [count] * len(own), lr=rate, **ADAM)
+
+        return self._capture(update) if self.device.type == "cuda" else update
+
+    def _capture(self, update: Update) -> Update:
+        """The whole step as a CUDA graph, which costs one launch instead of hundreds."""
+        static = [tensor.clone() for tensor in self.batch(self.step)]
+        before = self.state_dict()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(self.device):
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                for _ in range(3):  # Libraries allocate on first use, which a capture forbids.
+                    update(static)
+            torch.cuda.current_stream().wait_stream(side)
+            with torch.cuda.graph(graph, stream=side):
+                update(static)
+        self.load_state_dict(before)
+
+        def replay(batch: Sequence[Tensor]) -> None:
+            for target, source in zip(static, batch, strict=True):
+                target.copy_(source)
+            graph.replay()
+
+        return replay
+
+    def _tensors(self) -> list[Tensor]:
+        return [*self.weights, *self._means, *self._squares, self._count]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"step": self.step, "tensors": [tensor.to("cpu", copy=True) for tensor in self._tensors()]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for target, source in zip(self._tensors(), state["tensors"], strict=True):
+            target.copy_(source)
+        self.step = state["step"]

@@ -1,0 +1,111 @@
+"""One shared case, which every way to get gradients passes for every built-in network."""
+
+import pytest
+import torch
+
+from relvae import hardware, kernels, tracing
+from relvae.config import RunConfig
+from relvae.data.datasets import Dataset, Split
+from relvae.errors import Notice
+from relvae.models.vae import ARCHITECTURES
+from relvae.run import Run
+from tests.harness import QUICK
+
+CPU = torch.device("cpu")
+NETWORKS = [
+    {"architecture": "mlp", "decoder": "dc"},
+    {"architecture": "conv", "decoder": "ntn", "ntn_slices": 2, "shift": 1},
+    {"architecture": "conv-mlp", "decoder": "dc-shared", "latent_levels": 5, "replicas": 2},
+]
+MORE = [
+    {"architecture": "mlp", "decoder": "ntn", "replicas": 2},
+    {"architecture": "conv", "decoder": "dc-shared", "replicas": 3},
+    {"architecture": "conv-mlp", "context": [], "shift": 2},
+]
+needs_a_compiler = pytest.mark.skipif(not hardware.has_compiler(), reason="needs a C++ compiler")
+
+
+def learner(dataset, **fields):
+    return Run(RunConfig.parse(QUICK | {"steps": 120, "seed": 5} | fields), dataset, CPU).learner
+
+
+def graph_gradients(traced):
+    return traced.graph(*traced.weights, *traced.task.resident, *traced.batch(0))
+
+
+def assert_same_gradients(dataset, fields, mode):
+    """Each replica's, as plain autograd gives them for its seed alone."""
+    traced = learner(dataset, **fields, compile=mode)
+    assert traced.mode == mode
+    together = graph_gradients(traced)
+    for replica, seed in enumerate(traced.task.seeds):
+        alone = learner(dataset, **fields | {"seed": seed, "replicas": 1, "compile": "eager"})
+        alone.train(1)
+        for found, weight in zip(together, alone.modules[0].parameters(), strict=True):
+            tolerance = 1e-4 * max(1, weight.grad.abs().max().item())
+            torch.testing.assert_close(found[replica], weight.grad, rtol=1e-3, atol=tolerance)
+    return traced.graph
+
+
+@pytest.fixture(scope="module")
+def large(digits):
+    """MNIST's size, at which the fast kernels come in."""
+    images = torch.nn.functional.interpolate(torch.tensor(digits.splits["train"].images), 28).numpy()
+    return Dataset({"train": Split(images, digits.splits["train"].labels)}, digits.classes, "large")
+
+
+def test_the_cases_cover_every_built_in_network():
+    assert {case["architecture"] for case in NETWORKS} == set(ARCHITECTURES)
+    assert {case["decoder"] for case in NETWORKS} == {"dc", "ntn", "dc-shared"}
+
+
+@pytest.mark.parametrize("fields", NETWORKS + MORE, ids=str)
+@pytest.mark.parametrize("processor", ["AVX2", "AVX512"])
+def test_a_traced_graph_gives_autograds_gradients(large, fields, processor, monkeypatch):
+    # Each processor's choice of kernels runs on any other, only slower.
+    monkeypatch.setattr(kernels, "_capability", lambda: processor)
+    monkeypatch.setattr(kernels, "describe", lambda _: {"cpu": "AMD"})
+    monkeypatch.setattr(tracing, "_graphs", {})
+    assert_same_gradients(large, fields, "never")
+
+
+@needs_a_compiler
+@pytest.mark.xdist_group("compiled")
+@pytest.mark.parametrize("fields", NETWORKS, ids=str)
+def test_one_compiled_graph_gives_them_for_every_beta_and_lambda(large, fields):
+    others = {"beta": 7, "lambda": 3, "learning_rate": 0.1, "seed": 1}
+    assert assert_same_gradients(large, fields, "always") is assert_same_gradients(large, fields | others, "always")
+
+
+@pytest.mark.parametrize("mode", ["never", "eager"])
+def test_the_update_is_adam_with_cosine_decay(digits, mode):
+    ours, theirs = learner(digits, steps=6, compile=mode), learner(digits, steps=6)
+    model = theirs.modules[0].model
+    groups = [{"params": model.vae.parameters(), "lr": 1e-3}, {"params": model.relations.parameters(), "lr": 1e-2}]
+    adam = torch.optim.Adam(groups)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 6)
+    for step in range(6):
+        adam.zero_grad()
+        theirs.modules[0](*(tensor[0] for tensor in (*theirs.task.resident, *theirs.batch(step)))).backward()
+        adam.step()
+        schedule.step()
+    ours.train(6)
+    for found, expected in zip(ours.modules[0].parameters(), model.parameters(), strict=True):
+        assert (found - expected).abs().mean() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("fields", "sharers", "compiled"),
+    [({"steps": 6000}, 1, True), ({"steps": 3000}, 1, False), ({"steps": 3000}, 2, True), ({"steps": 900}, 99, False)],
+)
+def test_auto_compiles_when_that_pays(digits, monkeypatch, recwarn, fields, sharers, compiled):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert Run(RunConfig.parse(fields), digits, CPU, sharers=sharers).config.compile == "never"
+    assert any("runs uncompiled" in str(warning.message) for warning in recwarn) == compiled
+
+
+def test_when_the_tracer_fails_training_is_eager_and_says_why(digits, monkeypatch):
+    monkeypatch.delattr("torch.fx.experimental.proxy_tensor.make_fx")
+    monkeypatch.setattr(tracing, "_graphs", {})
+    with pytest.warns(Notice, match=r"compile: eager\), since torch's tracer failed \(ImportError"):
+        assert learner(digits).mode == "eager"
