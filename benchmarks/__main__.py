@@ -6,7 +6,7 @@ import os
 import torch
 
 from benchmarks import gpu, steps, sweeping
-from relvae import hardware
+from relvae.engine import hardware
 
 PARTS = {
     "training": steps.training,

@@ -8,8 +8,8 @@ from benchmarks.baseline import EagerTrainer, from_memory
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
 from relvae.data.datasets import load_dataset
-from relvae.hardware import arithmetic
-from relvae.run import Run
+from relvae.engine.hardware import arithmetic
+from relvae.runs.run import Run
 
 REPLICAS = 32
 

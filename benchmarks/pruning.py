@@ -13,7 +13,7 @@ import torch
 import search_spaces
 from relvae.config import read_document
 from relvae.data.datasets import load_dataset
-from relvae.run import Run
+from relvae.runs.run import Run
 from sweeps.cells import parse_spec
 from sweeps.pruning import Rungs
 from sweeps.search import suggest_params

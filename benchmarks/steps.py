@@ -16,14 +16,14 @@ from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel
 from relvae.data.datasets import load_dataset
 from relvae.data.puzzles import draw_puzzles
+from relvae.engine.hardware import arithmetic
+from relvae.engine.kernels import onednn_product
+from relvae.engine.learner import Learner
+from relvae.engine.modes import new_learner
 from relvae.evaluation.base import Coded
 from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_task
-from relvae.hardware import arithmetic
-from relvae.kernels import onednn_product
-from relvae.learner import Learner
 from relvae.models.reasoners import WReN
-from relvae.modes import new_learner
-from relvae.run import Run
+from relvae.runs.run import Run
 from relvae.training import measure_losses
 from sweeps.intervals import estimate
 

@@ -12,7 +12,7 @@ from relvae.process import preserved
 
 if TYPE_CHECKING:
     from relvae.config import RunConfig
-    from relvae.trained import TrainedModel
+    from relvae.models.trained import TrainedModel
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "RunError", "load", "train"]
@@ -58,7 +58,7 @@ def train(
         from relvae import extensions
         from relvae.config import SAVED_ARRAYS, parse_config
         from relvae.data import arrays
-        from relvae.request import read_request
+        from relvae.runs.request import read_request
 
         document, packed = read_request(config, set, is_config=True), arrays.pack(images, labels)
         folder = None if out is None else Path(out).expanduser()
@@ -67,8 +67,9 @@ def train(
         parse_config(document)  # A typo is reported before torch is imported.
         included = extensions.include(include)
 
-        from relvae import hardware, local
+        from relvae.engine import hardware
         from relvae.progress import SILENT, Printed
+        from relvae.runs import local
 
         chosen = hardware.choose_device(device)
         return local.train(local.check(document, included, packed), folder, chosen, Printed() if progress else SILENT)
@@ -89,7 +90,9 @@ def load(
         >>> relvae.load("champion").relate("Gr", images_a, images_b)
     """
     with preserved():
-        from relvae import extensions, folders, hardware
+        from relvae import extensions
+        from relvae.engine import hardware
+        from relvae.runs import folders
 
         extensions.include(include)
         return folders.read_model(Path(folder).expanduser(), replica, hardware.choose_device(device))

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from relvae import documents
-from relvae.documents import Document, FieldError, Keys
 from relvae.extensions import is_import_path
-from relvae.fields import Number, Strict, Whole, as_list, one_of, set_of
+from relvae.parsing import documents
+from relvae.parsing.documents import Document, FieldError, Keys
+from relvae.parsing.fields import Number, Strict, Whole, as_list, one_of, set_of
 from relvae.relations import LONG_NAMES, PREDICATES
 from search_spaces import SPEC_KEYS
 

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from relvae.config import RunConfig
 from relvae.data.batches import Batches
-from relvae.learner import Task
+from relvae.engine.learner import Task
+from relvae.engine.randomness import seeded
 from relvae.metrics import Metrics
 from relvae.models.joint import JointModel, recipe
 from relvae.models.vae import Shape
-from relvae.randomness import seeded
 
 
 class JointLoss(nn.Module):

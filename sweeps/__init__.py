@@ -64,7 +64,7 @@ def run(
     with preserved():
         from relvae import extensions
         from relvae.data import arrays
-        from relvae.request import read_request
+        from relvae.runs.request import read_request
         from sweeps import connection, places, slots, tracking
         from sweeps.live import Terminal
         from sweeps.plan import Options

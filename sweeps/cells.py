@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from relvae.config import Affects, RunConfig, fields_that, locate_dataset
-from relvae.documents import Document, FieldError
-from relvae.fields import Strict
+from relvae.parsing.documents import Document, FieldError
+from relvae.parsing.fields import Strict
 from sweeps.spec import MAX_CELLS, MAX_TRIALS, Range, Spec
 
 SHARE_NOT_PRUNED = 0.6  # Of a search's steps, roughly.

@@ -176,7 +176,7 @@ def rerun(
 ) -> None:
     """Retrain a logged run without Ray, and compare it with what was logged."""
     uri, included = store_uri(find_root(root), named_tracking_uri(tracking_uri)), extensions.include(include or [])
-    from relvae.hardware import choose_device
+    from relvae.engine.hardware import choose_device
     from sweeps import tracking
     from sweeps.rerun import rerun
 
@@ -203,7 +203,8 @@ def train(
 def evaluate(folder: Folder, assignments: Set = None, device: Device = "auto", include: Include = None) -> None:
     """Score a trained run again, on the validation and test images."""
     included = extensions.include(include or [])
-    from relvae import folders, hardware, local
+    from relvae.engine import hardware
+    from relvae.runs import folders, local
     from sweeps import scores
 
     metrics, stored = local.evaluate(folder.expanduser(), assignments or [], included, hardware.choose_device(device))
@@ -222,7 +223,7 @@ def encode(
     include: Include = None,
 ) -> None:
     """Export the embeddings of images."""
-    from relvae import export
+    from relvae.runs import export
 
     model = relvae.load(folder, replica=replica, device=device, include=include or [])
     count = export.encode(model, images.expanduser(), out.expanduser())

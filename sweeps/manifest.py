@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import Field
 
-from relvae import atomic, folders
-from relvae.documents import FieldError
+from relvae import atomic
 from relvae.errors import InputError, check_format, suggest
-from relvae.fields import Strict
+from relvae.parsing.documents import FieldError
+from relvae.parsing.fields import Strict
+from relvae.runs import folders
 from sweeps.cells import Cell, with_unique_name
 from sweeps.spec import Spec, check_name
 

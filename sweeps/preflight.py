@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from relvae import extensions
-from relvae.checks import check_run
 from relvae.config import RunConfig
 from relvae.data.datasets import DataKey, Dataset, data_key, load_dataset
-from relvae.documents import FieldError
 from relvae.errors import suggest
 from relvae.evaluation import catalogue
+from relvae.parsing.documents import FieldError
+from relvae.runs.checks import check_run
 from sweeps.cells import Cell, in_spec
 from sweeps.spec import Spec
 

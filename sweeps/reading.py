@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from relvae.config import SAVED_ARRAYS
-from relvae.documents import Document
 from relvae.errors import InputError
+from relvae.parsing.documents import Document
 from sweeps.cells import Cell, parse_spec
 from sweeps.spec import Spec
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import torch
 
-from relvae import extensions, folders, local
+from relvae import extensions
 from relvae.config import SAVED_ARRAYS, Affects, fields_that, parse_config, read_document
 from relvae.errors import InputError, notice
 from relvae.metrics import is_per_unit
 from relvae.progress import Printed
+from relvae.runs import folders, local
 from sweeps import scores, tables
 from sweeps.messages import State
 from sweeps.tracking.fetch import Logged, fetch

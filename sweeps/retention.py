@@ -1,6 +1,6 @@
 """Bounds a sweep's disk use: optimiser state for live trials only, weights for each cell's best."""
 
-from relvae.folders import CHECKPOINT, WEIGHTS
+from relvae.runs.folders import CHECKPOINT, WEIGHTS
 from sweeps.record import Record
 from sweeps.standings import standing
 from sweeps.storage import Storage, trial_folder

@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from relvae import extensions, folders
+from relvae import extensions
+from relvae.runs import folders
 
 Bundle = dict[str, dict[str, bytes]]
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
 from relvae.config import RunConfig
-from relvae.documents import FieldError, Keys
 from relvae.errors import suggest
-from relvae.fields import Number, Strict, Whole, field_error, one_of
 from relvae.metrics import LOSSES
+from relvae.parsing.documents import FieldError, Keys
+from relvae.parsing.fields import Number, Strict, Whole, field_error, one_of
 from sweeps.objective import Objective
 
 MAX_CELLS = 1000

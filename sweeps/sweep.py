@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import relvae
-from relvae import folders
 from relvae.errors import InputError, RunError, suggest
 from relvae.process import preserved
+from relvae.runs import folders
 from sweeps import listing
 from sweeps.manifest import find_sweep
 from sweeps.record import Record
@@ -20,7 +20,7 @@ from sweeps.wording import rerun_command
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from relvae.trained import TrainedModel
+    from relvae.models.trained import TrainedModel
 
 
 class Sweep:

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from ray import tune
 
-from relvae import folders
 from relvae.config import RunConfig
 from relvae.data.datasets import DataKey, Dataset, data_key
 from relvae.errors import Diverged, Notice, notice
 from relvae.metrics import is_of_a_replica
+from relvae.runs import folders
 from sweeps import shipping
 from sweeps.messages import Job, Message, State, StorageLost, Update
 from sweeps.storage import MARKER, Storage
 
 if TYPE_CHECKING:
-    from relvae.run import Run
+    from relvae.runs.run import Run
 
 SLICE_SECONDS = 2.0
 USER_HOME = "RELVAE_USER_HOME"
@@ -104,8 +104,8 @@ class RelvaeTrainable(tune.Trainable):
         return None
 
     def _start(self) -> "Run":
-        from relvae.hardware import choose_device
-        from relvae.run import Run
+        from relvae.engine.hardware import choose_device
+        from relvae.runs.run import Run
 
         try:
             if self.files.read(MARKER) is None:

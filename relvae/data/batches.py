@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.triples import allowed_pairs, block_steps, draw_triples
-from relvae.hardware import on_device
-from relvae.randomness import stream
+from relvae.engine.hardware import on_device
+from relvae.engine.randomness import stream
 
 
 class Batches:

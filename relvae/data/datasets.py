@@ -15,8 +15,8 @@ import numpy as np
 from relvae import extensions
 from relvae.config import DATASETS, Affects, ClassName, RunConfig, class_name
 from relvae.data import idx, pixels
-from relvae.documents import FieldError
 from relvae.errors import InputError, suggest
+from relvae.parsing.documents import FieldError
 
 MAX_CLASSES = 1000
 MAX_IMAGE_VALUES = 3 * 256 * 256

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
+from relvae.engine.hardware import on_device
+from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation.baseline import fit_baselines
-from relvae.hardware import on_device
 from relvae.metrics import Metric, Metrics
 from relvae.models.joint import JointModel
-from relvae.randomness import seeded
-from relvae.trained import TrainedModel, posterior_means
+from relvae.models.trained import TrainedModel, posterior_means
 
 
 class Coded(NamedTuple):

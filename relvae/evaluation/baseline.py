@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset
-from relvae.documents import FieldError
+from relvae.engine.learner import Task
+from relvae.engine.modes import side_learner
+from relvae.engine.randomness import stream
 from relvae.errors import InputError
-from relvae.learner import Task
 from relvae.models.joint import bernoulli_error, build_decoder, recipe
-from relvae.modes import side_learner
-from relvae.randomness import stream
+from relvae.parsing.documents import FieldError
 
 PAIRS_A_STEP = 256
 BLOCK_STEPS = 100

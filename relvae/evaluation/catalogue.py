@@ -4,10 +4,10 @@ import importlib
 
 from relvae.config import EVALUATIONS, RunConfig
 from relvae.data.datasets import Dataset
-from relvae.documents import FieldError
 from relvae.evaluation.base import Evaluation
 from relvae.evaluation.own import OwnEvaluation
 from relvae.metrics import LOSSES, Floor, Metric
+from relvae.parsing.documents import FieldError
 
 BUILT_IN: dict[str, Evaluation] = {
     name: importlib.import_module(f"relvae.evaluation.{name}").EVALUATION for name in EVALUATIONS

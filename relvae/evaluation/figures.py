@@ -13,7 +13,7 @@ from torchvision.utils import make_grid
 from relvae.data.datasets import Dataset
 from relvae.evaluation.latents import information
 from relvae.models.decoders import DynamicComparator
-from relvae.trained import TrainedModel
+from relvae.models.trained import TrainedModel
 
 MAX_CLASSES_SHOWN = 20
 HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"

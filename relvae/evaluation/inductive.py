@@ -14,14 +14,14 @@ from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel
 from relvae.data.datasets import Dataset
 from relvae.data.puzzles import CANDIDATES, draw_puzzles
-from relvae.documents import FieldError
+from relvae.engine.learner import Mode, Task
+from relvae.engine.modes import side_learner
+from relvae.engine.randomness import stream
 from relvae.evaluation.base import Coded, Evaluation, Exam, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
-from relvae.learner import Mode, Task
 from relvae.metrics import Floor, Metric, Metrics
 from relvae.models.reasoners import REASONERS
-from relvae.modes import side_learner
-from relvae.randomness import stream
+from relvae.parsing.documents import FieldError
 
 BATCH_SIZE = 32
 BLOCK_STEPS = 100

@@ -10,12 +10,12 @@ from typing import Any
 from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.documents import FieldError
+from relvae.engine.randomness import seeded
 from relvae.errors import InputError
 from relvae.evaluation.base import Evaluation, Exam, Findings
 from relvae.metrics import Metrics, is_per_unit, on_split
-from relvae.randomness import seeded
-from relvae.trained import TrainedModel
+from relvae.models.trained import TrainedModel
+from relvae.parsing.documents import FieldError
 
 NAME = re.compile(r"\w[\w-]*([./ ]\w[\w-]*)*")  # What MLflow takes for a key, and a shell or a query for a word.
 MAX_NAME_LENGTH = 200

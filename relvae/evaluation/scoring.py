@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from relvae.data.batches import Batches
-from relvae.documents import FieldError
+from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation import catalogue
 from relvae.evaluation.base import Exam, Findings
 from relvae.metrics import Metrics, is_per_unit, on_split
-from relvae.randomness import seeded
+from relvae.parsing.documents import FieldError
 from relvae.training import measure_losses
 
 LOSS_BATCHES = 32

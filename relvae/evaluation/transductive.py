@@ -11,11 +11,11 @@ from torch import Tensor
 from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset
-from relvae.documents import FieldError
+from relvae.engine.randomness import stream
 from relvae.evaluation.base import Evaluation, Exam, Findings
 from relvae.evaluation.baseline import check_held_out, seen_labels
 from relvae.metrics import Floor, Metric, Metrics
-from relvae.randomness import stream
+from relvae.parsing.documents import FieldError
 
 PAIRS = 20_000
 F1 = Metric(floor=Floor(2 / 3, 'always "equal"'))

@@ -6,8 +6,9 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
-from relvae import atomic, folders
+from relvae import atomic
 from relvae.config import RunConfig
+from relvae.runs import folders
 from sweeps import wording
 from sweeps.claims import verdicts
 from sweeps.record import Record

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from relvae import folders
 from relvae.errors import InputError, RunError, check_format
+from relvae.runs import folders
 from sweeps.places import without_password
 from sweeps.tracking import FORMAT
 from sweeps.tracking.store import FORMAT_TAG, open_store

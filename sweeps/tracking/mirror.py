@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from relvae import folders
 from relvae.config import RunConfig
 from relvae.errors import check_format
 from relvae.metrics import is_headline, is_per_unit
+from relvae.runs import folders
 from sweeps import run_ids
 from sweeps.cells import Cell, shown
 from sweeps.messages import State

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import relvae
-from relvae import folders
 from relvae.errors import RunError
+from relvae.runs import folders
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from relvae.checks import check_run
 from relvae.config import RunConfig
 from relvae.data import pixels
 from relvae.data.datasets import load_dataset
 from relvae.errors import InputError
+from relvae.runs.checks import check_run
 
 
 def load(path, **fields):

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import search_spaces
-from relvae import documents
 from relvae.config import RunConfig, parse_config, read_document
 from relvae.errors import InputError
+from relvae.parsing import documents
 from sweeps.cells import parse_spec
 from sweeps.spec import Spec
 from tests.harness import relvae, settings

@@ -3,7 +3,7 @@ import torch
 
 import relvae
 from relvae.config import RunConfig
-from relvae.run import Run
+from relvae.runs.run import Run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")

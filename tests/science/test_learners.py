@@ -3,12 +3,12 @@
 import pytest
 import torch
 
-from relvae import hardware, kernels, tracing
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Split
+from relvae.engine import hardware, kernels, tracing
 from relvae.errors import Notice
 from relvae.models.vae import ARCHITECTURES
-from relvae.run import Run
+from relvae.runs.run import Run
 from tests.harness import QUICK
 
 CPU = torch.device("cpu")

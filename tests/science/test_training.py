@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from relvae import folders, local
 from relvae.config import RunConfig
 from relvae.errors import Diverged, InputError
 from relvae.progress import Progress
-from relvae.run import Run
+from relvae.runs import folders, local
+from relvae.runs.run import Run
 from tests.harness import QUICK
 
 CPU = torch.device("cpu")

@@ -7,8 +7,8 @@ import optuna
 import pytest
 
 from relvae import atomic
-from relvae.documents import Document
 from relvae.errors import RunError
+from relvae.parsing.documents import Document
 from sweeps.cells import parse_spec
 from sweeps.dispatch import Dispatcher
 from sweeps.manifest import Manifest

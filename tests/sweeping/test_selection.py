@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from relvae.documents import Document
+from relvae.parsing.documents import Document
 from sweeps.cells import parse_spec
 from sweeps.claims import verdicts
 from sweeps.intervals import difference, estimate

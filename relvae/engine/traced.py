@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from relvae.learner import Learner, Mode, Task
-from relvae.tracing import gradient_graph
+from relvae.engine.learner import Learner, Mode, Task
+from relvae.engine.tracing import gradient_graph
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,

@@ -7,10 +7,10 @@ from typing import Any
 import search_spaces
 from relvae import extensions
 from relvae.config import LIST_FIELDS, read_document
-from relvae.documents import Document, key_name
+from relvae.parsing.documents import Document, key_name
 from relvae.errors import InputError, suggest
-from relvae.fields import Strict
-from relvae.folders import CONFIG
+from relvae.parsing.fields import Strict
+from relvae.runs.folders import CONFIG
 
 Source = Mapping[str, Any] | Strict | str | Path
 Changes = Mapping[str, Any] | Sequence[str]

@@ -15,7 +15,7 @@ from relvae.errors import InputError, check_format
 if TYPE_CHECKING:
     import torch
 
-    from relvae.trained import TrainedModel
+    from relvae.models.trained import TrainedModel
 
 FORMAT = 2
 CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
@@ -104,7 +104,7 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
 
 
 def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
-    from relvae.trained import TrainedModel
+    from relvae.models.trained import TrainedModel
 
     info, config = read_info(folder), read_config(folder)
     if replica not in range(config.replicas):

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from relvae import kernels
-from relvae.learner import training
-from relvae.randomness import global_state, seeded
+from relvae.engine import kernels
+from relvae.engine.learner import training
+from relvae.engine.randomness import global_state, seeded
 
 MAX_GRAPHS = 64
 MODULE_INTERNALS = frozenset(vars(nn.Module())) - {"training"}

@@ -10,7 +10,7 @@ from relvae.data import pixels
 from relvae.data.datasets import read_npz
 from relvae.errors import InputError
 from relvae.spreadsheets import csv_bytes
-from relvae.trained import TrainedModel
+from relvae.models.trained import TrainedModel
 
 
 def _read_images(source: Path, model: TrainedModel) -> tuple[np.ndarray, list[str]]:

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from relvae.config import ClassName, RunConfig
 from relvae.data.pixels import channels_first
+from relvae.engine.randomness import seeded
 from relvae.errors import InputError
-from relvae.fields import one_of
 from relvae.metrics import Metrics
 from relvae.models.joint import JointModel, build_decoder
 from relvae.models.vae import Shape
-from relvae.randomness import seeded
+from relvae.parsing.fields import one_of
 from relvae.relations import LONG_NAMES
 
 CHUNK = 500

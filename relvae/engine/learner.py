@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from relvae.randomness import seeded
+from relvae.engine.randomness import seeded
 
 
 class Mode(StrEnum):

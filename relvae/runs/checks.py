@@ -9,13 +9,13 @@ from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.triples import allowed_pairs, truth_table
-from relvae.documents import FieldError
+from relvae.parsing.documents import FieldError
 from relvae.errors import InputError
 from relvae.evaluation import catalogue
 from relvae.evaluation.baseline import check_held_out
-from relvae.learner import training
+from relvae.engine.learner import training
 from relvae.models.joint import build_decoder, build_vae
-from relvae.randomness import seeded
+from relvae.engine.randomness import seeded
 
 ROWS = 7  # Of the tensors that a user's module is tried on.
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from relvae.learner import Learner, Mode, Task, training
-from relvae.randomness import seeded
+from relvae.engine.learner import Learner, Mode, Task, training
+from relvae.engine.randomness import seeded
 
 
 class EagerLearner(Learner):

@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from relvae.documents import FieldError, Keys
 from relvae.errors import suggest
 from relvae.extensions import is_import_path
+from relvae.parsing.documents import FieldError, Keys
 
 
 def _decimal(value: Any) -> Decimal:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
-from relvae.hardware import describe
+from relvae.engine.hardware import describe
 
 LARGE_PRODUCT = 1_500_000
 THIN_CHANNELS = 3

@@ -1,11 +1,11 @@
 """The one place that decides whether a task is compiled, traced or trained eagerly."""
 
-from relvae.eager import EagerLearner
+from relvae.engine.eager import EagerLearner
+from relvae.engine.hardware import has_compiler
+from relvae.engine.learner import Learner, Mode, Task
+from relvae.engine.traced import TracedLearner
+from relvae.engine.tracing import Uncompilable, Untraceable
 from relvae.errors import notice
-from relvae.hardware import has_compiler
-from relvae.learner import Learner, Mode, Task
-from relvae.traced import TracedLearner
-from relvae.tracing import Uncompilable, Untraceable
 
 # `auto` compiles runs of at least the first many steps, if those that share a graph take the second in all.
 STEPS_A_RUN, STEPS_IN_ALL = 1000, 6000

@@ -1,0 +1,1 @@
+"""Learners, gradient graphs, kernels, devices and random streams. It knows nothing of VAEs."""
