@@ -84,8 +84,9 @@ class EagerTrainer:
 def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
     """Each cell's best finished score."""
     from relvae.config import read_document
-    from sweeps import connection, slots, tracking
-    from sweeps.cells import parse_spec
+    from sweeps import tracking
+    from sweeps.cluster import connection, slots
+    from sweeps.spec.cells import parse_spec
 
     spec, cells = parse_spec(read_document(spec_file), "stock")
     dataset = load_dataset(cells[0].config)

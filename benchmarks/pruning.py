@@ -14,10 +14,10 @@ import search_spaces
 from relvae.config import read_document
 from relvae.data.datasets import load_dataset
 from relvae.runs.run import Run
-from sweeps.cells import parse_spec
-from sweeps.pruning import Rungs
-from sweeps.search import suggest_params
-from sweeps.spec import Asha
+from sweeps.search.planner import suggest_params
+from sweeps.search.pruning import Rungs
+from sweeps.spec.cells import parse_spec
+from sweeps.spec.spec import Asha
 
 SCORES = Path(__file__).with_name("rung_scores.csv")
 OBJECTIVES = ("val/zero_shot_f1", "val/rpm_accuracy")

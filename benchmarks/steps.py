@@ -25,7 +25,7 @@ from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_task
 from relvae.models.reasoners import WReN
 from relvae.runs.run import Run
 from relvae.training import measure_losses
-from sweeps.intervals import estimate
+from sweeps.results.intervals import estimate
 
 CONFIG = RunConfig.parse({"dataset": "mnist", "steps": 1_000_000, "beta": 4})
 CPU = torch.device("cpu")

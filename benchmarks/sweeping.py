@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.timing import Row
-from sweeps.record import Record
-from sweeps.standings import standings
+from sweeps.record.journal import Record
+from sweeps.results.standings import standings
 
 SEARCH = {"beta": {"low": 0.5, "high": 16, "log": True}, "lambda": {"low": 10, "high": 3000, "log": True}}
 MNIST = {"dataset": "mnist", "evaluations": ["transductive", "latents"]}

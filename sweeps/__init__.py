@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from relvae.process import log_level, preserved
 
 if TYPE_CHECKING:
-    from sweeps.sweep import Sweep
+    from sweeps.results.sweep import Sweep
 
 __all__ = ["open", "run"]
 
@@ -65,25 +65,28 @@ def run(
         from relvae import extensions
         from relvae.data import arrays
         from relvae.runs.request import read_request
-        from sweeps import connection, places, slots, tracking
-        from sweeps.live import Terminal
-        from sweeps.plan import Options
-        from sweeps.progress import SweepProgress
-        from sweeps.reading import read_spec
-        from sweeps.storage import normalise
-        from sweeps.sweep import Sweep
+        from sweeps import tracking
+        from sweeps.cluster import connection, slots
+        from sweeps.display.live import Terminal
+        from sweeps.launch.plan import Options
+        from sweeps.record import roots
+        from sweeps.record.storage import normalise
+        from sweeps.results.sweep import Sweep
+        from sweeps.search.progress import SweepProgress
+        from sweeps.spec.reading import read_spec
 
-        shown, folder = Terminal() if progress else SweepProgress(), places.find_root(root)
+        shown, folder = Terminal() if progress else SweepProgress(), roots.find_root(root)
         document, packed = read_request(spec, set, is_config=False), arrays.pack(images, labels)
         parsed, cells = read_spec(document, folder, packed is not None)
         parsed = parsed.model_copy(update={"resources": slots.on_device(parsed.resources, device)})
         for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
-        uri, cluster = places.named_tracking_uri(tracking_uri), connection.check_address(address)
+        uri, cluster = roots.named_tracking_uri(tracking_uri), connection.check_address(address)
         options = Options(folder, uri, cluster, normalise(storage), wait_for_nodes)
         included = extensions.include(include)
 
-        from sweeps import launch, plan, preflight
+        from sweeps.launch import launch, plan
+        from sweeps.spec import preflight
 
         with document.blame():
             inputs = preflight.load_inputs(parsed, cells, included, packed)
@@ -108,8 +111,8 @@ def open(name: str, *, root: str | Path | None = None) -> "Sweep":
         >>> model = sweep.load()
     """
     with preserved():
-        from sweeps.manifest import find_sweep
-        from sweeps.places import find_root
-        from sweeps.sweep import Sweep
+        from sweeps.record.manifest import find_sweep
+        from sweeps.record.roots import find_root
+        from sweeps.results.sweep import Sweep
 
         return Sweep(find_sweep(find_root(root), name))

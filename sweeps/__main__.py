@@ -1,4 +1,4 @@
-from sweeps.cli import main
+from sweeps.cli.commands import main
 
 if __name__ == "__main__":
     main()

@@ -21,7 +21,7 @@ import psutil
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from sweeps import cli
-from sweeps.record import Record
+from sweeps.record.journal import Record
 from sweeps.tracking.store import open_store
 
 REPOSITORY = Path(__file__).parents[1]

@@ -4,7 +4,7 @@ import sys
 
 import search_spaces
 from relvae.config import RunConfig
-from sweeps.spec import Spec
+from sweeps.spec.spec import Spec
 from tests.harness import REPOSITORY, relvae
 
 

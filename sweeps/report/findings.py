@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import optuna
 
 from relvae.spreadsheets import csv_bytes
-from sweeps.cells import Cell, shown
-from sweeps.intervals import difference
-from sweeps.listing import winner_rows
-from sweeps.messages import State
-from sweeps.record import Record
-from sweeps.standings import Standing, Standings, standing
+from sweeps.record.journal import Record
+from sweeps.record.messages import State
+from sweeps.results.intervals import difference
+from sweeps.results.listing import winner_rows
+from sweeps.results.standings import Standing, Standings, standing
+from sweeps.spec.cells import Cell, shown
 
 EDGE = 0.05
 MIN_TRIALS_FOR_IMPORTANCE = 5

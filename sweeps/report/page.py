@@ -9,13 +9,13 @@ import matplotlib
 from relvae import atomic
 from relvae.config import RunConfig
 from relvae.runs import folders
-from sweeps import wording
-from sweeps.claims import verdicts
-from sweeps.record import Record
+from sweeps.record.journal import Record
+from sweeps.record.storage import Storage, trial_folder
+from sweeps.record.trial import Trial
 from sweeps.report import findings, plots
-from sweeps.standings import standings
-from sweeps.storage import Storage, trial_folder
-from sweeps.trial import Trial
+from sweeps.results import wording
+from sweeps.results.claims import verdicts
+from sweeps.results.standings import standings
 
 MAX_WINNERS_PICTURED = 12
 CAPTIONS = {

@@ -11,12 +11,12 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from relvae.evaluation import catalogue
 from relvae.metrics import Floor
-from sweeps.cells import shown
-from sweeps.intervals import Estimate
-from sweeps.messages import State
-from sweeps.record import Record
-from sweeps.standings import Standing, Standings
-from sweeps.trial import Role
+from sweeps.record.journal import Record
+from sweeps.record.messages import State
+from sweeps.record.trial import Role
+from sweeps.results.intervals import Estimate
+from sweeps.results.standings import Standing, Standings
+from sweeps.spec.cells import shown
 
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 TRANSFER = ("zero_shot_f1", "rpm_accuracy")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from relvae.errors import InputError, RunError, check_format
 from relvae.runs import folders
-from sweeps.places import without_password
+from sweeps.record.roots import without_password
+from sweeps.record.trial import Role
 from sweeps.tracking import FORMAT
 from sweeps.tracking.store import FORMAT_TAG, open_store
-from sweeps.trial import Role
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,17 @@ from relvae.config import RunConfig
 from relvae.errors import check_format
 from relvae.metrics import is_headline, is_per_unit
 from relvae.runs import folders
-from sweeps import run_ids
-from sweeps.cells import Cell, shown
-from sweeps.messages import State
-from sweeps.record import Record
-from sweeps.retention import displaced
-from sweeps.standings import Standing, Standings, standings
-from sweeps.storage import Storage, trial_folder
+from sweeps.record import run_ids
+from sweeps.record.journal import Record
+from sweeps.record.messages import State
+from sweeps.record.storage import Storage, trial_folder
+from sweeps.record.trial import Role, Trial
+from sweeps.results.retention import displaced
+from sweeps.results.standings import Standing, Standings, standings
+from sweeps.results.wording import searched_values
+from sweeps.spec.cells import Cell, shown
 from sweeps.tracking import FORMAT, registry, views
 from sweeps.tracking.store import FORMAT_TAG, artifact_location, open_store
-from sweeps.trial import Role, Trial
-from sweeps.wording import searched_values
 
 STATUS = {
     State.RUNNING: "RUNNING",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from relvae.errors import InputError
-from sweeps.places import sqlite_path
+from sweeps.record.roots import sqlite_path
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

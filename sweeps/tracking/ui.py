@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from relvae.errors import InputError, RunError
-from sweeps.manifest import read_manifest, sweep_names
-from sweeps.places import store_uri, without_password
-from sweeps.record import Record, driving
+from sweeps.record.journal import Record, driving
+from sweeps.record.manifest import read_manifest, sweep_names
+from sweeps.record.roots import store_uri, without_password
 from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.store import FORMAT_TAG, open_store
 from sweeps.tracking.views import link

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sweeps.spec import Spec
+from sweeps.spec.spec import Spec
 
 TAG = "mlflow.sharedViewState."
 FIRST = "cells"

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from sweeps.slots import Node
+from sweeps.cluster.slots import Node
 
 pytestmark = pytest.mark.cluster
 

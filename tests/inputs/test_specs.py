@@ -8,8 +8,8 @@ import search_spaces
 from relvae.config import RunConfig, parse_config, read_document
 from relvae.errors import InputError
 from relvae.parsing import documents
-from sweeps.cells import parse_spec
-from sweeps.spec import Spec
+from sweeps.spec.cells import parse_spec
+from sweeps.spec.spec import Spec
 from tests.harness import relvae, settings
 
 PLAIN = """\

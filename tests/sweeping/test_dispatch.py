@@ -9,14 +9,14 @@ import pytest
 from relvae import atomic
 from relvae.errors import RunError
 from relvae.parsing.documents import Document
-from sweeps.cells import parse_spec
-from sweeps.dispatch import Dispatcher
-from sweeps.manifest import Manifest
-from sweeps.messages import Message, State, Update
-from sweeps.progress import SweepProgress
-from sweeps.record import JOURNAL, Record, driving
+from sweeps.record.journal import JOURNAL, Record, driving
+from sweeps.record.manifest import Manifest
+from sweeps.record.messages import Message, State, Update
 from sweeps.report import write_report
-from sweeps.search import Planner
+from sweeps.search.dispatch import Dispatcher
+from sweeps.search.planner import Planner
+from sweeps.search.progress import SweepProgress
+from sweeps.spec.cells import parse_spec
 from tests.harness import BETA
 
 

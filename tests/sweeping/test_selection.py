@@ -4,14 +4,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from relvae.parsing.documents import Document
-from sweeps.cells import parse_spec
-from sweeps.claims import verdicts
-from sweeps.intervals import difference, estimate
-from sweeps.manifest import Manifest
-from sweeps.messages import State, Update
-from sweeps.record import Record
+from sweeps.record.journal import Record
+from sweeps.record.manifest import Manifest
+from sweeps.record.messages import State, Update
 from sweeps.report.plots import pareto_front
-from sweeps.standings import standings
+from sweeps.results.claims import verdicts
+from sweeps.results.intervals import difference, estimate
+from sweeps.results.standings import standings
+from sweeps.spec.cells import parse_spec
 
 samples = st.lists(st.integers(0, 1000).map(lambda n: n / 1000), min_size=2, max_size=8, unique=True)
 PAPER = {"context": [[], ["Eq"], ["Eq", "Gr"], ["Eq", "Gr", "Su"]], "decoder": ["dc", "ntn"]}

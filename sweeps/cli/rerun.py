@@ -1,0 +1,95 @@
+"""Retrains a logged run on this machine, and compares it with what was logged."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+
+from relvae import extensions
+from relvae.config import SAVED_ARRAYS, Affects, fields_that, parse_config, read_document
+from relvae.errors import InputError, notice
+from relvae.metrics import is_per_unit
+from relvae.progress import Printed
+from relvae.runs import folders, local
+from sweeps.display import scores, tables
+from sweeps.record.messages import State
+from sweeps.tracking.fetch import Logged, fetch
+
+
+def rerun(
+    reference: str,
+    root: Path,
+    uri: str,
+    out: Path,
+    assignments: list[str],
+    included: Mapping[str, Path],
+    device: torch.device,
+) -> None:
+    local.check_out(out)
+    with tempfile.TemporaryDirectory() as scratch:
+        original = Path(scratch)
+        logged = fetch(reference, uri, original)
+        document = read_document(original / folders.CONFIG)
+        document.name, document.origins = f"run {logged.run_id}", {}
+        before = parse_config(document).plain()
+        if Path(before["dataset"]).name == SAVED_ARRAYS and (root / logged.sweep / SAVED_ARRAYS).exists():
+            document.data["dataset"] = str(root / logged.sweep / SAVED_ARRAYS)  # The root may have moved.
+        # A config from a server must not decide what gets imported here, not even an installed module.
+        for path in parse_config(document.override(assignments)).import_paths():
+            if (module := extensions.top_module(path)) not in included:
+                raise InputError(
+                    f"this run uses {path}, and rerun imports only code that you name. "
+                    f"Pass --include {module}.py, or --include {module} if it is installed."
+                )
+        finished = logged.state == State.FINISHED
+        code_then = folders.code_hashes(folders.read_info(original)) if finished else {}
+        checked = local.check(document, included)
+        if modules := extensions.changed(code_then, checked.code):
+            notice(f"the code of {modules} has changed since the logged run.")
+        print(f"Re-running {logged.name} ({logged.run_id})")
+        scores.show_trained(local.train(checked, out, device, Printed()).metrics, out)
+        if not finished:
+            print(f"The logged trial is {logged.state}, so it has no final result to compare with.")
+            return
+        # The environments tell of these: the data's hash, and how the run was really trained.
+        after, told = checked.config.plain(), ["dataset", *fields_that(Affects.ROUNDING)]
+        changed = [field for field in before if before[field] != after[field] and field not in told]
+        _compare(logged, original, out, [f"{field}: {before[field]} there, {after[field]} here" for field in changed])
+
+
+def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> None:
+    there, here = folders.read_info(original), folders.read_info(out)
+    metrics = folders.read_json(out / folders.METRICS)
+    shared = [name for name in logged.metrics if name.startswith(("val/", "test/")) and name in metrics]
+    gaps = {name: metrics[name] - logged.metrics[name] for name in shared if metrics[name] != logged.metrics[name]}
+    same_weights = there["weights_sha256"] == here["weights_sha256"]
+    if same_weights and shared and not gaps:
+        print(f"Reproduced bit for bit: the weights and all {len(shared)} logged metrics are identical.")
+        return
+    weights = "are the same" if same_weights else _weight_gap(original, out)
+    print(f"\nNot identical to the logged run. The weights {weights}.")
+    view = tables.table("metric", "logged", "re-run", "difference")
+    for name, gap in gaps.items():
+        if not is_per_unit(name):
+            view.add_row(name, f"{logged.metrics[name]:.6g}", f"{metrics[name]:.6g}", f"{gap:+.3g}")
+    if view.rows:
+        tables.console().print(view)
+    changes = changes + [
+        f"{key}: {value} there, {here['environment'].get(key)} here"
+        for key, value in there["environment"].items()
+        if value != here["environment"].get(key)
+    ]
+    unexplained = "nothing that relvae records. Some GPU kernels do not repeat exactly, and code can change."
+    print("\nWhat differs:\n  " + "\n  ".join(changes or [unexplained]))
+
+
+def _weight_gap(original: Path, out: Path) -> str:
+    if not (original / folders.WEIGHTS).exists():
+        return "have another checksum (the logged ones were not kept)"
+    there, here = folders.read_weights(original), folders.read_weights(out)
+    if {name: tensor.shape for name, tensor in there.items()} != {name: tensor.shape for name, tensor in here.items()}:
+        return "have other shapes"
+    return (
+        f"differ by up to {max(float((there[name].double() - here[name].double()).abs().max()) for name in there):.3g}"
+    )

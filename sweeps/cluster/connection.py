@@ -1,0 +1,161 @@
+"""Starting Ray, joining a cluster, or using the connection that the caller has made."""
+
+import logging
+import os
+import site
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import platformdirs
+
+import relvae
+import search_spaces
+import sweeps
+from relvae import atomic
+from relvae.errors import InputError
+from relvae.process import environment, log_level
+
+SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # The dispatcher counts the slots itself.
+}
+# Ray reads these from the environment once, when it is imported, and the caller may have done that already.
+CONSTANTS: dict[str, Any] = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "AUTOSCALER_EVENTS": 0}
+QUIETLY: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def check_address(given: str | None) -> str | None:
+    """The cluster to use, or None to start one on this machine."""
+    if is_connected():
+        return _connected_address(given)
+    address = given or os.environ.get("RAY_ADDRESS")
+    if not address or address == "local":
+        return None
+    if address != "auto":
+        try:
+            socket.create_connection(_host_and_port(address), timeout=5).close()
+        except OSError as error:
+            raise InputError(f"no Ray cluster answers at {address} ({error}). Check it with `ray status`.") from error
+    return address
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port and not parts.path:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise InputError(
+        f"the Ray address '{address}' must be auto, local or the head's HOST:PORT (often port 6379). "
+        "From outside the cluster, use `ray job submit`."
+    )
+
+
+def _connected_address(given: str | None) -> str:
+    import ray
+
+    if ray.util.client.ray.is_connected():
+        raise InputError(
+            "a sweep cannot be driven through a ray:// client. Run it on a node, or with `ray job submit`."
+        )
+    address = str(ray.get_runtime_context().gcs_address)
+    if given not in (None, "auto", address):
+        raise InputError(
+            f"Ray is connected to {address}, not to {given}. Leave the address out, or call ray.shutdown()."
+        )
+    return address
+
+
+@contextmanager
+def connected(address: str | None, includes: Sequence[Path], log: Path | None) -> Iterator[None]:
+    """A connection that the caller has made is used, and left open."""
+    import ray
+    import ray.tune
+    from ray._private import ray_constants
+
+    with environment(SETTINGS), patch.multiple(ray_constants, **CONSTANTS), _logging_to(log):
+        if is_connected():
+            yield
+            return
+        try:
+            if address is None:
+                _start(includes)
+            else:
+                _join(address, includes)
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _logging_to(log: Path | None) -> Iterator[None]:
+    handler = logging.FileHandler(log) if log else logging.NullHandler()
+    try:
+        with (
+            patch.multiple(logging.getLogger("ray"), handlers=[handler], propagate=False),
+            patch.multiple(logging.getLogger("ray.tune"), handlers=[handler], propagate=False),
+            log_level("ray.tune.analysis", logging.ERROR),  # It lists each trial without a log file.
+        ):
+            yield
+    finally:
+        handler.close()
+
+
+def _join(address: str, includes: Sequence[Path]) -> None:
+    import ray
+
+    packages = [Path(package.__path__[0]) for package in (relvae, sweeps, search_spaces)]
+    try:
+        ray.init(address=address, runtime_env={"py_modules": list(map(str, [*packages, *includes]))}, **QUIETLY)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
+
+
+def _start(includes: Sequence[Path]) -> None:
+    import ray
+    from ray._private import ray_constants
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+    ensure_token_if_auth_enabled()  # In the user's own home, as `ray.init()` would: a process keeps its first token.
+    # Despite their names, these are what keep the driver and the other processes on 127.0.0.1, on Linux too.
+    with (
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} | _local_environment(includes)),
+    ):
+        ray.init(address="local", include_dashboard=False, **QUIETLY)
+
+
+def _local_environment(includes: Sequence[Path]) -> dict[str, str]:
+    """Ray's head asks the cloud providers' metadata addresses where it runs, unless HOME has this file."""
+    from sweeps.cluster.trainable import USER_HOME
+
+    home = platformdirs.user_cache_path("relvae") / "ray-home"
+    home.mkdir(parents=True, exist_ok=True)
+    if not (bootstrap := home / "ray_bootstrap_config.yaml").exists():
+        atomic.write(bootstrap, b"{}\n")
+    paths = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *(str(path.parent) for path in includes)]
+    token = Path.home() / ".ray" / "auth_token"
+    has_other_token = "RAY_AUTH_TOKEN" in os.environ or "RAY_AUTH_TOKEN_PATH" in os.environ
+    return {
+        **({"RAY_AUTH_TOKEN_PATH": str(token)} if token.exists() and not has_other_token else {}),
+        "HOME": str(home),
+        USER_HOME: str(Path.home()),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PYTHONPATH": os.pathsep.join(str(Path(path).resolve()) for path in paths if path),
+    }

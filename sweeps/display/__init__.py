@@ -1,0 +1,1 @@
+"""What the terminal and a notebook are shown."""

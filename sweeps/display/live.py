@@ -1,0 +1,120 @@
+"""A running sweep on the screen: a live table on a terminal, and plain lines anywhere else."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from rich.live import Live
+from rich.table import Table
+
+from relvae.progress import Printed
+from sweeps.display.tables import console, table, winners_table
+from sweeps.record.journal import Record
+from sweeps.record.messages import State
+from sweeps.record.trial import Role, Trial
+from sweeps.results.standings import Standings, standing
+from sweeps.results.wording import command, duration, number, rerun_command, searched_values
+from sweeps.search.progress import SweepProgress
+
+MAX_ROWS = 24
+
+
+class Terminal(SweepProgress, Printed):
+    def __init__(self) -> None:
+        super().__init__()
+        self.console = console()
+        self._tally: _Tally | None = None
+
+    def _print(self, content: str | Table, style: str | None = None) -> None:
+        with suppress(OSError):  # A closed terminal must not end the night's work.
+            self.console.print(content, style=style, soft_wrap=isinstance(content, str))
+
+    def say(self, message: str) -> None:
+        self._print(message)
+
+    def show_warning(self, message: str) -> None:
+        self._print(f"warning: {message}", "yellow")
+
+    @contextmanager
+    def following(self, record: Record) -> Iterator[None]:
+        self._tally = _Tally(record)
+        if not self.console.is_terminal:
+            yield
+            return
+        with Live(console=self.console, get_renderable=self._tally.table, refresh_per_second=1, transient=True):
+            yield
+
+    def settled(self, trial: Trial) -> None:
+        if self._tally and (trial.state is State.FAILED or not self.console.is_terminal):
+            self.say(self._tally.line(trial))
+
+    def concluded(self, record: Record, standings: Standings) -> None:
+        self.say("")
+        self._print(winners_table(record, standings))
+        self.say(f"\nReport: {record.folder / 'report.html'}\nNext:\n  {command(record, 'ui', tracking=True)}")
+        self.say(f"  {command(record, 'best', record.folder.name)}")
+        if standings.champion and standings.champion.winner:
+            self.say(f"  {rerun_command(record, standings.champion.winner)}")
+
+    def planned(self, rows: list[dict[str, str]]) -> None:
+        view = table(*rows[0])
+        for row in rows:
+            view.add_row(*row.values())
+        self._print(view)
+
+
+class _Tally:
+    """How far a launch has come."""
+
+    def __init__(self, record: Record) -> None:
+        self.record, self.spec = record, record.manifest.spec
+        self.cells = {cell.name: cell for cell in record.manifest.cells}
+        self.total = sum(cell.budget(self.spec) + self.spec.confirm_seeds for cell in self.cells.values())
+        self._began, self._done_before = time.monotonic(), self._done()
+
+    def _done(self) -> float:
+        results = [standing(self.record, cell) for cell in self.cells.values()]
+        trials = [trial for result in results for trial in result.trials]
+        trials += [trial for result in results if result.searched for trial in result.retrainings]
+        return sum(1 if trial.settled else trial.step / trial.config["steps"] for trial in trials)
+
+    def _status(self) -> str:
+        done, elapsed = min(self._done(), self.total), time.monotonic() - self._began
+        status = f"{done / self.total:.0%} after {duration(elapsed)}"
+        if done - self._done_before >= 1 and done < self.total:
+            status += f", about {duration(elapsed * (self.total - done) / (done - self._done_before))} left"
+        return status
+
+    def line(self, trial: Trial) -> str:
+        cell, objective = self.cells[trial.cell], self.spec.objective
+        which = f"#{trial.number}" if trial.role is Role.SEARCH else f"seed {trial.config['seed']}"
+        outcome = (trial.error or f"{objective} {number(trial.latest(objective.val))}").strip().rpartition("\n")[2]
+        values = f" ({searched_values(cell, trial)})" if cell.search else ""
+        return f"{cell.name} {which}{values} {trial.state} at step {trial.step}: {outcome} [{self._status()}]"
+
+    def table(self) -> Table:
+        view = table("cell", "trials", "running", "pruned", "failed", "confirmed", f"best {self.spec.objective}")
+        rows = []
+        for cell in self.cells.values():
+            result = standing(self.record, cell)
+            states = Counter(trial.state for trial in result.trials)
+            running = [trial for trial in result.trials + result.retrainings if trial.state is State.RUNNING]
+            shares = " ".join(f"{trial.step / trial.config['steps']:.0%}" for trial in running)
+            rows.append(
+                [
+                    cell.name,
+                    f"{sum(trial.settled for trial in result.trials)}/{cell.budget(self.spec)}",
+                    shares if len(running) < 4 else f"{len(running)} trials",
+                    str(states[State.PRUNED] or ""),
+                    str(states[State.FAILED] + states[State.DIVERGED] or ""),
+                    f"{len(result.confirmations)}/{self.spec.confirm_seeds}" if self.spec.confirm_seeds else "",
+                    number(result.winner.latest(self.spec.objective.val)) if result.winner else "",
+                ]
+            )
+        if len(rows) > MAX_ROWS:
+            rows = sorted(rows, key=lambda row: not row[2])[:MAX_ROWS]  # Cells that are running come first.
+        for row in rows:
+            view.add_row(*row)
+        view.caption = self._status()
+        return view

@@ -1,0 +1,1 @@
+"""One launch, from a checked spec to its standings. It prints nothing."""

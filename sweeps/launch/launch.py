@@ -1,0 +1,175 @@
+"""One launch of a sweep, new or resumed, from its checked spec to its winners."""
+
+import signal
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from relvae import atomic
+from relvae.config import SAVED_ARRAYS
+from relvae.errors import InputError, RunError, Stopped
+from sweeps.cluster import connection, shipping, slots
+from sweeps.launch.background import Follower
+from sweeps.launch.plan import Options, plan
+from sweeps.launch.signals import Interruption
+from sweeps.record import run_ids
+from sweeps.record.journal import JOURNAL, Record, driving
+from sweeps.record.roots import store_uri, without_password
+from sweeps.record.storage import MARKER, Storage
+from sweeps.results.retention import Janitor
+from sweeps.results.standings import standings
+from sweeps.search.planner import Planner
+from sweeps.search.progress import SweepProgress
+from sweeps.spec.preflight import Inputs
+
+
+def launch(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
+    """After Ctrl-C or SIGTERM it saves, and then passes the signal on to the handler that the process had."""
+    folder, interruption = options.root / inputs.spec.name, Interruption()
+    try:
+        with driving(folder):
+            manifest, resumed = plan(inputs, options, progress)
+            if not resumed:
+                (folder / JOURNAL).unlink(missing_ok=True)
+                (folder / run_ids.FILE).unlink(missing_ok=True)
+            if inputs.arrays:
+                atomic.write(folder / SAVED_ARRAYS, inputs.arrays)
+            manifest.write(folder)
+            record = Record(folder, manifest)
+            for trial in record.trials.values():
+                record.tell(trial)
+            _Launch(record, inputs, options, progress, interruption).run()
+    finally:
+        interruption.pass_on()
+
+
+class _Launch:
+    def __init__(
+        self, record: Record, inputs: Inputs, options: Options, progress: SweepProgress, interruption: Interruption
+    ) -> None:
+        self.record, self.inputs, self.options = record, inputs, options
+        self.progress, self.interruption = progress, interruption
+        self.uri = store_uri(options.root, options.tracking_uri)
+        self.error: RunError | None = None
+        self._mirror: Follower | None = None
+        self._ended = False
+
+    def run(self) -> None:
+        record, spec = self.record, self.record.manifest.spec
+        planner = Planner(record, self.inputs.confirming)
+        done = sum(trial.settled for trial in record.trials.values())
+        self.progress.say(
+            f"{'Resuming' if record.trials else 'Starting'} {spec.name} in {record.folder}: "
+            f"{len(record.manifest.cells)} cells, {spec.trials} trials each"
+            + (f"; {done} runs are done and {len(planner.waiting)} go on." if record.trials else ".")
+        )
+        self.interruption.listen()
+        try:
+            if planner.has_work():
+                self._train(planner)
+        except SystemExit as stop:  # From the SIGTERM handler that ray.init sets, before ours is back.
+            if stop.code != signal.SIGTERM:
+                raise
+            self.interruption.signal = signal.SIGTERM
+        self._wrap_up()
+        self._conclude()
+
+    def _train(self, planner: Planner) -> None:
+        record, options, storage = self.record, self.options, Storage.of(self.record)
+        code = shipping.bundle(self.inputs.modules)
+        try:
+            storage.write(MARKER, record.manifest.id.encode())
+        except OSError as error:
+            raise InputError(f"cannot write to the storage {storage.uri}: {error}. Check --storage.") from error
+        with connection.connected(options.address, list(self.inputs.modules.values()), record.folder / "ray.log"):
+            self.interruption.listen()
+            from sweeps.cluster.tuning import run_experiment
+            from sweeps.search.dispatch import Dispatcher
+
+            request = slots.request_for(record.manifest.spec.resources, slots.nodes(), options.wait_for_nodes)
+            if options.address:
+                slots.check_nodes_reach(storage, request)
+            count = slots.Slots(request)
+            self.progress.say(f"{count()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
+
+            def capacity() -> int:
+                if not count():
+                    self.progress.warn("no node can run a trial. Waiting for one to join.")
+                # A trial that waits for a node is what makes an autoscaler add one.
+                return max(1, count() + options.wait_for_nodes * max(1, count() // 2))
+
+            dispatcher = Dispatcher(record, planner, self.progress, capacity, bool(request["gpu"]))
+            self._follow_with_mlflow()
+            janitor = Follower(Janitor(record).tidy, self._tidying_failed)
+            try:
+                with self.progress.following(record):
+                    run_experiment(dispatcher, self.inputs.datasets, code, request, self.interruption.requested)
+            except Exception as error:
+                dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
+            dispatcher.interrupt_all()
+            janitor.finish(self.interruption.out_of_patience)
+            self.error = dispatcher.error
+
+    def _tidying_failed(self, error: Exception) -> None:
+        self.progress.warn(f"old checkpoints could not be deleted: {error}")
+
+    def _follow_with_mlflow(self) -> Follower:
+        if self._mirror is None:
+            from sweeps.tracking.mirror import Mirror
+
+            mirror = Mirror(self.record, self.uri)
+            self._mirror = Follower(
+                lambda: mirror.catch_up(self._ended),
+                lambda error: self.progress.warn(
+                    f"MLflow at {without_password(self.uri)} is not taking updates ({type(error).__name__}). "
+                    f"Training goes on, and it will be caught up. See {self._log(error)}"
+                ),
+            )
+        return self._mirror
+
+    def _log(self, error: Exception) -> Path:
+        path = self.record.folder / "mlflow-error.log"
+        with suppress(OSError):
+            path.write_text("".join(traceback.format_exception(error)))
+        return path
+
+    def _wrap_up(self) -> None:
+        from sweeps.report import write_report
+
+        try:
+            Janitor(self.record).tidy()
+        except OSError as error:
+            self._tidying_failed(error)
+        follower = self._follow_with_mlflow()
+        if not self.interruption.requested():
+            follower.wait_for_a_round(self.interruption.requested)  # The report names the winners' runs.
+            try:
+                write_report(self.record)
+            except OSError as error:
+                self.progress.warn(f"the report could not be written: {error}")
+        self._ended = True
+        if not follower.finish(self.interruption.out_of_patience):
+            self.progress.warn("MLflow is behind. Nothing is lost: the same command again brings it up to date.")
+
+    def _conclude(self) -> None:
+        record = self.record
+        if self.interruption.requested():
+            self.progress.say("Interrupted, and saved.")
+            return
+        if self.error:
+            raise Stopped(str(self.error))
+        table = standings(record)
+        if not table.complete:
+            raise Stopped(f"Ray ended before the sweep did: see {record.folder / 'ray.log'}.")
+        self.progress.concluded(record, table)
+        if empty := [result.cell for result in table.results if not result.winner]:
+            errors = [trial.error for cell in empty for trial in record.of(cell) if trial.error]
+            raise RunError(
+                f"no trial finished in {', '.join(cell.name for cell in empty)}. Mend the cause and raise "
+                f"`trials` to try more, or start another sweep. The last error:\n\n{errors[-1] if errors else ''}"
+            )
+        for result in table.results:
+            if len(result.confirmations) < record.manifest.spec.confirm_seeds:
+                self.progress.warn(
+                    f"only {len(result.confirmations)} confirmation runs of {result.cell.name} finished."
+                )

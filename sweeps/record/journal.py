@@ -1,0 +1,198 @@
+"""What has happened, durably: one Optuna study per cell, and one for its confirmation, in one journal.
+
+A worker's update is one journal line that holds its outcome too, and Optuna is told after. So whichever
+line a crash falls between, the next launch can finish the telling.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from relvae.errors import InputError, RunError
+from sweeps.record import run_ids
+from sweeps.record.manifest import Manifest, read_manifest
+from sweeps.record.messages import State, Update
+from sweeps.record.trial import Key, Role, Trial
+from sweeps.spec.cells import Cell
+
+JOURNAL, LOCK = "optuna.log", "driver.lock"
+UPDATES = "report/"  # With a count, the attribute of an Optuna trial that holds an update.
+TOLD_AS = {
+    State.FINISHED: TrialState.COMPLETE,
+    State.PRUNED: TrialState.PRUNED,
+    State.DIVERGED: TrialState.FAIL,
+    State.FAILED: TrialState.FAIL,
+}
+Sample = Callable[[optuna.Trial], dict[str, Any]]
+
+
+class _Journal(JournalFileBackend):
+    """Optuna's own lock outlives a killed writer by 30 s, and the driver's lock makes it needless."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path), lock_obj=threading.Lock())  # type: ignore[arg-type]
+        self.failure: OSError | None = None
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        # A failed write may have left half a line, and nothing may follow that.
+        if self.failure is None:
+            try:
+                return super().append_logs(logs)
+            except OSError as error:
+                self.failure = error
+        raise RunError(f"cannot write {self._file_path}: {self.failure}. Free some space, then resume.")
+
+
+@contextmanager
+def driving(folder: Path) -> Iterator[None]:
+    """Be the sweep's only writer. The system frees the lock however this process ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = filelock.FileLock(folder / LOCK).acquire(timeout=1)
+    except filelock.Timeout:
+        raise InputError(
+            f"another driver is running the sweep in {folder}. Watch it with `relvae trials`, or stop it first."
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}. Choose another --root.") from error
+    with held:
+        if (journal := folder / JOURNAL).exists():
+            with journal.open("rb+") as file:
+                file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+        yield
+
+
+def _has_driver(folder: Path) -> bool:
+    try:
+        with filelock.FileLock(folder / LOCK, timeout=0.1):
+            return False
+    except filelock.Timeout:
+        return True
+    except OSError:
+        return False
+
+
+def study_name(cell: str, role: Role) -> str:
+    return cell if role is Role.SEARCH else f"{cell} ({role})"
+
+
+class Record:
+    """Anyone may read it. Write only inside `driving`. `run_ids` are the trials' runs in MLflow, as far as known."""
+
+    def __init__(self, folder: Path, manifest: Manifest, live_launch: int | None = None) -> None:
+        self.folder, self.manifest = folder, manifest
+        self.trials: dict[Key, Trial] = {}
+        self.run_ids: dict[Key, str] = {}
+        self._studies: dict[str, optuna.Study] = {}
+        self._by_study: dict[tuple[str, Role], list[Trial]] = {}
+        try:
+            self._storage = JournalStorage(_Journal(folder / JOURNAL))
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / JOURNAL} is damaged: {error}. Restore it from a copy.") from error
+        existing = set(optuna.get_all_study_names(self._storage))
+        for cell in manifest.cells:
+            for role in Role:
+                if study_name(cell.name, role) in existing:
+                    self._load(cell.name, role, live_launch)
+        self.run_ids |= run_ids.read(folder)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record":
+        manifest = read_manifest(folder)
+        return cls(folder, manifest, manifest.launch if _has_driver(folder) else None)
+
+    def _load(self, cell: str, role: Role, live_launch: int | None) -> None:
+        name = study_name(cell, role)
+        study = self._studies[name] = optuna.load_study(study_name=name, storage=self._storage)
+        for key, run_id in study.user_attrs.items():
+            if key.startswith("run_id/"):  # Where format 1 kept them.
+                self.run_ids[Key(cell, role, int(key.removeprefix("run_id/")))] = run_id
+        for frozen in study.get_trials(deepcopy=False):
+            if "start" in frozen.user_attrs:
+                self._put(_replay(cell, frozen, live_launch))
+
+    def _put(self, trial: Trial) -> Trial:
+        self.trials[trial.key] = trial
+        self._by_study.setdefault((trial.cell, trial.role), [])[trial.number : trial.number + 1] = [trial]
+        return trial
+
+    def of(self, cell: Cell, role: Role = Role.SEARCH) -> list[Trial]:
+        return list(self._by_study.get((cell.name, role), ()))
+
+    def study(self, cell: str, role: Role = Role.SEARCH) -> optuna.Study:
+        name = study_name(cell, role)
+        if name not in self._studies:
+            direction = StudyDirection.MAXIMIZE if self.manifest.spec.objective.maximise else StudyDirection.MINIMIZE
+            self._studies[name] = optuna.create_study(study_name=name, storage=self._storage, direction=direction)
+        return self._studies[name]
+
+    def _trial_id(self, key: Key) -> int:
+        study_id = self._storage.get_study_id_from_name(study_name(key.cell, key.role))
+        return self._storage.get_trial_id_from_study_id_trial_number(study_id, key.number)
+
+    def add(self, cell: Cell, sample: Sample, confirms: int | None = None) -> Trial:
+        """Start the cell's next trial, with the config that `sample` gives."""
+        role = Role.SEARCH if confirms is None else Role.CONFIRMATION
+        key, study = Key(cell.name, role, len(self.of(cell, role))), self.study(cell.name, role)
+        try:
+            asked = optuna.Trial(study, self._trial_id(key))  # Asked for just before a crash.
+        except KeyError:
+            asked = study.ask()
+        start = {
+            "config": sample(asked),
+            "confirms": confirms,
+            "time": time.time(),
+            "launch": self.manifest.launch,
+        }
+        asked.set_user_attr("start", start)
+        return self._put(_replay(cell.name, self._storage.get_trial(self._trial_id(key)), self.manifest.launch))
+
+    def resume(self, trial: Trial) -> Trial:
+        self._storage.set_trial_user_attr(self._trial_id(trial.key), "launch", self.manifest.launch)
+        return self._put(replace(trial, state=State.RUNNING))
+
+    def interrupt(self, trial: Trial) -> Trial:
+        """Nothing is written: a trial is running only while the launch that started it lives."""
+        return self._put(replace(trial, state=State.INTERRUPTED, updated=time.time()))
+
+    def update(self, trial: Trial, update: Update) -> Trial:
+        update, trial_id = replace(update, time=time.time()), self._trial_id(trial.key)
+        count = sum(key.startswith(UPDATES) for key in self._storage.get_trial(trial_id).user_attrs)
+        self._storage.set_trial_user_attr(trial_id, f"{UPDATES}{count}", update.plain())
+        trial = self._put(trial.after(update))
+        self.tell(trial)
+        return trial
+
+    def tell(self, trial: Trial) -> None:
+        """Give Optuna the scores and the outcome that it does not have yet."""
+        trial_id = self._trial_id(trial.key)
+        frozen = self._storage.get_trial(trial_id)
+        if frozen.state.is_finished():
+            return
+        objective = self.manifest.spec.objective
+        for step, value in trial.curve(objective.val).items():
+            if step not in frozen.intermediate_values:
+                self._storage.set_trial_intermediate_value(trial_id, step, value)
+        if trial.settled:
+            score = trial.latest(objective.val) if trial.finished else None
+            self.study(trial.cell, trial.role).tell(trial.number, score, TOLD_AS[trial.state])
+
+
+def _replay(cell: str, frozen: FrozenTrial, live_launch: int | None) -> Trial:
+    start = frozen.user_attrs["start"]
+    state = State.RUNNING if frozen.user_attrs.get("launch", start["launch"]) == live_launch else State.INTERRUPTED
+    trial = Trial(cell, frozen.number, start["config"], start["time"], start["confirms"], state, updated=start["time"])
+    for key, update in frozen.user_attrs.items():
+        if key.startswith(UPDATES):
+            trial = trial.after(Update.parse(update))
+    return trial

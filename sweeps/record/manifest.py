@@ -1,0 +1,102 @@
+"""`sweep.json`: what a sweep is, and which changes to it keep its trials comparable."""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from relvae import atomic
+from relvae.errors import InputError, check_format, suggest
+from relvae.parsing.documents import FieldError
+from relvae.parsing.fields import Strict
+from relvae.runs import folders
+from sweeps.spec.cells import Cell, with_unique_name
+from sweeps.spec.spec import Spec, check_name
+
+FORMAT = 2
+FILE = "sweep.json"
+
+
+class Manifest(Strict):
+    """`storage` and `tracking_uri` are None for the defaults, which move with the root."""
+
+    format: int = FORMAT
+    id: str
+    launch: int = 1
+    spec: Spec
+    cells: list[Cell]
+    data_hashes: dict[str, list[str]]
+    storage: str | None = None
+    tracking_uri: str | None = None
+    include: list[str]
+    code_hashes: dict[str, str] = Field(default_factory=dict)
+
+    def write(self, folder: Path) -> None:
+        atomic.write(folder / FILE, folders.json_bytes(self.plain()))
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def sweep_names(root: Path) -> list[str]:
+    return sorted(path.parent.name for path in root.glob(f"*/{FILE}"))
+
+
+def find_sweep(root: Path, name: str) -> Path:
+    folder = root / check_name(name)
+    if not (folder / FILE).is_file():
+        others = sweep_names(root)
+        fix = suggest(name, others) if others else "give the right --root, or start one with `relvae sweep`."
+        raise InputError(f"there is no sweep '{name}' in {root}: {fix}")
+    return folder
+
+
+def read_manifest(folder: Path) -> Manifest:
+    data = folders.read_json(folder / FILE)
+    check_format(folder, data.get("format"), FORMAT)
+    try:
+        return Manifest.parse(data)
+    except FieldError as error:
+        raise InputError(f"{folder / FILE} is damaged: {error}. Restore it from a copy.") from error
+
+
+def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
+    # The data's hash stands for the dataset, so a dataset may move but not change.
+    identity = cell.identity() | {"dataset": manifest.data_hashes[cell.name]}
+    spec = manifest.spec.plain() | {"direction": "maximise" if manifest.spec.objective.maximise else "minimise"}
+    return identity | {key: spec[key] for key in ("objective", "direction", "sampler", "asha")}
+
+
+def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
+    """`new` as the next launch of `old`, or a refusal that shows what differs."""
+    unmatched = [(cell, _comparable(new, cell)) for cell in new.cells]
+    cells, hashes, differences = [], {}, []
+    for cell in old.cells:
+        before = _comparable(old, cell)
+        match = next((pair for pair in unmatched if pair[1] == before), None)
+        if match:
+            unmatched.remove(match)
+            cells.append(match[0].model_copy(update={"name": cell.name, "slug": cell.slug}))
+            hashes[cell.name] = new.data_hashes[match[0].name]
+        elif now := next((now for other, now in unmatched if other.name == cell.name), None):
+            changed = sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
+            differences += [f"{key}: was {before.get(key)}, now {now.get(key)}" for key in changed]
+        else:
+            differences.append(f"cells: {cell.name} is no longer among them")
+    if confirmed and old.spec.confirm != new.spec.confirm:
+        differences.append(f"confirm: was {old.spec.confirm}, now {new.spec.confirm}")
+    if new.storage and new.storage != old.storage:
+        differences.append(f"--storage: was {old.storage or 'the sweep folder'}, now {new.storage}")
+    if differences:
+        lines = "\n  ".join(dict.fromkeys(differences))
+        raise InputError(
+            f"the sweep '{new.spec.name}' exists, and this change would make its trials incomparable:\n  {lines}\n"
+            "Undo it to resume, or start another sweep with --set name=NEW."
+        )
+    for cell, _ in unmatched:
+        cells.append(with_unique_name(cell, cells))
+        hashes[cells[-1].name] = new.data_hashes[cell.name]
+    kept = {"id": old.id, "launch": old.launch + 1, "storage": old.storage}
+    return new.model_copy(update=kept | {"cells": cells, "data_hashes": hashes})

@@ -1,0 +1,87 @@
+"""Where trials keep their checkpoints and run folders: a folder that all nodes share, or S3."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from relvae import atomic
+from relvae.errors import InputError
+from sweeps.record.journal import Record
+from sweeps.record.trial import Role, Trial
+
+MARKER = "sweep-id"
+
+
+def normalise(given: str | Path | None) -> str | None:
+    if given is None:
+        return None
+    uri = str(given)
+    if uri.lower().startswith("s3://") and uri[5:].strip("/") and "?" not in uri:
+        return "s3://" + uri[5:].rstrip("/")
+    if "://" in uri.removeprefix("file://"):
+        raise InputError(
+            f"--storage {uri}: give a shared folder or s3://BUCKET/PREFIX. "
+            "Name an S3 server of your own in AWS_ENDPOINT_URL."
+        )
+    return str(Path(uri.removeprefix("file://")).expanduser().resolve())
+
+
+class Storage:
+    """Every failure is an OSError. A write is whole or absent."""
+
+    def __init__(self, uri: str) -> None:
+        self.uri, self.remote = uri, uri.startswith("s3://")
+
+    @classmethod
+    def of(cls, record: Record) -> "Storage":
+        manifest = record.manifest
+        shared = f"{manifest.storage}/{manifest.spec.name}-{manifest.id}"
+        return cls(shared if manifest.storage else str(record.folder))
+
+    @cached_property
+    def _files(self) -> Any:
+        from pyarrow import fs
+
+        if not self.remote:
+            return fs.LocalFileSystem()
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+        if not region and os.environ.get("AWS_ENDPOINT_URL"):
+            region = "us-east-1"  # Without any, pyarrow asks Amazon where the bucket is.
+        options = urlencode({"region": region} if region else {})
+        return fs.FileSystem.from_uri(f"s3://{quote(urlsplit(self.uri).netloc)}?{options}")[0]
+
+    def _path(self, name: str) -> str:
+        return f"{self.uri.removeprefix('s3://')}/{name}"
+
+    def write(self, name: str, content: bytes) -> None:
+        if self.remote:
+            with self._files.open_output_stream(self._path(name), compression=None) as stream:
+                stream.write(content)
+        else:
+            atomic.write(Path(self._path(name)), content)
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with self._files.open_input_stream(self._path(name), compression=None) as stream:
+                return bytes(stream.read())
+        except FileNotFoundError:
+            return None
+
+    def names(self, folder: str) -> list[str]:
+        """The files under a folder, relative to it."""
+        from pyarrow.fs import FileSelector
+
+        found = self._files.get_file_info(FileSelector(self._path(folder), allow_not_found=True, recursive=True))
+        return sorted(info.path.removeprefix(self._path(folder) + "/") for info in found if info.is_file)
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._files.delete_file(self._path(name))
+
+
+def trial_folder(record: Record, trial: Trial) -> str:
+    slug = next(cell.slug for cell in record.manifest.cells if cell.name == trial.cell)
+    return f"trials/{slug}/{'' if trial.role is Role.SEARCH else 'confirm-'}{trial.number}"

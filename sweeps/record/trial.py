@@ -1,0 +1,83 @@
+"""A trial as the record knows it."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from relvae.metrics import Metrics
+from sweeps.record.messages import State, Update
+
+
+class Role(StrEnum):
+    """Why a trial is run. The value is its `kind` in MLflow."""
+
+    SEARCH = "trial"
+    CONFIRMATION = "confirmation"  # It retrains a winner on a fresh seed, and is scored on the test images too.
+
+
+class Key(NamedTuple):
+    """Each cell numbers the trials of each role from 0."""
+
+    cell: str
+    role: Role
+    number: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A snapshot, so other threads can read it. `confirms` is the winner that a confirmation run retrains."""
+
+    cell: str
+    number: int
+    config: dict[str, Any]
+    started: float
+    confirms: int | None = None
+    state: State = State.INTERRUPTED
+    step: int = 0
+    history: dict[int, Metrics] = field(default_factory=dict)
+    times: dict[int, float] = field(default_factory=dict)
+    updated: float = 0.0
+    seconds: float = 0.0
+    error: str | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def role(self) -> Role:
+        return Role.SEARCH if self.confirms is None else Role.CONFIRMATION
+
+    @property
+    def key(self) -> Key:
+        return Key(self.cell, self.role, self.number)
+
+    @property
+    def settled(self) -> bool:
+        return self.state.settled
+
+    @property
+    def finished(self) -> bool:
+        return self.state is State.FINISHED
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.history.get(self.step, {})
+
+    def curve(self, metric: str) -> dict[int, float]:
+        return {step: row[metric] for step, row in self.history.items() if metric in row}
+
+    def latest(self, metric: str) -> float | None:
+        values = [] if self.state.troubled else list(self.curve(metric).values())
+        return values[-1] if values else None
+
+    def after(self, update: Update) -> "Trial":
+        return replace(
+            self,
+            state=update.outcome or self.state,
+            step=max(self.step, update.step),
+            history=self.history | update.rows,
+            times=self.times | dict.fromkeys(update.rows, update.time),
+            updated=update.time,
+            seconds=self.seconds + update.seconds,
+            error=update.error,
+            config=update.config or self.config,
+            environment=update.environment or self.environment,
+        )

@@ -1,0 +1,33 @@
+"""Bounds a sweep's disk use: optimiser state for live trials only, weights for each cell's best."""
+
+from relvae.runs.folders import CHECKPOINT, WEIGHTS
+from sweeps.record.journal import Record
+from sweeps.record.storage import Storage, trial_folder
+from sweeps.record.trial import Key
+from sweeps.results.standings import standing
+
+
+def displaced(record: Record) -> set[Key]:
+    """The finished trials that do not keep their weights. One that is displaced stays so."""
+    keys = set()
+    for cell in record.manifest.cells:
+        result = standing(record, cell)
+        losers = result.ranked[record.manifest.spec.keep_best :] + result.superseded
+        keys |= {trial.key for trial in losers if trial.finished}
+    return keys
+
+
+class Janitor:
+    def __init__(self, record: Record) -> None:
+        self.record, self.storage = record, Storage.of(record)
+        self._tidied: dict[Key, bool] = {}
+
+    def tidy(self) -> None:
+        losers = displaced(self.record)
+        for key, trial in list(self.record.trials.items()):
+            if trial.settled and self._tidied.get(key) != (key in losers):
+                folder = trial_folder(self.record, trial)
+                for name in self.storage.names(folder):
+                    if name == CHECKPOINT or name.endswith(".partial") or (name == WEIGHTS and key in losers):
+                        self.storage.delete(f"{folder}/{name}")
+                self._tidied[key] = key in losers

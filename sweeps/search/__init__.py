@@ -1,0 +1,1 @@
+"""The driver's decisions, which need no running Ray."""

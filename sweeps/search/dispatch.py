@@ -1,0 +1,130 @@
+"""The driver's decisions: it hands out jobs, judges each update, and knows when to stop."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from relvae.errors import RunError
+from relvae.metrics import Metrics
+from sweeps.record.journal import Record
+from sweeps.record.messages import Job, Message, State, StorageLost, Update
+from sweeps.record.storage import Storage, trial_folder
+from sweeps.record.trial import Key, Role, Trial
+from sweeps.search.planner import Planner
+from sweeps.search.progress import SweepProgress
+from sweeps.search.pruning import Rungs
+
+MAX_LOSSES = 3
+SAME_FAILURES = 3
+SAME_FAILURE_CELLS = 8
+
+
+class Dispatcher:
+    """Trials in a slot go by Tune's id for them. `error`, once set, ends the launch."""
+
+    def __init__(
+        self, record: Record, planner: Planner, progress: SweepProgress, slots: Callable[[], int], gpu: bool
+    ) -> None:
+        self.record, self.planner, self.progress, self.slots, self.gpu = record, planner, progress, slots, gpu
+        self.spec = spec = record.manifest.spec
+        self.live: dict[str, Trial] = {}
+        self.error: RunError | None = None
+        self._losses: Counter[Key] = Counter()
+        self._ended: list[Trial] = []
+        self._healthy = False
+        self._sharers = {cell.name: cell.sharers(spec) for cell in record.manifest.cells}
+        self._rungs = {
+            cell.name: Rungs(steps, spec.asha.reduction_factor, spec.objective.maximise)
+            for cell in record.manifest.cells
+            if spec.asha and (steps := cell.rungs(spec))
+        }
+        for trial in record.trials.values():
+            self._prunes(trial, trial.history)
+
+    def _rung_steps(self, trial: Trial) -> list[int]:
+        rungs = self._rungs.get(trial.cell) if trial.role is Role.SEARCH else None
+        return [step for step in rungs.steps if step < trial.config["steps"]] if rungs else []
+
+    def _prunes(self, trial: Trial, rows: dict[int, Metrics]) -> bool:
+        objective = self.spec.objective.val
+        reached = [step for step in self._rung_steps(trial) if objective in rows.get(step, ())]
+        verdicts = [self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached]
+        return any(verdicts)
+
+    def next_job(self, tune_id: str) -> Job | None:
+        trial = self.planner.next() if len(self.live) < self.slots() else None
+        if trial is None:
+            return None
+        self.live[tune_id] = trial
+        return Job(
+            config=trial.config,
+            storage=Storage.of(self.record).uri,
+            folder=trial_folder(self.record, trial),
+            reported_step=trial.step,
+            rungs=self._rung_steps(trial),
+            metrics=[self.spec.objective.metric],
+            test=trial.role is Role.CONFIRMATION,
+            gpu=self.gpu,
+            checkpoint_seconds=self.spec.checkpoint_seconds,
+            sharers=self._sharers[trial.cell],
+            code=self.record.manifest.code_hashes,
+        )
+
+    def on_message(self, tune_id: str, message: Message) -> bool:
+        """Whether the trial goes on."""
+        trial, update = self.live[tune_id], message.content
+        for note in message.notes:
+            self.progress.warn(note)
+        if isinstance(update, StorageLost):
+            if self._lose(trial):
+                self.error = RunError(f"{update.reason}. Mend that, then resume.")
+            self.planner.release(self.live.pop(tune_id))
+            return False
+        if self._prunes(trial, update.rows) and update.outcome is None:
+            update = replace(update, outcome=State.PRUNED)
+        if update.step > trial.step:
+            self._losses.pop(trial.key, None)
+        self._record(tune_id, update)
+        return tune_id in self.live
+
+    def on_worker_lost(self, tune_id: str, error: str) -> None:
+        if trial := self.live.get(tune_id):
+            if self._lose(trial):
+                died = f"The trial's worker died {MAX_LOSSES} times without progress: a crash, or too little memory."
+                self._record(tune_id, Update(trial.step, outcome=State.FAILED, error=f"{error}\n{died}"))
+            else:
+                self.progress.warn(f"{trial.cell} #{trial.number} lost its worker, and restarts from its checkpoint.")
+                self.planner.release(self.live.pop(tune_id))
+
+    def _lose(self, trial: Trial) -> bool:
+        self._losses[trial.key] += 1
+        return self._losses[trial.key] >= MAX_LOSSES
+
+    def _record(self, tune_id: str, update: Update) -> None:
+        trial = self.live[tune_id] = self.record.update(self.live[tune_id], update)
+        if trial.settled:
+            self.planner.release(self.live.pop(tune_id))
+            self.progress.settled(trial)
+            self._healthy |= trial.state is not State.FAILED
+            if not self._healthy:
+                self._ended.append(trial)
+                self._stop_if_hopeless()
+
+    def _stop_if_hopeless(self) -> None:
+        """One broken cell must not stop the others, so the failures have to span the cells."""
+        cells = min(SAME_FAILURE_CELLS, len(self.record.manifest.cells))
+        kinds = {failure_kind(trial) for trial in self._ended}
+        if len(kinds) == 1 and len(self._ended) >= SAME_FAILURES and len({t.cell for t in self._ended}) >= cells:
+            self.error = RunError(
+                f"all {len(self._ended)} trials so far failed the same way, so the sweep stops early:\n\n"
+                f"{self._ended[-1].error}"
+            )
+
+    def interrupt_all(self) -> None:
+        while self.live:
+            self.record.interrupt(self.live.popitem()[1])
+
+
+def failure_kind(trial: Trial) -> str:
+    """The error's last line without its numbers, which differ from trial to trial."""
+    return "".join(c for c in (trial.error or "").strip().rpartition("\n")[2] if not c.isdigit())

@@ -1,0 +1,149 @@
+"""A spec's cells: the product of its lists, with identical ones merged, each checked at its extremes."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from relvae.config import Affects, RunConfig, fields_that, locate_dataset
+from relvae.parsing.documents import Document, FieldError
+from relvae.parsing.fields import Strict
+from sweeps.spec.spec import MAX_CELLS, MAX_TRIALS, Range, Spec
+
+SHARE_NOT_PRUNED = 0.6  # Of a search's steps, roughly.
+MAX_CORNERS = 64
+
+
+class Cell(Strict):
+    """`slug` names its folder and its registry alias. In `config`, the searched fields are placeholders."""
+
+    name: str
+    slug: str
+    choices: dict[str, Any]
+    config: RunConfig
+    search: dict[str, Range]
+
+    def corners(self) -> list[RunConfig]:
+        return _corners(self.config.plain(), self.search)
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides this cell's results: two cells with the same identity are the same cell."""
+        idle = _idle(self.corners())
+        fixed = {k: v for k, v in self.config.plain().items() if k not in idle and k != "compile"}
+        if fixed.get("decoder") == "dc-shared" and not self.config.context and "context" not in self.search:
+            fixed["decoder"] = "dc"  # The baseline fits one relation, which has no mask to share.
+        ranges = {k: v.model_dump(exclude_defaults=True) for k, v in self.search.items()}
+        return dict(sorted((fixed | ranges).items()))
+
+    def budget(self, spec: Spec) -> int:
+        """With nothing to search, a second trial would repeat the first bit for bit."""
+        return spec.trials if self.search else 1
+
+    @property
+    def most_steps(self) -> int:
+        return max(self.search["steps"].ends()) if "steps" in self.search else self.config.steps
+
+    def rungs(self, spec: Spec) -> list[int]:
+        return spec.asha.rungs(self.most_steps) if spec.asha and self.budget(spec) > 1 else []
+
+    def sharers(self, spec: Spec) -> float:
+        """How many whole runs of this cell are expected to use one gradient graph."""
+        graphs = math.prod(
+            len(bounds.choices or range(bounds.low, bounds.high + 1))
+            for field, bounds in self.search.items()
+            if field in fields_that(Affects.GRAPH)
+        )
+        return max(1, self.budget(spec) * (SHARE_NOT_PRUNED if self.rungs(spec) else 1) / graphs)
+
+
+def _corners(fixed: dict[str, Any], search: dict[str, Range]) -> list[RunConfig]:
+    ends = [bounds.ends() for bounds in search.values()]
+    points: list[Any] = [
+        [values[min(k, len(values) - 1)] for values in ends] for k in range(max(map(len, ends), default=1))
+    ]
+    if math.prod(map(len, ends)) <= MAX_CORNERS:
+        points = list(itertools.product(*ends))
+    return [RunConfig.parse(fixed | dict(zip(search, point, strict=True))) for point in points]
+
+
+def _idle(configs: list[RunConfig]) -> set[str]:
+    return set.intersection(*(config.idle_fields() for config in configs))
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "+".join(map(str, value)) or "none"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def with_unique_name(cell: Cell, others: list[Cell]) -> Cell:
+    taken = {other.slug.lower() for other in others} | {"champion", "latest"}
+    slug = re.sub(r"[^\w]+", "-", cell.name.replace("/", "_"), flags=re.ASCII).strip("-")[-80:] or "cell"
+    for suffix in itertools.chain([""], (f"-{number}" for number in itertools.count(2))):
+        if (slug + suffix).lower() not in taken and not re.fullmatch(r"[vV]\d+", slug + suffix):
+            break
+    name = cell.name + suffix if any(other.name == cell.name for other in others) else cell.name
+    return cell.model_copy(update={"name": name, "slug": slug + suffix})
+
+
+@contextmanager
+def in_spec(spec: Spec) -> Iterator[None]:
+    """Place an error in a run config under the part of the spec that set the field."""
+    try:
+        yield
+    except FieldError as error:
+        field = error.keys[0] if error.keys else None
+        section = "cells" if field in spec.cells else "search" if field in spec.search else "base"
+        raise FieldError((section, *error.keys), error.problem) from error
+
+
+def _check_threads(spec: Spec, corners: list[RunConfig]) -> None:
+    if (threads := max(config.threads for config in corners)) > max(1, spec.resources.cpu):
+        raise FieldError(("resources", "cpu"), f"must cover a trial's {threads} threads. Raise it.")
+
+
+def expand(spec: Spec) -> list[Cell]:
+    if (count := math.prod(map(len, spec.cells.values()))) > MAX_CELLS:
+        raise FieldError(("cells",), f"{count:,} cells are over the limit of {MAX_CELLS:,}. Split the sweep.")
+    cells: list[Cell] = []
+    identities = set()
+    for values in itertools.product(*spec.cells.values()):
+        choices = dict(zip(spec.cells, values, strict=True))
+        if any(rule.items() <= choices.items() for rule in spec.exclude):
+            continue
+        with in_spec(spec):
+            corners = _corners(spec.base | choices, spec.search)
+        _check_threads(spec, corners)
+        idle = _idle(corners)
+        search = {field: bounds for field, bounds in spec.search.items() if field not in idle}
+        choices = {field: value for field, value in choices.items() if field not in idle}
+        name = "/".join(shown(v) if k in ("context", "decoder") else f"{k}={shown(v)}" for k, v in choices.items())
+        # Without relations λ is shown as 0, lest a plot put these runs among supervised ones.
+        defaults = RunConfig().plain() | spec.base | {"lambda": 0}
+        config = corners[0].replace({field: defaults[field] for field in spec.search.keys() & idle})
+        cell = Cell(name=name or "all", slug="", choices=choices, config=config, search=search)
+        if (identity := repr(cell.identity())) not in identities:
+            identities.add(identity)
+            cells.append(with_unique_name(cell, cells))
+    if not cells:
+        raise FieldError(("exclude",), "leaves no cell to run.")
+    if (total := len(cells) * spec.trials) > MAX_TRIALS:
+        raise FieldError(("trials",), f"{total:,} trials in all are over the limit of {MAX_TRIALS:,}.")
+    return cells
+
+
+def parse_spec(document: Document, default_name: str) -> tuple[Spec, list[Cell]]:
+    data = {"name": default_name} | document.data
+    for keys in (("base", "dataset"), ("cells", "dataset"), ("search", "dataset", "choices")):
+        holder: Any = data
+        for key in keys[:-1]:
+            holder = holder.get(key) if isinstance(holder, dict) else None
+        if isinstance(holder, dict) and (value := holder.get(keys[-1])):
+            many = isinstance(value, list)
+            located = [locate_dataset(item, document, keys) for item in (value if many else [value])]
+            holder[keys[-1]] = located if many else located[0]
+    with document.blame():
+        spec = Spec.parse(data)
+        return spec, expand(spec)
