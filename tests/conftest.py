@@ -1,7 +1,9 @@
 import os
+from contextlib import closing
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from relvae.config import RunConfig
@@ -39,3 +41,15 @@ def new_sweep(tmp_path):
     yield make
     for sweep in made:
         sweep.close()
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """One real sweep, shared by all test processes. Tests that change it work on a copy."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "finished"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"), closing(harness.Sweep(folder, **harness.FINISHED)) as sweep:
+        if not sweep.root.exists():
+            sweep.run()
+    return sweep

@@ -28,6 +28,14 @@ REPOSITORY = Path(__file__).parents[1]
 RELVAE = [sys.executable, "-m", "sweeps"]
 QUICK = {"steps": 200, "baseline_steps": 30, "rows_steps": 30, "wren_steps": 10, "compile": "never"}
 BETA = {"beta": {"low": 0.1, "high": 4, "log": True}}
+FINISHED = {
+    "base": {"evaluations": ["transductive", "inductive"], "learning_rate": 3e-3},
+    "cells": {"context": [[], ["Eq", "Gr", "Su"]]},
+    "search": BETA | {"lambda": {"low": 5, "high": 100, "log": True}, "latent_size": {"choices": [4, 10]}},
+    "trials": 6,
+    "confirm_seeds": 2,
+    "keep_best": 1,
+}
 
 
 def isolate():

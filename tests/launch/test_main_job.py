@@ -11,14 +11,13 @@ import pytest
 
 import relvae
 from tests import harness
-from tests.sweeping.conftest import SPEC
 
 OBJECTIVE = "val/zero_shot_f1"
 
 
 @pytest.fixture
 def moved(finished, new_sweep):
-    sweep = new_sweep(**SPEC)
+    sweep = new_sweep(**harness.FINISHED)
     sweep.root = shutil.copytree(finished.root, sweep.root.with_name("données 100% moved"))
     return sweep
 
