@@ -19,6 +19,8 @@ from torchvision import datasets, transforms
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, load_dataset
 from relvae.data.triples import allowed_pairs, draw_triples
+from relvae.evaluation import scoring
+from relvae.evaluation.base import Exam
 from relvae.models.joint import JointModel
 
 

@@ -2,25 +2,14 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 import search_spaces
 from relvae.config import RunConfig
+from relvae.evaluation import catalogue
+from relvae.parsing.documents import Document
 from sweeps.spec.spec import Spec
 from tests.harness import REPOSITORY, relvae
-
-
-def importers(package, modules):
-    pattern = re.compile(rf"^\s*(from|import) ({modules})\b", re.MULTILINE)
-    files = (REPOSITORY / package).rglob("*.py")
-    return {str(path.parent.relative_to(REPOSITORY)) for path in files if pattern.search(path.read_text())}
-
-
-def test_the_science_imports_no_orchestration():
-    assert importers("relvae", "torch")
-    assert not importers("relvae", "ray|optuna|mlflow|sweeps")
-
-
-def test_only_tracking_imports_mlflow():
-    assert importers("sweeps", "mlflow") == {"sweeps/tracking"}
 
 
 def test_help_lists_the_presets_without_importing_a_heavy_library():
@@ -30,9 +19,37 @@ def test_help_lists_the_presets_without_importing_a_heavy_library():
     assert all(name in done.stdout for name in search_spaces.presets())
 
 
-def test_the_manual_names_every_field_and_option():
-    reference = (REPOSITORY / "docs/spec.md").read_text()
-    assert [name for name in (*RunConfig.names(), *Spec.names()) if f"`{name}`" not in reference] == []
+def documented(heading):
+    """A table of docs/spec.md, by the name in its first column."""
+    section = (REPOSITORY / "docs/spec.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if line.startswith("| `")]
+    return {row[0].strip("`"): row[1:] for row in rows}
+
+
+@pytest.mark.parametrize(("heading", "model"), [("Spec fields", Spec), ("Run config fields", RunConfig)])
+def test_the_manual_has_each_fields_default_and_description(heading, model):
+    table, required = documented(heading), {"name": "any"} if model is Spec else {}
+    assert list(table) == model.names()
+    for (name, (default, meaning)), field in zip(table.items(), model.model_fields.values(), strict=True):
+        assert re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", meaning) == field.description
+        stated = Document("the manual", dict(required)).override([f"{name}={default.strip('`')}"] if default else [])
+        assert model.parse(stated.data) == model.parse(required)
+        assert default or name in required or not model.parse(required).plain()[name]
+
+
+def test_the_manual_names_every_metric_and_preset():
+    metrics, presets = ("".join(documented(heading)) for heading in ("Metrics", "Presets"))
+    assert [name for name in catalogue.METRICS if name not in metrics] == []
+    assert [name for name in search_spaces.presets() if name not in presets] == []
+
+
+def test_listing_a_sweep_waits_for_no_heavy_library(finished):
+    command = [sys.executable, "-X", "importtime", "-m", "sweeps", "best", "demo", "--root", finished.root]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "relvae rerun" in done.stdout and not re.search(r"\| +(torch|ray|mlflow)$", done.stderr, re.MULTILINE)
+
+
+def test_the_manual_names_every_option():
     manual = (REPOSITORY / "docs/commands.md").read_text()
     for command in ("sweep", "trials", "best", "report", "ui", "rerun", "train", "evaluate", "encode"):
         options = set(re.findall(r"--[a-z-]+", relvae(command, "--help").out)) - {"--help"}

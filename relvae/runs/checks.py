@@ -9,13 +9,13 @@ from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.triples import allowed_pairs, truth_table
-from relvae.parsing.documents import FieldError
+from relvae.engine.learner import training
+from relvae.engine.randomness import seeded
 from relvae.errors import InputError
 from relvae.evaluation import catalogue
 from relvae.evaluation.baseline import check_held_out
-from relvae.engine.learner import training
 from relvae.models.joint import build_decoder, build_vae
-from relvae.engine.randomness import seeded
+from relvae.parsing.documents import FieldError
 
 ROWS = 7  # Of the tensors that a user's module is tried on.
 

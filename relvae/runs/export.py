@@ -9,8 +9,8 @@ from relvae import atomic
 from relvae.data import pixels
 from relvae.data.datasets import read_npz
 from relvae.errors import InputError
-from relvae.spreadsheets import csv_bytes
 from relvae.models.trained import TrainedModel
+from relvae.spreadsheets import csv_bytes
 
 
 def _read_images(source: Path, model: TrainedModel) -> tuple[np.ndarray, list[str]]:

@@ -7,21 +7,20 @@ from pathlib import Path
 
 import torch
 
-from relvae import atomic
-from relvae import extensions
-from relvae.runs import folders
-from relvae.engine import hardware
-from relvae.runs.checks import check_run
+from relvae import atomic, extensions
 from relvae.config import SAVED_ARRAYS, Affects, RunConfig, fields_that, parse_config, read_document
 from relvae.data.datasets import Dataset, load_dataset
-from relvae.parsing.documents import Document
+from relvae.engine import hardware
 from relvae.errors import Diverged, InputError, RunError, notice
 from relvae.evaluation import catalogue, scoring
 from relvae.evaluation.base import Exam
 from relvae.metrics import Metrics
-from relvae.progress import SILENT, Progress
-from relvae.runs.run import Run, curve_steps
 from relvae.models.trained import TrainedModel
+from relvae.parsing.documents import Document
+from relvae.progress import SILENT, Progress
+from relvae.runs import folders
+from relvae.runs.checks import check_run
+from relvae.runs.run import Run, curve_steps
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,19 @@ from contextlib import contextmanager
 import torch
 
 from relvae import extensions
-from relvae.runs import folders
-from relvae.engine import hardware
 from relvae.config import RunConfig
 from relvae.data.batches import Batches
 from relvae.data.datasets import Dataset
-from relvae.parsing.documents import FieldError
+from relvae.engine import hardware
+from relvae.engine.modes import new_learner
+from relvae.engine.randomness import seeded
 from relvae.errors import check_format, notice
 from relvae.evaluation import figures, scoring
 from relvae.evaluation.base import Exam, Findings
 from relvae.metrics import Metrics, on_split
 from relvae.models.joint import JointModel
-from relvae.engine.modes import new_learner
-from relvae.engine.randomness import seeded
+from relvae.parsing.documents import FieldError
+from relvae.runs import folders
 from relvae.training import joint_task, measure_losses
 
 CHECKPOINT_FORMAT = 2

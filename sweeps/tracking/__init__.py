@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,5 +24,11 @@ DEFAULTS = {
 @contextmanager
 def settings() -> Iterator[None]:
     """All our use of MLflow goes inside this. The user's own variables win."""
-    with environment(DEFAULTS | os.environ), log_level("mlflow", logging.ERROR), log_level("alembic", logging.ERROR):
+    with (
+        warnings.catch_warnings(),
+        environment(DEFAULTS | os.environ),
+        log_level("mlflow", logging.ERROR),
+        log_level("alembic", logging.ERROR),
+    ):
+        warnings.filterwarnings("ignore", module="mlflow")  # They are about our use of it.
         yield

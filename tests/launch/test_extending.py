@@ -15,7 +15,7 @@ def test_the_manuals_examples_go_through_sweep_rerun_and_encode(new_sweep, tmp_p
     for name, text in EXAMPLES:
         (tmp_path / name).write_text(text)
     own = [word for name, _ in EXAMPLES if name.endswith(".py") for word in ("--include", tmp_path / name)]
-    assert len(own) == 8
+    assert len(own) == 10
     smaller = {f"base.{key}": value for key, value in harness.QUICK.items()} | {"trials": 1, "resources.cpu": 2}
     sweep.run(*own, "--device", "cpu", *harness.settings(**smaller))
     sweep.audit()

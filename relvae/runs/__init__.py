@@ -1,0 +1,1 @@
+"""A run: its checks, its training, its folder and its export."""
