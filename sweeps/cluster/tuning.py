@@ -112,6 +112,7 @@ def run_experiment(
                 storage_path=scratch,
                 stop=_Stopper(link),
                 verbose=0,
+                progress_reporter=tune.CLIReporter(),  # Its reporter for notebooks shows an empty box.
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()

@@ -14,7 +14,10 @@ from sweeps.results.wording import number, searched_values
 def console() -> Console:
     """Without markup, since names come from users. Off a terminal, nothing is cut to fit."""
     width = None if sys.stdout.isatty() else 240
-    return Console(markup=False, highlight=False, emoji=False, force_jupyter=False, width=width)
+    terminal = False if "ipykernel" in sys.modules else None  # A notebook asks for colour, and cannot move a cursor.
+    return Console(
+        markup=False, highlight=False, emoji=False, force_jupyter=False, force_terminal=terminal, width=width
+    )
 
 
 def table(*headers: str) -> Table:
