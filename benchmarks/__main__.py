@@ -5,7 +5,7 @@ import os
 
 import torch
 
-from benchmarks import gpu, steps, sweeping
+from benchmarks import gpu, own_data, steps, sweeping
 from relvae.engine import hardware
 
 PARTS = {
@@ -17,7 +17,12 @@ PARTS = {
     "gpu": gpu.replicas,
     "parity": steps.parity,
 }
-ON_REQUEST = {"scale": sweeping.driver_scale}
+ON_REQUEST = {
+    "scale": sweeping.driver_scale,
+    "judged": own_data.judged,
+    "rotated": own_data.rotated,
+    "loading": own_data.loading,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"default: {' '.join(PARTS)}; also: {' '.join(ON_REQUEST)}")

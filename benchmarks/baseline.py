@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 from relvae.config import RunConfig
-from relvae.data.datasets import Dataset, load_dataset
+from relvae.data.datasets import Dataset
+from relvae.data.loading import load_dataset
 from relvae.data.triples import allowed_pairs, draw_triples
 from relvae.evaluation import scoring
 from relvae.evaluation.base import Exam

@@ -7,7 +7,7 @@ import torch
 from benchmarks.baseline import EagerTrainer, from_memory
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
-from relvae.data.datasets import load_dataset
+from relvae.data.loading import load_dataset
 from relvae.engine.hardware import arithmetic
 from relvae.runs.run import Run
 

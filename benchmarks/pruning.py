@@ -12,7 +12,7 @@ import torch
 
 import search_spaces
 from relvae.config import read_document
-from relvae.data.datasets import load_dataset
+from relvae.data.loading import load_dataset
 from relvae.runs.run import Run
 from sweeps.search.planner import suggest_params
 from sweeps.search.pruning import Rungs

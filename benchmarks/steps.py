@@ -14,7 +14,7 @@ from benchmarks.baseline import EagerTrainer, from_loader, from_memory, write_to
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel
-from relvae.data.datasets import load_dataset
+from relvae.data.loading import load_dataset
 from relvae.data.puzzles import draw_puzzles
 from relvae.engine.hardware import arithmetic
 from relvae.engine.kernels import onednn_product

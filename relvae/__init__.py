@@ -23,6 +23,7 @@ def train(
     *,
     images: Any = None,
     labels: Any = None,
+    table: Any = None,
     out: str | Path | None = None,
     set: Mapping[str, Any] | Sequence[str] = (),
     device: str = "auto",
@@ -34,8 +35,9 @@ def train(
     Args:
         config: A dict of run config fields, another model's `config`, a file, a run folder or a preset's name.
         images: An array or a tensor, (N, H, W), (N, C, H, W) or (N, H, W, C). It takes the place of `dataset`.
-        labels: Each image's class.
-        out: The run folder to write. It gets `images` and `labels` too, as `dataset.npz`. After an interruption,
+        labels: Each image's class, and None or NaN where it is unknown.
+        table: A DataFrame with a row an image, whose columns `label`, `factors`, `split` and `group` can name.
+        out: The run folder to write. It gets these arrays too, as `dataset.npz`. After an interruption,
             the same call goes on from its checkpoint.
         set: Changes to `config`, as a dict or as `KEY=VALUE` strings.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
@@ -57,12 +59,12 @@ def train(
     with preserved():
         from relvae import extensions
         from relvae.config import SAVED_ARRAYS, parse_config
-        from relvae.data import arrays
+        from relvae.data.sources.npz import given_arrays
         from relvae.runs.request import read_request
 
-        document, packed = read_request(config, set, is_config=True), arrays.pack(images, labels)
+        document, arrays = read_request(config, set, is_config=True), given_arrays(images, labels, table)
         folder = None if out is None else Path(out).expanduser()
-        if packed:
+        if arrays:
             document.assign("dataset", str((folder or Path()) / SAVED_ARRAYS), "the arrays")
         parse_config(document)  # A typo is reported before torch is imported.
         included = extensions.include(include)
@@ -71,8 +73,10 @@ def train(
         from relvae.progress import SILENT, Printed
         from relvae.runs import local
 
-        chosen = hardware.choose_device(device)
-        return local.train(local.check(document, included, packed), folder, chosen, Printed() if progress else SILENT)
+        chosen, shown = hardware.choose_device(device), Printed() if progress else SILENT
+        if folder:
+            local.check_out(folder, bool(arrays))
+        return local.train(local.check(document, included, chosen, shown, arrays), folder, chosen, shown)
 
 
 def load(

@@ -10,15 +10,22 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from relvae.errors import suggest
 from relvae.extensions import is_import_path
+from relvae.metrics import metric_part
 from relvae.parsing import documents
 from relvae.parsing.documents import Document, FieldError, Keys
 from relvae.parsing.fields import Number, Strict, Whole, as_list, one_of, set_of
-from relvae.relations import LONG_NAMES, PREDICATES
+from relvae.relations import LONG_NAMES, PREDICATES, FactorSpec, split_relation
 from search_spaces import SPEC_KEYS
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
-EVALUATIONS = ("transductive", "inductive", "latents")  # Each is the module of that name in relvae.evaluation.
+EVALUATIONS = (
+    "transductive",
+    "inductive",
+    "latents",
+    "relations",
+)  # Each is the module of that name in relvae.evaluation.
 REASONERS = ("rows", "wren")
 MAX_REPLICAS = 256
 SAVED_ARRAYS = "dataset.npz"  # The file in a run's or a sweep's folder for arrays that were passed in.
@@ -50,6 +57,38 @@ def _dataset(value: Any) -> str:
     return known.get(re.sub(r"[-_ ]", "", str(value).lower()), str(value))
 
 
+def relation_name(value: Any) -> str:
+    """A built-in relation as it is spelled here, alone or on a factor. Any other name stays: the pairs may have it."""
+    text = unicodedata.normalize("NFKC", str(value).strip())
+    name, dot, factor = text.partition(".")
+    spellings = {short.lower(): short for short in PREDICATES} | {k.lower(): v for k, v in LONG_NAMES.items()}
+    if is_import_path(text):
+        return text
+    if name.lower() in spellings and (factor or not dot):
+        return spellings[name.lower()] + dot + factor
+    if not re.fullmatch(r"[^\W\d][\w -]{0,79}", text):
+        raise ValueError(f"'{text:.80}' cannot name a relation. Write Gr, Gr.FACTOR, module:function or a plain word")
+    return text
+
+
+def _context(value: Any) -> tuple[str, ...]:
+    given = {relation_name(item) for item in as_list(value)}
+    return (*(name for name in PREDICATES if name in given), *sorted(given.difference(PREDICATES)))
+
+
+def _factors(value: Any) -> tuple[str, ...]:
+    specs = sorted({FactorSpec.parse(str(item)) for item in as_list(value)}, key=str)
+    if len({metric_part(spec.column).casefold() for spec in specs}) < len(specs):
+        raise ValueError("two of the factors have one name, punctuation aside. List each column once, or rename one")
+    return tuple(map(str, specs))
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | int | Path) or not str(value):
+        raise ValueError(f"needs one name, not {value!r:.80}")
+    return str(value)
+
+
 def _compile(value: Any) -> str:
     spellings = {"true": "always", "yes": "always", "false": "never", "no": "never"}
     return one_of(("auto", "always", "never", "eager"), spellings)(value)
@@ -58,7 +97,8 @@ def _compile(value: Any) -> str:
 ClassSet = Annotated[tuple[ClassName, ...], BeforeValidator(_class_set)]
 Architecture = Annotated[str, BeforeValidator(one_of(("mlp", "conv", "conv-mlp"), importable=True))]
 Decoder = Annotated[str, BeforeValidator(one_of(("dc", "ntn", "dc-shared"), {"ntn+": "ntn"}, True))]
-Context = Annotated[tuple[str, ...], BeforeValidator(set_of(PREDICATES, LONG_NAMES, importable=True))]
+Context = Annotated[tuple[str, ...], BeforeValidator(_context)]
+Text = Annotated[str, BeforeValidator(_text)]
 Evaluations = Annotated[tuple[str, ...], BeforeValidator(set_of(EVALUATIONS, importable=True))]
 Steps = Annotated[Whole, Field(ge=1, le=100_000_000)]
 
@@ -72,6 +112,7 @@ class Affects(Flag):
     SCORES = auto()  # An evaluation alone, so that it can be changed after training.
     ROUNDING = auto()  # The last bits alone.
     IMPORTS = auto()  # Which of the user's code is imported.
+    PLACE = auto()  # Where the data is. It may move, since its hash stands for it.
 
 
 @dataclass(frozen=True)
@@ -115,7 +156,31 @@ class RunConfig(Strict):
     dataset: Annotated[str, BeforeValidator(_dataset)] = setting(
         "digits",
         "`digits` (scikit-learn's, 8×8), `mnist`, `fashion-mnist`, `kmnist`, a path or `module:function`",
-        Affects.DATA | Affects.IMPORTS,
+        Affects.DATA | Affects.IMPORTS | Affects.PLACE,
+    )
+    image_column: Text | None = setting(
+        None, "A table's column of file names. By default the one whose values name images.", Affects.DATA
+    )
+    image_folder: Text | None = setting(
+        None, "Where a table's images are. By default the table's folder.", Affects.DATA | Affects.PLACE
+    )
+    label: Text | None = setting(
+        None, "The column that plain relations and the two transfer tasks use. By default `label`.", Affects.DATA
+    )
+    unlabelled: Annotated[ClassName, BeforeValidator(lambda value: class_name(_text(value)))] | None = setting(
+        None, "A label that means none, as an empty one or NaN does", Affects.DATA
+    )
+    label_budget: Annotated[Whole, Field(ge=0)] | None = setting(
+        None, "Keep only this many training labels, evenly by class", Affects.DATA
+    )
+    factors: Annotated[tuple[str, ...], BeforeValidator(_factors)] = setting(
+        (), "More columns: ordered, continuous or categories", Affects.DATA
+    )
+    pairs: Text | None = setting(None, "A table of judged pairs", Affects.DATA | Affects.PLACE)
+    split: Text | None = setting(None, "A column of train, val and test. In a table, `split` by default.", Affects.DATA)
+    group: Text | None = setting(None, "A column such as the subject. No group lies in two splits.", Affects.DATA)
+    alpha: bool = setting(
+        True, "Whether a second or fourth channel is transparency, and not a measured band", Affects.DATA
     )
     classes: Annotated[tuple[ClassName, ...], BeforeValidator(_class_order)] = setting(
         (), "The class order, lowest first. Numbers need none.", Affects.DATA
@@ -135,9 +200,20 @@ class RunConfig(Strict):
         ge=0,
         le=256,
     )
+    standardise: bool = setting(
+        False, "Give the encoder each image with mean 0 and deviation 1, as photographs need", Affects.GRAPH
+    )
+    initial_log_variance: Number = setting(
+        0.0,
+        "Added to the encoder's log-variance. At -6, noise does not drown the first codes.",
+        Affects.GRAPH,
+        ge=-12,
+        le=12,
+    )
     context: Context = setting(
         ("Eq", "Gr", "Su"),
-        "The supervised relations: any of `Eq`, `Gr`, `Su`, `Ls`, `Pr` and `module:function`. `[]` is unsupervised.",
+        "The supervised relations: `Eq`, `Gr`, `Su`, `Ls` or `Pr`, also on a factor as in `Gr.angle`; a name in the "
+        "pairs; or `module:function`. `[]` is unsupervised.",
         Affects.GRAPH | Affects.IMPORTS,
     )
     decoder: Decoder = setting(
@@ -164,6 +240,9 @@ class RunConfig(Strict):
     learning_rate: Number = setting(1e-3, "The VAE's peak learning rate", gt=0)
     relation_learning_rate: Number = setting(1e-2, "The relation decoders' peak learning rate", when=_decodes, gt=0)
     shift: Whole = setting(0, "Move each training image by up to this many pixels", Affects.GRAPH, ge=0, le=32)
+    shift_fill: Annotated[str, BeforeValidator(one_of(("black", "edge")))] = setting(
+        "black", "What a shift uncovers: `black`, or the image's `edge` repeated", when=lambda config: config.shift
+    )
     triples_per_image: Whole = setting(
         2, "Triples a step for each image. An even number.", Affects.GRAPH, _supervised, ge=2, le=64, multiple_of=2
     )
@@ -174,7 +253,7 @@ class RunConfig(Strict):
     )
     evaluations: Evaluations = setting(
         ("transductive", "inductive", "latents"),
-        "Any of the built-in evaluations, and `module:function`",
+        "Any of `transductive`, `inductive`, `latents`, `relations` and `module:function`",
         Affects.SCORES | Affects.IMPORTS,
     )
     baseline_steps: Steps = setting(
@@ -212,6 +291,10 @@ class RunConfig(Strict):
         )
         if both:
             raise FieldError(("selection_held_out",), f"{min(both)} is in held_out too. Use other classes")
+        for relation in self.context:
+            if not (self.pairs or split_relation(relation)[0] in PREDICATES or is_import_path(relation)):
+                own = "(or module:name for your own, or a name in `pairs`)"
+                raise FieldError(("context",), f"'{relation}' is unknown {own}: {suggest(relation, PREDICATES)}")
         if self.latent_levels == 1:
             raise FieldError(("latent_levels",), "one level gives every image the same code. Use more, or 0 for none")
         if self.latent_levels and is_import_path(self.architecture):
@@ -224,6 +307,14 @@ class RunConfig(Strict):
     @property
     def seeds(self) -> range:
         return range(self.seed, self.seed + self.replicas)
+
+    @property
+    def factor_specs(self) -> list[FactorSpec]:
+        return [FactorSpec.parse(text) for text in self.factors]
+
+    @property
+    def factor_columns(self) -> list[str]:
+        return [spec.column for spec in self.factor_specs]
 
     @property
     def fits_baseline(self) -> bool:
@@ -262,9 +353,15 @@ def read_document(path: Path) -> Document:
     return documents.read(path, LIST_FIELDS)
 
 
-def locate_dataset(value: Any, document: Document, keys: Keys) -> Any:
-    """A dataset's absolute path: a relative one is sought beside its file, then in the working folder."""
-    if not isinstance(value, str) or not value or _dataset(value) in DATASETS or is_import_path(value):
+def locate(field: str, value: Any, document: Document, keys: Keys) -> Any:
+    """The value of a field that is a place, as an absolute path.
+
+    A relative one is sought beside its file, then in the working folder. If `image_folder` or `pairs` is at
+    neither, it stays relative, to the dataset's folder.
+    """
+    if not isinstance(value, str) or not value:
+        return value
+    if field == "dataset" and (_dataset(value) in DATASETS or is_import_path(value)):
         return value
     path = Path(value).expanduser()
     if document.folder and document.origin(keys) not in document.assigned:
@@ -272,13 +369,16 @@ def locate_dataset(value: Any, document: Document, keys: Keys) -> Any:
             path = document.folder / path
         elif path.name == SAVED_ARRAYS and (document.folder / SAVED_ARRAYS).exists():
             path = document.folder / SAVED_ARRAYS  # The run folder has moved, and its arrays with it.
-    return str(path.resolve())
+    if field != "dataset" and not path.exists():
+        return str(path)
+    # A table's images are beside it, and not beside the file that it may be a link to.
+    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
 
 
 def parse_config(document: Document) -> RunConfig:
     data = dict(document.data)
-    if "dataset" in data:
-        data["dataset"] = locate_dataset(data["dataset"], document, ("dataset",))
+    for field in data.keys() & fields_that(Affects.PLACE):
+        data[field] = locate(field, data[field], document, (field,))
     with document.blame():
         for key in SPEC_KEYS:
             if key in data:

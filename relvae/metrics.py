@@ -33,9 +33,14 @@ def on_split(split: str, metrics: Metrics) -> Metrics:
     return {f"{split}/{name}": value for name, value in metrics.items()}
 
 
+def metric_part(name: str) -> str:
+    """A relation's or a factor's name as it ends a metric's, in the characters that MLflow takes."""
+    return re.sub(r"(?:[^\w.-]|\.{2,})+", "_", name.replace(":", ".")).strip("._") or "_"
+
+
 def is_per_unit(name: str) -> bool:
     """Whether a metric is about one latent unit. Unit 3 of one seed has nothing to do with unit 3 of another."""
-    return re.search(r"/dim\d+$", name) is not None
+    return re.search(r"\b(mi|mask/.+)/dim\d+$", name) is not None
 
 
 def is_of_a_replica(name: str) -> bool:

@@ -1,7 +1,11 @@
-"""Relations between labels. A label is a class's position in the class order."""
+"""Relations, and what they may be on: the label, as in `Gr`, or a factor, as in `Gr.angle`.
+
+A label is a class's position in the class order.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 from relvae import extensions
 
@@ -15,6 +19,50 @@ PREDICATES: dict[str, Predicate] = {
     "Pr": lambda a, b: a + 1 == b,
 }
 LONG_NAMES = {"isEqual": "Eq", "isGreater": "Gr", "isSuccessor": "Su", "isLess": "Ls", "isPredecessor": "Pr"}
+ORDERS = ("Gr", "Ls")
+
+
+class FactorKind(StrEnum):
+    ORDERED = "ordered"
+    CONTINUOUS = "continuous"
+    CATEGORIES = "categories"
+
+
+MEANINGFUL = {FactorKind.ORDERED: tuple(PREDICATES), FactorKind.CONTINUOUS: ORDERS, FactorKind.CATEGORIES: ("Eq",)}
+
+
+class FactorSpec(NamedTuple):
+    """An item of `factors`: `angle`, `site=categories` or `stage=mild<severe`. Without a kind, the values decide."""
+
+    column: str
+    kind: FactorKind | None = None
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "FactorSpec":
+        column, equals, kind = (part.strip() for part in text.partition("="))
+        if not equals and column:
+            return cls(column)
+        if column and kind.lower() in list(FactorKind):
+            return cls(column, FactorKind(kind.lower()))
+        levels = tuple(level.strip() for level in kind.split("<"))
+        if not column or not all(levels) or not 2 <= len(levels) == len({level.casefold() for level in levels}):
+            kinds = ", ".join(f"NAME={kind}" for kind in FactorKind)
+            raise ValueError(f"'{text}' is not a factor. Write a column's NAME, {kinds} or NAME=low<middle<high")
+        return cls(column, FactorKind.ORDERED, levels)
+
+    def __str__(self) -> str:
+        return f"{self.column}={'<'.join(self.levels) or self.kind}" if self.kind else self.column
+
+
+def split_relation(relation: str) -> tuple[str, str | None]:
+    """Its predicate, and the factor that it is on, if any."""
+    name, dot, factor = relation.partition(".")
+    return (name, factor) if dot and name in PREDICATES else (relation, None)
+
+
+def is_order(relation: str) -> bool:
+    return split_relation(relation)[0] in ORDERS
 
 
 def predicate(name: str) -> Predicate:

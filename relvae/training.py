@@ -70,4 +70,6 @@ def measure_losses(models: Sequence[JointModel], batches: Batches, count: int) -
         with seeded("losses", device=batches.device):
             terms = [loss.terms(*resident, *batch) for batch in zip(*(t[:count] for t in batches.fixed), strict=True)]
         results.append({name: torch.stack([term[name] for term in terms]).mean().item() for name in terms[0]})
+        if batches.lessons and not batches.fixed[-1][:count].any():
+            del results[-1]["relation_loss"]  # These batches have no triple, and a loss of 0 would flatter.
     return results

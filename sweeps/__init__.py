@@ -21,6 +21,7 @@ def run(
     *,
     images: Any = None,
     labels: Any = None,
+    table: Any = None,
     set: Mapping[str, Any] | Sequence[str] = (),
     root: str | Path | None = None,
     tracking_uri: str | None = None,
@@ -38,7 +39,8 @@ def run(
         spec: A dict, a file or a preset's name. A dict without a `name` is named `sweep`.
         images: An array or a tensor, as for `relvae.train`. It takes the place of `base.dataset`, and is saved in the
             sweep's folder, so that a later launch and `relvae rerun` need not be given it.
-        labels: Each image's class.
+        labels: Each image's class, and None or NaN where it is unknown.
+        table: A DataFrame with a row an image, whose columns `label`, `factors`, `split` and `group` can name.
         set: Changes to `spec`, as a dict with dotted keys or as `KEY=VALUE` strings.
         root: Where sweeps live. By default RELVAE_ROOT, else ./runs.
         tracking_uri: MLflow's store. By default MLFLOW_TRACKING_URI, else ROOT/mlflow.db.
@@ -63,7 +65,8 @@ def run(
     """
     with preserved():
         from relvae import extensions
-        from relvae.data import arrays
+        from relvae.data.sources.npz import given_arrays
+        from relvae.runs.folders import explaining_old_data
         from relvae.runs.request import read_request
         from sweeps import tracking
         from sweeps.cluster import connection, slots
@@ -76,8 +79,8 @@ def run(
         from sweeps.spec.reading import read_spec
 
         shown, folder = Terminal() if progress else SweepProgress(), roots.find_root(root)
-        document, packed = read_request(spec, set, is_config=False), arrays.pack(images, labels)
-        parsed, cells = read_spec(document, folder, packed is not None)
+        document, arrays = read_request(spec, set, is_config=False), given_arrays(images, labels, table)
+        parsed, cells = read_spec(document, folder, bool(arrays))
         parsed = parsed.model_copy(update={"resources": slots.on_device(parsed.resources, device)})
         for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
@@ -88,8 +91,10 @@ def run(
         from sweeps.launch import launch, plan
         from sweeps.spec import preflight
 
-        with document.blame():
-            inputs = preflight.load_inputs(parsed, cells, included, packed)
+        with explaining_old_data(plan.has_format_1(folder / parsed.name)), document.blame():
+            inputs = preflight.load_inputs(parsed, cells, included, arrays, shown)
+            if cluster is None:
+                slots.check_memory(inputs, [slots.this_machine()])
         with tracking.settings(), log_level("optuna", logging.ERROR):
             if dry_run:
                 plan.dry_run(inputs, options, shown)

@@ -7,7 +7,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from relvae.config import RunConfig
-from relvae.data.datasets import load_dataset
+from relvae.data.loading import load_dataset
 from tests import harness
 
 settings.register_profile(

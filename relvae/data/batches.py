@@ -7,47 +7,79 @@ from torch import Tensor, nn
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.triples import allowed_pairs, block_steps, draw_triples
+from relvae.data.lessons import lessons
+from relvae.data.triples import block_steps
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import stream
 
+RESERVED_SHARE = 0.5  # Of a batch, for the images that scarce labels, factors and pairs need.
+FEWEST_PLACES = 4
+
 
 class Batches:
-    """The batches of one split, with their noise and triples, as a function of the seed and the block."""
+    """The batches of one split, with their noise and triples, as a function of the seed and the block.
+
+    A batch starts with the places that are reserved for scarce lessons. The rest go through all images in turn.
+    """
 
     def __init__(self, config: RunConfig, dataset: Dataset, split: str, device: torch.device) -> None:
         self.config, self.split, self.device, self.shape = config, split, device, dataset.shape
         self.shift = config.shift if split == "train" else 0
         self.images = on_device(dataset.splits[split].images, device)
         if self.shift:
-            self.images = nn.functional.pad(self.images, [self.shift] * 4)
-        self.labels = on_device(dataset.splits[split].labels, device)
-        self.size = min(config.batch_size, len(self.labels))
-        if config.context:
-            withheld = dataset.withheld(config)
-            self.allowed = allowed_pairs(config.context, len(dataset.classes), withheld).to(device)
+            mode = "replicate" if config.shift_fill == "edge" else "constant"
+            self.images = nn.functional.pad(self.images, [self.shift] * 4, mode)
+        self.size = min(config.batch_size, len(self.images))
+        self.lessons = lessons(config, dataset, split, device)
 
-    def indices(self, seed: int, block: int) -> Tensor:
-        """Each epoch is a new permutation without its last, short batch: no batch has an image twice."""
-        per_epoch, steps = len(self.labels) // self.size, block_steps(self.size)
+    def indices(self, seed: int, block: int, size: int) -> Tensor:
+        """Each epoch is a new permutation without its last, short batch: none of these batches has an image twice."""
+        per_epoch, steps = len(self.images) // size, block_steps(self.size)
         first, offset = divmod(block * steps, per_epoch)
         epochs = []
         for epoch in range(first, first + (offset + steps - 1) // per_epoch + 1):
             random = stream(seed, self.split, "epoch", epoch, device=self.device)
-            order = torch.randperm(len(self.labels), generator=random, device=self.device)
-            epochs.append(order[: per_epoch * self.size].view(per_epoch, self.size))
+            order = torch.randperm(len(self.images), generator=random, device=self.device)
+            epochs.append(order[: per_epoch * size].view(per_epoch, size))
         return torch.cat(epochs)[offset : offset + steps]
 
     def draw(self, seed: int, block: int) -> list[Tensor]:
-        indices = self.indices(seed, block)
         random = stream(seed, self.split, "block", block, device=self.device)
-        noise = torch.randn(*indices.shape, self.config.latent_size, generator=random, device=self.device)
-        corners = torch.randint(2 * self.shift + 1, (len(indices), 2, self.size), generator=random, device=self.device)
-        batch = [indices, corners, noise]
-        if self.config.context:
-            count = self.config.triples_per_image * self.size
-            batch += draw_triples(self.labels[indices], self.allowed, count, random)
-        return batch
+        reserved, places = self._reserved(random)
+        others = self.indices(seed, block, max(1, self.size - sum(map(len, places))))
+        indices = torch.cat([*reserved, others], dim=1)
+        steps, size = indices.shape
+        noise = torch.randn(steps, size, self.config.latent_size, generator=random, device=self.device)
+        corners = torch.randint(2 * self.shift + 1, (steps, 2, size), generator=random, device=self.device)
+        return [indices, corners, noise, *self._triples(indices, places, random)]
+
+    def _reserved(self, random: torch.Generator) -> tuple[list[Tensor], list[range]]:
+        """The images of the scarce lessons, and every lesson's places in the batch."""
+        scarce = sum(lesson.is_scarce for lesson in self.lessons)
+        images, places, start = [], [], 0
+        for lesson in self.lessons:
+            end = start
+            if lesson.is_scarce:
+                share = max(FEWEST_PLACES, int(RESERVED_SHARE * self.size) // scarce)
+                images.append(lesson.draw_images(block_steps(self.size), share, random))
+                end += images[-1].shape[1]
+            places.append(range(start, end))
+            start = end
+        return images, places
+
+    def _triples(self, indices: Tensor, places: list[range], random: torch.Generator) -> list[Tensor]:
+        """Each relation of the context has the same weight in all."""
+        if not self.lessons:
+            return []
+        relations, all_pairs, all_weights = len(self.config.context), [], []
+        for lesson, own in zip(self.lessons, places, strict=True):
+            share = len(lesson.columns) / relations
+            count = 2 * max(1, round(share * self.config.triples_per_image * self.size / 2))
+            pairs, weights = lesson.draw_triples(indices, own, count, random)
+            all_pairs.append(pairs)
+            all_weights.append(weights.new_zeros(*weights.shape[:2], relations))
+            all_weights[-1][..., lesson.columns] = share * weights
+        return [torch.cat(all_pairs, dim=2), torch.cat(all_weights, dim=1)]
 
     @cached_property
     def fixed(self) -> list[Tensor]:

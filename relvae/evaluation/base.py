@@ -18,13 +18,18 @@ from relvae.evaluation.baseline import fit_baselines
 from relvae.metrics import Metric, Metrics
 from relvae.models.joint import JointModel
 from relvae.models.trained import TrainedModel, posterior_means
+from relvae.parsing.documents import FieldError
 
 
 class Coded(NamedTuple):
-    """One split: codes (replicas, N, m) and labels (N,)."""
+    """One split: codes (replicas, N, m) and labels (N,), which are -1 where unknown."""
 
     codes: Tensor
     labels: Tensor
+
+    def labelled(self) -> "Coded":
+        known = self.labels >= 0
+        return self if known.all() else Coded(self.codes[:, known], self.labels[known])
 
 
 class Exam:
@@ -65,9 +70,9 @@ class Exam:
         config, dataset = self.config, self.dataset
         baselines: Sequence[Any] = [None] * len(self.joints)
         if config.fits_baseline:
-            baselines = fit_baselines(config, dataset, *self.coded("train"))
+            baselines = fit_baselines(config, dataset, *self.coded("train").labelled())
         return [
-            TrainedModel(config, dataset.shape, dataset.classes, joint, baseline)
+            TrainedModel(config, dataset.shape, dataset.classes, dataset.scale, joint, baseline)
             for joint, baseline in zip(self.joints, baselines, strict=True)
         ]
 
@@ -88,6 +93,17 @@ class Evaluation(ABC):
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:  # noqa: B027
         """Raise a `FieldError` if it cannot run."""
+
+    def supports(self, config: RunConfig, dataset: Dataset) -> bool:
+        try:
+            self.check(config, dataset)
+        except FieldError:
+            return False
+        return True
+
+    def is_default(self, config: RunConfig, dataset: Dataset) -> bool:
+        """Whether it runs where `evaluations` is left out, and in a winner's confirmation."""
+        return self.supports(config, dataset)
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         """The metrics that it will measure, without their split."""

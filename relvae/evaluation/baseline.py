@@ -36,7 +36,9 @@ def check_held_out(config: RunConfig, dataset: Dataset) -> None:
             withheld.update(dataset.labels_of(getattr(config, field)))
         except InputError as error:
             raise FieldError((field,), f"{error}. Set {field} to classes of this dataset.") from error
-    if (classes := len(dataset.classes)) - len(withheld) < 2:
+    if withheld and dataset.judged("Eq"):
+        raise FieldError(("held_out",), "the pairs teach Eq, and no class can be withheld from those. Set it to [].")
+    if withheld and (classes := len(dataset.classes)) - len(withheld) < 2:
         raise FieldError(("held_out",), f"of {classes} classes, Eq needs two to learn from. Hold out fewer.")
 
 
@@ -44,9 +46,15 @@ def seen_labels(config: RunConfig, dataset: Dataset) -> list[int]:
     return sorted(set(range(len(dataset.classes))).difference(dataset.withheld(config)))
 
 
+def with_pairs(labels: Sequence[int], dataset: Dataset, split: str) -> list[int]:
+    """Those of the labels that two or more of the split's images have."""
+    sizes = dataset.splits[split].class_sizes(len(dataset.classes))
+    return [label for label in labels if sizes[label] > 1]
+
+
 def fit_baselines(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Tensor) -> Sequence[nn.Module]:
     """An Eq decoder for each replica, fitted on its training codes of the classes that are not held out."""
-    images, seen = ImagesByLabel(labels), seen_labels(config, dataset)
+    images, seen = ImagesByLabel(labels), with_pairs(seen_labels(config, dataset), dataset, "train")
 
     def draw(seed: int, block: int) -> list[Tensor]:
         random = stream(seed, "baseline", block, device=codes.device)

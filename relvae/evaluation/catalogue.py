@@ -44,14 +44,6 @@ def in_order(metrics: list[str]) -> list[str]:
     return sorted(metrics, key=lambda name: places.get(family(name), -1))
 
 
-def supports(name: str, config: RunConfig, dataset: Dataset) -> bool:
-    try:
-        BUILT_IN[name].check(config, dataset)
-    except FieldError:
-        return False
-    return True
-
-
 def measured(config: RunConfig, dataset: Dataset) -> list[str]:
     """Every metric that a run of this config will have, without its split. It tries the user's own evaluations."""
     names = [name for name in LOSSES if config.context or name != "relation_loss"]

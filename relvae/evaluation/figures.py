@@ -11,11 +11,13 @@ from torch import Tensor
 from torchvision.utils import make_grid
 
 from relvae.data.datasets import Dataset
-from relvae.evaluation.latents import information
+from relvae.data.pixels import viewable
+from relvae.evaluation.disentanglement import Sample, information
 from relvae.models.decoders import DynamicComparator
 from relvae.models.trained import TrainedModel
 
 MAX_CLASSES_SHOWN = 20
+IMAGES_WITHOUT_CLASSES = 10
 HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
 
 
@@ -23,19 +25,17 @@ HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
 def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor) -> dict[str, bytes]:
     images, labels = dataset.splits["val"].images, dataset.splits["val"].labels
     withheld = dataset.withheld(model.config)
-    shown = sorted(list(dict.fromkeys([*withheld, *range(len(dataset.classes))]))[:MAX_CLASSES_SHOWN])
+    present = [label for label in dict.fromkeys([*withheld, *range(len(dataset.classes))]) if label in labels]
+    shown = sorted(present[:MAX_CLASSES_SHOWN])
     members = [np.flatnonzero(labels == label) for label in shown]
     names = [str(dataset.classes[label]).replace("$", r"\$") for label in shown]
     held = [label in withheld for label in shown]
-    firsts = [member[0] for member in members]
-    figures = {
-        "reconstructions": _grid(
-            torch.cat([torch.tensor(images[firsts]) / 255, model.decode(codes[firsts])]), len(shown)
-        ),
-        "traversals": _traversals(model, codes),
-        "number_line": _number_line(model, codes.cpu().numpy(), labels, members, names, held),
-    }
-    if model.relations:
+    firsts = [member[0] for member in members] or list(range(min(len(images), IMAGES_WITHOUT_CLASSES)))
+    rebuilt = torch.cat([torch.tensor(images[firsts]) / 255, model.decode(codes[firsts])])
+    figures = {"reconstructions": _grid(rebuilt, len(firsts)), "traversals": _traversals(model, codes)}
+    if shown:
+        figures["number_line"] = _number_line(model, codes.cpu().numpy(), labels, members, names, held)
+    if shown and model.relations:
         figures["relations"] = _relations(model, codes, members, names, held)
     return figures
 
@@ -47,6 +47,7 @@ def png(figure: Figure) -> bytes:
 
 
 def _grid(images: Tensor, columns: int) -> bytes:
+    images = torch.from_numpy(viewable(images.numpy()))
     pixels = make_grid(images, nrow=columns, padding=1, pad_value=0.5).mul(255).byte().permute(1, 2, 0)
     picture, buffer = Image.fromarray(pixels.numpy()), io.BytesIO()
     zoom = max(1, 560 // picture.width)
@@ -77,7 +78,8 @@ def _number_line(
     if isinstance(decoder, DynamicComparator):
         dimension, reason = int(decoder.masks().sum(dim=0).argmax()), "DC's masks weigh most"
     else:
-        dimension, reason = int(information(codes, labels).argmax()), "says most about the class"
+        nats = information(Sample(codes[labels >= 0], labels[labels >= 0]))
+        dimension, reason = int(nats.argmax()), "says most about the class"
     figure = Figure(figsize=(6, 3.6))
     axes = figure.add_axes((0.13, 0.14, 0.84, 0.76))
     rows = np.concatenate([np.full(len(member[:150]), row) for row, member in enumerate(members)])
@@ -104,7 +106,7 @@ def _relations(
     for axes, relation in zip(figure.subplots(1, len(model.relations), squeeze=False)[0], model.relations, strict=True):
         scores = model.relation_logits(relation, a, b).sigmoid().view(count, count, samples).mean(dim=2)
         axes.imshow(scores.cpu().numpy(), vmin=0, vmax=1, cmap="Blues")
-        axes.set_title(f"{relation}(row, column)", y=1, fontsize=11)
+        axes.set_title(f"{relation}(row, column)", parse_math=False, y=1, fontsize=11)
         axes.set_axis_off()
         # Plain text for ticks: matplotlib's own cost more than the rest of the figures together.
         for index, (name, is_held) in enumerate(zip(names, held, strict=True)):

@@ -13,10 +13,13 @@ from torch import Tensor, nn
 from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel
 from relvae.data.datasets import Dataset
+from relvae.data.lessons import check_order
+from relvae.data.pixels import viewable
 from relvae.data.puzzles import CANDIDATES, draw_puzzles
 from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
 from relvae.engine.randomness import stream
+from relvae.errors import InputError
 from relvae.evaluation.base import Coded, Evaluation, Exam, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
 from relvae.metrics import Floor, Metric, Metrics
@@ -124,7 +127,7 @@ def draw_puzzle(tiles: np.ndarray, example: Example) -> bytes:
     axes.set_axis_off()
     corners = [(1.5 + index % 3, index // 3) for index in range(8)] + [(index, 3.3) for index in range(6)]
     for tile, (x, y) in zip(tiles, corners, strict=True):
-        pixels = np.broadcast_to(tile, (3, *tile.shape[1:])).transpose(1, 2, 0)
+        pixels = tile.transpose(1, 2, 0)
         axes.imshow(pixels, extent=(x + 0.04, x + 0.96, y + 0.96, y + 0.04), interpolation="nearest")
     axes.text(4, 2.5, "?", size=24, ha="center", va="center")
     axes.text(example.answer + 0.5, 4.5, "answer", color=RIGHT, ha="center")
@@ -155,19 +158,31 @@ class Inductive(Evaluation):
                 f"a puzzle needs {CANDIDATES} classes for its candidates, and the dataset has {len(dataset.classes)}. "
                 "Drop inductive from `evaluations`.",
             )
+        try:
+            check_order(dataset, "class order decides a puzzle's sums", "Or drop inductive from `evaluations`")
+        except InputError as error:
+            raise FieldError(("classes",), str(error)) from error
+        for name, split in dataset.splits.items():
+            if not (sizes := split.class_sizes(len(dataset.classes))).all():
+                raise FieldError(
+                    ("evaluations",),
+                    f"a puzzle may need any class, and no {name} image is labelled {dataset.classes[sizes.argmin()]}. "
+                    "Label more, or drop inductive from `evaluations`.",
+                )
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         return [METRIC_OF[reasoner] for reasoner in config.reasoners]
 
     def score(self, exam: Exam) -> Findings:
-        config, coded = exam.config, {name: exam.coded(name) for name in ("train", *exam.splits)}
+        config, coded = exam.config, {name: exam.coded(name).labelled() for name in ("train", *exam.splits)}
         steps = {"rows": config.rows_steps, "wren": config.wren_steps}
         scores: list[Metrics] = [{} for _ in exam.joints]
         figures: dict[str, Callable[[], bytes]] = {}
         for name in config.reasoners:
             if exam.wants(METRIC_OF[name]):
                 results, example = score_puzzles(REASONERS[name], coded, config.seeds, steps[name], config.compile)
-                tiles = exam.dataset.splits["val"].images[example.tiles]
+                val = exam.dataset.splits["val"]
+                tiles = viewable(val.images[np.flatnonzero(val.labels >= 0)[example.tiles]])
                 figures.setdefault("puzzle", partial(draw_puzzle, tiles, example))
                 for own, result in zip(scores, results, strict=True):
                     own |= {f"{split}/{METRIC_OF[name]}": value for split, value in result.items()}

@@ -1,68 +1,104 @@
-"""How much the codes say about the label, and in which dimensions."""
+"""How much the codes say about the label and each factor, and in which units."""
 
 import warnings
 
 import numpy as np
-from scipy.stats import entropy
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import mutual_info_score
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from relvae.config import RunConfig
+from relvae.data.datasets import Dataset, Factor, Split
+from relvae.evaluation import disentanglement
 from relvae.evaluation.base import Evaluation, Exam, Findings
-from relvae.metrics import Metric, Metrics, on_split
+from relvae.evaluation.disentanglement import POINTS, Sample
+from relvae.metrics import Floor, Metric, Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
+from relvae.relations import FactorKind
 
-POINTS = 10_000
-BINS = 20
 ACTIVE_VARIANCE = 0.01
+LABELS = "two or more classes with labels in each split"
 
 
-def fit_probe(codes: np.ndarray, labels: np.ndarray) -> Pipeline:
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
-        return probe.fit(codes[:POINTS].astype(np.float64), labels[:POINTS])
+def fit_probe(train: Sample) -> Pipeline:
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")  # One label a class is a fair budget.
+        probe = make_pipeline(StandardScaler(), Ridge() if train.continuous else LogisticRegression(max_iter=200))
+        return probe.fit(*train.head()[:2])
 
 
-def information(codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each dimension's mutual information with the label, in nats, over equal-width bins."""
-    columns, labels = codes[:POINTS].astype(np.float64).T, labels[:POINTS]
-    binned = (((column - column.min()) * (BINS / (np.ptp(column) or 1))).astype(int) for column in columns)
-    return np.array([mutual_info_score(labels, bins.clip(max=BINS - 1)) for bins in binned])
+def _targets(dataset: Dataset) -> list[Factor | None]:
+    """The label, as None, and the factors, if they vary in each split."""
+
+    def varies(values: np.ndarray) -> bool:
+        return len(np.unique(values[~np.isnan(values)][:POINTS])) > 1
+
+    splits = dataset.splits.values()
+    return [target for target in (None, *dataset.factors) if all(varies(split.values(target)) for split in splits)]
 
 
-def score_latents(probe: Pipeline, codes: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    nats = information(codes, labels)
-    first, second = [*sorted(nats, reverse=True), 0.0][:2]
-    return {
-        "probe_accuracy": float(probe.score(codes.astype(np.float64), labels)),
-        "mig": float((first - second) / entropy(np.bincount(labels[:POINTS]))),
-        "mi_total": float(nats.sum()),
-        "active_units": float((codes.var(axis=0) > ACTIVE_VARIANCE).sum()),
-        **{f"mi/dim{dimension}": float(value) for dimension, value in enumerate(nats)},
-    }
+def _probe_metric(target: Factor | None) -> str:
+    if target is None:
+        return "probe_accuracy"
+    return f"{'probe_r2' if target.kind is FactorKind.CONTINUOUS else 'probe_accuracy'}/{metric_part(target.name)}"
+
+
+def _sample(codes: np.ndarray, split: Split, target: Factor | None) -> Sample:
+    known = ~np.isnan(values := split.values(target))
+    return Sample(codes[known], values[known], target is not None and target.kind is FactorKind.CONTINUOUS)
 
 
 class Latents(Evaluation):
-    metrics = {"probe_accuracy": Metric(), "mig": Metric(), "mi_total": Metric(), "active_units": Metric()}
+    metrics = {
+        "probe_accuracy": Metric(needs=f"{LABELS}, or that factor"),
+        "probe_r2": Metric(floor=Floor(0.0, "the mean"), needs="that continuous factor"),
+        "mig": Metric(needs=f"{LABELS}, or a factor"),
+        "dci": Metric(needs="two factors, or a factor and the label"),
+        "sap": Metric(needs="a factor"),
+        "mi_total": Metric(needs=LABELS),
+        "active_units": Metric(),
+    }
+
+    def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
+        targets = _targets(dataset)
+        given = {"mig": targets, "dci": len(targets) > 1, "sap": any(targets), "mi_total": None in targets}
+        return [*map(_probe_metric, targets), *(name for name, holds in given.items() if holds), "active_units"]
 
     def score(self, exam: Exam) -> Findings:
         scores: list[Metrics] = [{} for _ in exam.joints]
         for replica, (joint, own) in enumerate(zip(exam.joints, scores, strict=True)):
-            arrays = {
-                name: (exam.coded(name).codes[replica].cpu().numpy(), exam.dataset.splits[name].labels)
-                for name in ("train", *exam.splits)
-            }
-            probe = fit_probe(*arrays["train"])
-            for split in exam.splits:
-                own |= on_split(split, score_latents(probe, *arrays[split]))
+            codes = {name: exam.coded(name).codes[replica].cpu().numpy() for name in ("train", *exam.splits)}
+            own |= self._score_codes(exam, codes)
             if isinstance(joint.relations, DynamicComparator):
                 for relation, mask in zip(exam.config.context, joint.relations.masks().tolist(), strict=True):
-                    name = relation.replace(":", ".")
-                    own |= {f"val/mask/{name}/dim{index}": value for index, value in enumerate(mask)}
+                    own |= {f"val/mask/{metric_part(relation)}/dim{unit}": share for unit, share in enumerate(mask)}
         return Findings(scores)
+
+    def _score_codes(self, exam: Exam, codes: dict[str, np.ndarray]) -> Metrics:
+        targets, given = _targets(exam.dataset), self.gives(exam.config, exam.dataset)
+        samples = {name: [_sample(own, exam.dataset.splits[name], t) for t in targets] for name, own in codes.items()}
+        probes = list(map(fit_probe, samples["train"]))
+        scores: Metrics = {}
+        for split in exam.splits:
+            found = {
+                _probe_metric(target): float(probe.score(sample.codes.astype(np.float64), sample.values))
+                for target, probe, sample in zip(targets, probes, samples[split], strict=True)
+            }
+            if "mig" in given:
+                found["mig"] = disentanglement.mig(samples[split])
+            if "dci" in given and exam.wants("dci"):
+                found["dci"] = disentanglement.dci(samples[split])
+            if "sap" in given and exam.wants("sap"):
+                found["sap"] = disentanglement.sap(samples["train"], samples[split])
+            found["active_units"] = float((codes[split].var(axis=0) > ACTIVE_VARIANCE).sum())
+            if "mi_total" in given:
+                nats = disentanglement.information(samples[split][0])
+                found |= {"mi_total": float(nats.sum())} | {f"mi/dim{unit}": float(n) for unit, n in enumerate(nats)}
+            scores |= on_split(split, found)
+        return scores
 
 
 EVALUATION = Latents()

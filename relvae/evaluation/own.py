@@ -13,7 +13,7 @@ from relvae.data.datasets import Dataset
 from relvae.engine.randomness import seeded
 from relvae.errors import InputError
 from relvae.evaluation.base import Evaluation, Exam, Findings
-from relvae.metrics import Metrics, is_per_unit, on_split
+from relvae.metrics import Metrics, on_split
 from relvae.models.trained import TrainedModel
 from relvae.parsing.documents import FieldError
 
@@ -28,7 +28,7 @@ class OwnEvaluation(Evaluation):
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         """Found by trying it on an untrained model, with the validation images."""
-        model = TrainedModel.untrained(config, dataset.shape, dataset.classes)
+        model = TrainedModel.untrained(config, dataset.shape, dataset.classes, dataset.scale)
         try:
             extensions.resolve(self.path)
         except InputError as error:
@@ -54,7 +54,7 @@ class OwnEvaluation(Evaluation):
         for seed, model, own in zip(exam.config.seeds, exam.models, scores, strict=True):
             for split in exam.splits:
                 # A copy, so that a function which fine-tunes it cannot change the run.
-                copy = TrainedModel.untrained(model.config, model.shape, model.classes).to(exam.device)
+                copy = TrainedModel.untrained(model.config, model.shape, model.classes, model.scale).to(exam.device)
                 copy.load_state_dict(model.state_dict())
                 own |= on_split(split, self._call(copy, exam.dataset, split, seed))
         return Findings(scores)
@@ -74,8 +74,6 @@ class OwnEvaluation(Evaluation):
             raise self._refusal(f"returned the key {name!r:.80}. Use letters, digits and '_', such as 'top_5'.")
         if name.lower().startswith(("train/", "val/", "test/")):
             raise self._refusal(f"returned the key '{name}'. Leave out the split: relvae adds it.")
-        if is_per_unit(name):
-            raise self._refusal(f"returned the key '{name}', and that ending is kept for relvae's own. Rename it.")
         return name
 
     def _number(self, name: str, value: Any) -> float:

@@ -13,7 +13,7 @@ from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset
 from relvae.engine.randomness import stream
 from relvae.evaluation.base import Evaluation, Exam, Findings
-from relvae.evaluation.baseline import check_held_out, seen_labels
+from relvae.evaluation.baseline import check_held_out, seen_labels, with_pairs
 from relvae.metrics import Floor, Metric, Metrics
 from relvae.parsing.documents import FieldError
 
@@ -38,6 +38,11 @@ def score_equality(
     }
 
 
+def _unseen(config: RunConfig, dataset: Dataset, split: str) -> list[int]:
+    strict = split == "val" and config.selection_held_out
+    return dataset.labels_of(config.selection_held_out if strict else config.held_out)
+
+
 class Transductive(Evaluation):
     metrics = {
         "zero_shot_f1": F1,
@@ -53,18 +58,28 @@ class Transductive(Evaluation):
         if len(config.selection_held_out) == 1:
             raise FieldError(("selection_held_out",), f"one class has no unequal pairs. {fix}")
         check_held_out(config, dataset)
+        seen = seen_labels(config.replace({"evaluations": ["transductive"]}), dataset)
+        needs = [(seen, split, "outside held_out") for split in dataset.splits]
+        needs += [(_unseen(config, dataset, split), split, "that are held out") for split in ("val", "test")]
+        for labels, split, which in needs:
+            if len(with_pairs(labels, dataset, split)) < 2:
+                raise FieldError(
+                    ("evaluations",),
+                    f"zero-shot F1 needs two classes {which} with two labelled {split} images each. "
+                    "Label more, or drop transductive from `evaluations`.",
+                )
 
     def score(self, exam: Exam) -> Findings:
         config, dataset = exam.config, exam.dataset
         scores: list[Metrics] = [{} for _ in exam.models]
         for split in exam.splits:
-            strict = split == "val" and config.selection_held_out
-            unseen = dataset.labels_of(config.selection_held_out if strict else config.held_out)
-            codes, labels = exam.coded(split)
+            unseen = with_pairs(_unseen(config, dataset, split), dataset, split)
+            seen = with_pairs(seen_labels(config, dataset), dataset, split)
+            codes, labels = exam.coded(split).labelled()
             for model, own_codes, own in zip(exam.models, codes, scores, strict=True):
                 among = partial(score_equality, partial(model.relation_logits, "Eq"), own_codes, labels)
                 own |= {f"{split}/zero_shot_{name}": value for name, value in among(unseen).items()}
-                own[f"{split}/seen_f1"] = among(seen_labels(config, dataset))["f1"]
+                own[f"{split}/seen_f1"] = among(seen)["f1"]
         return Findings(scores)
 
 

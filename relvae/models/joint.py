@@ -13,6 +13,7 @@ from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
 from relvae.models.vae import ARCHITECTURES, Shape
 
 LOG_VARIANCE_BOUND = 12.0
+LEAST_DEVIATION = 0.02  # Added to an image's, so that a blank one is not stretched into noise.
 
 
 def build_vae(config: RunConfig, shape: Shape) -> Any:
@@ -71,10 +72,16 @@ class JointModel(nn.Module):
         self.vae = build_vae(config, shape)
         self.relations = build_decoder(config, len(config.context)) if config.context else None
         self.bf16 = config.precision == "bf16"
+        self.standardise, self.initial_log_variance = config.standardise, config.initial_log_variance
 
     def posterior(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        if self.standardise:
+            images = images - images.mean(dim=(2, 3), keepdim=True)
+            images = images / ((images * images).mean(dim=(1, 2, 3), keepdim=True).sqrt() + LEAST_DEVIATION)
         with torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
             mean, log_variance = self.vae.encode(images)
+        if self.initial_log_variance:
+            log_variance = log_variance + self.initial_log_variance
         return mean.float(), log_variance.float().clamp(-LOG_VARIANCE_BOUND, LOG_VARIANCE_BOUND)
 
     def terms(

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from relvae.config import ClassName, RunConfig
-from relvae.data.pixels import channels_first
-from relvae.engine.randomness import seeded
+from relvae.data.pixels import Extremes, Scale
+from relvae.engine.hardware import on_device
+from relvae.engine.randomness import CPU, seeded
 from relvae.errors import InputError
 from relvae.metrics import Metrics
 from relvae.models.joint import JointModel, build_decoder
@@ -29,11 +30,13 @@ def posterior_means(joint: JointModel, images: Tensor) -> Tensor:
 class TrainedModel(nn.Module):
     """A trained encoder, with its image decoder and its relations.
 
-    Images are tensors or arrays shaped (N, C, H, W), as uint8 or as floats in 0 to 1. Results are tensors on the CPU.
+    Images are tensors or arrays shaped (N, C, H, W), as uint8, as floats in 0 to 1, or with values like those
+    that the run was trained on. Results are tensors on the CPU.
 
     Attributes:
         config: The run config, with an attribute for each field. `lambda` is `lambda_`.
         classes: The classes' names, lowest first.
+        scale: How the training images' values became bytes. A run folder of format 1 has none.
         metrics: The run's final metrics by name, such as `val/probe_accuracy`.
     """
 
@@ -42,23 +45,29 @@ class TrainedModel(nn.Module):
         config: RunConfig,
         shape: Shape,
         classes: tuple[ClassName, ...],
+        scale: Scale | None,
         joint: JointModel,
         baseline: nn.Module | None = None,
         metrics: Metrics | None = None,
     ) -> None:
         super().__init__()
         self.config, self.shape, self.classes, self.metrics = config, shape, classes, metrics or {}
-        self.joint, self.baseline = joint, baseline
+        self.scale, self.joint, self.baseline = scale, joint, baseline
         self.eval()
 
     @classmethod
     def untrained(
-        cls, config: RunConfig, shape: Shape, classes: tuple[ClassName, ...], metrics: Metrics | None = None
+        cls,
+        config: RunConfig,
+        shape: Shape,
+        classes: tuple[ClassName, ...],
+        scale: Scale | None,
+        metrics: Metrics | None = None,
     ) -> "TrainedModel":
         """A model of the right form, for `load_state_dict`."""
         with seeded("load"):
             baseline = build_decoder(config, 1, shared=False) if config.fits_baseline else None
-            return cls(config, shape, classes, JointModel(config, shape), baseline, metrics)
+            return cls(config, shape, classes, scale, JointModel(config, shape), baseline, metrics)
 
     @property
     def device(self) -> torch.device:
@@ -73,6 +82,10 @@ class TrainedModel(nn.Module):
     def encode(self, images: Any) -> Tensor:
         """The posterior means, (N, latent_size)."""
         return posterior_means(self.joint, self._checked(images)).cpu()
+
+    def encode_bytes(self, images: np.ndarray) -> Tensor:
+        """As `encode`, of uint8 images that have been through `scale` already."""
+        return posterior_means(self.joint, on_device(np.ascontiguousarray(images), CPU)).cpu()
 
     @torch.no_grad()
     def decode(self, codes: Any) -> Tensor:
@@ -105,13 +118,43 @@ class TrainedModel(nn.Module):
 
     def _checked(self, images: Any) -> Tensor:
         array = images.detach().cpu().numpy() if isinstance(images, Tensor) else np.asarray(images)
-        if array.shape[1:] != self.shape and (
-            array.ndim not in (3, 4) or channels_first(array).shape[1:] != self.shape
-        ):
-            raise InputError(f"images have shape {array.shape}, and this model takes {('N', *self.shape)}.")
-        array = array if array.shape[1:] == self.shape else channels_first(array)
-        if array.dtype != np.uint8 and array.size and not (array.min() >= 0 and array.max() <= 1):
-            raise InputError(
-                f"{array.dtype} images run from {array.min()} to {array.max()}. Give uint8, or floats in 0 to 1."
-            )
+        array = self._channels_first(array)
+        if array.size and array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
+            if array.shape[1:] != self.shape and self.scale:
+                array = self.scale.flattened(Scale(white=1).to_bytes(array))
+        elif array.size:
+            array = self._as_bytes(array)
         return torch.from_numpy(np.array(array, dtype=np.uint8 if array.dtype == np.uint8 else np.float32, order="C"))
+
+    def _channels_first(self, array: np.ndarray) -> np.ndarray:
+        """It may have one more channel than the model, if that is transparency."""
+        channels, *size = self.shape
+        shapes: list[tuple[int, ...]] = [self.shape]
+        if self.scale and self.scale.has_alpha(channels + 1):
+            shapes.append((channels + 1, *size))
+        for shape in shapes:
+            if array.shape[1:] == shape:
+                return array
+            if array.shape[1:] == (*size, shape[0]):
+                return array.transpose(0, 3, 1, 2)
+        if channels == 1 and list(array.shape[1:]) == size:
+            return array[:, None]
+        raise InputError(f"images have shape {array.shape}, and this model takes {('N', *self.shape)}.")
+
+    def _as_bytes(self, array: np.ndarray) -> np.ndarray:
+        scale = self.scale or Scale(white=1)
+        if array.dtype != np.uint8:
+            extremes = Extremes(array.min(axis=(1, 2, 3)), array.max(axis=(1, 2, 3)), array.dtype.kind != "f")
+            low, high = extremes.lows.min(), extremes.highs.max()
+            fits = np.isfinite([low, high]).all() and extremes.within(scale.black, scale.white)
+            if not fits or (self.scale is None and not extremes.whole):
+                like = f", or values in {scale.black:g} to {scale.white:g} as in training" if scale.white != 1 else ""
+                raise InputError(
+                    f"{array.dtype} images run from {low} to {high}. Give uint8, or floats in 0 to 1{like}."
+                )
+        parts = [scale.to_bytes(array)] if array.dtype == np.uint8 else map(scale.to_bytes, _chunks(array))
+        return np.concatenate([scale.flattened(part) for part in parts])
+
+
+def _chunks(array: np.ndarray) -> list[np.ndarray]:
+    return [array[start : start + CHUNK] for start in range(0, len(array), CHUNK)]

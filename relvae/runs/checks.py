@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.triples import allowed_pairs, truth_table
+from relvae.data.lessons import check_relation
 from relvae.engine.learner import training
 from relvae.engine.randomness import seeded
 from relvae.errors import InputError
@@ -22,32 +22,25 @@ ROWS = 7  # Of the tensors that a user's module is tried on.
 
 def check_run(config: RunConfig, dataset: Dataset) -> None:
     """It tries the user's own modules. `catalogue.measured` tries their evaluations."""
-    classes = len(dataset.classes)
+    check_context(config, dataset)
     for name in config.evaluations:
         catalogue.evaluation(name).check(config, dataset)
-    if "held_out" not in config.idle_fields():
-        check_held_out(config, dataset)
     if config.shift >= min(dataset.shape[1:]):
         raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
-    for relation in config.context:
-        _check_relation(relation, classes)
     if extensions.is_import_path(config.decoder):
         _check_decoder(config)
     if extensions.is_import_path(config.architecture):
         _check_architecture(config, dataset)
 
 
-def _check_relation(relation: str, classes: int) -> None:
-    try:
-        table = truth_table(relation, classes)
-    except InputError as error:
-        raise FieldError(("context",), str(error)) from error
-    except Exception as error:
-        raise FieldError(("context",), f"{relation} must work on two label tensors, but: {error!r}") from error
-    if table.shape != (classes, classes) or table.dtype != torch.bool:
-        raise FieldError(("context",), f"{relation} must return a boolean tensor shaped like its arguments.")
-    if not allowed_pairs([relation], classes, ()).flatten(2).any(2).all():
-        raise FieldError(("context",), f"{relation} needs both true and false pairs among {classes} classes.")
+def check_context(config: RunConfig, dataset: Dataset) -> None:
+    if "held_out" not in config.idle_fields():
+        check_held_out(config, dataset)
+    for relation in config.context:
+        try:
+            check_relation(relation, config, dataset)
+        except InputError as error:
+            raise FieldError(("context",), str(error)) from error
 
 
 def _check_outputs(outputs: Sequence[Tensor], shapes: list[tuple[int, ...]]) -> None:

@@ -1,8 +1,9 @@
-"""The run folder: config.yaml, model.safetensors, metrics.json, run.json and figures/."""
+"""The run folder: config.yaml, model.safetensors, metrics.json, run.json, splits.csv and figures/."""
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,23 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
-CHECKPOINT = "checkpoint.pt"
+CHECKPOINT, SPLITS = "checkpoint.pt", "splits.csv"
 CODE = "code."  # In the environment, this and a module's name is the key of its hash.
+READ_DIFFERENTLY = (
+    "The data has changed, or is now read differently: the relvae that stored this misread some bit depths, formats, "
+    "links, transparency, splits and empty labels."
+)
+
+
+@contextmanager
+def explaining_old_data(is_old: bool) -> Iterator[None]:
+    """A config of format 1 may have been written around a misreading, such as `classes: [train, val]`."""
+    try:
+        yield
+    except InputError as error:
+        if is_old and {"dataset", "classes", "held_out"}.intersection(getattr(error.__cause__, "keys", ())):
+            raise InputError(f"{error}\n{READ_DIFFERENTLY}") from error
+        raise
 
 
 def config_bytes(config: RunConfig) -> bytes:
@@ -47,6 +63,7 @@ def pack(
         "format": FORMAT,
         "shape": models[0].shape,
         "classes": models[0].classes,
+        "scale": models[0].scale and vars(models[0].scale),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "environment": environment,
     }
@@ -104,6 +121,7 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
 
 
 def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
+    from relvae.data.pixels import Scale
     from relvae.models.trained import TrainedModel
 
     info, config = read_info(folder), read_config(folder)
@@ -111,7 +129,8 @@ def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedMo
         raise InputError(f"{folder} has replicas 0 to {config.replicas - 1}, and no replica {replica}.")
     prefix = f"{replica}."
     weights = {key.removeprefix(prefix): value for key, value in read_weights(folder).items() if key.startswith(prefix)}
-    model = TrainedModel.untrained(config, tuple(info["shape"]), tuple(info["classes"]), read_metrics(folder))
+    scale = Scale(**info["scale"]) if info.get("scale") else None
+    model = TrainedModel.untrained(config, tuple(info["shape"]), tuple(info["classes"]), scale, read_metrics(folder))
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:

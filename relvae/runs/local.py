@@ -7,9 +7,12 @@ from pathlib import Path
 
 import torch
 
-from relvae import atomic, extensions
+from relvae import atomic, extensions, memory
 from relvae.config import SAVED_ARRAYS, Affects, RunConfig, fields_that, parse_config, read_document
-from relvae.data.datasets import Dataset, load_dataset
+from relvae.data.datasets import Dataset
+from relvae.data.loading import load_dataset
+from relvae.data.sources import npz
+from relvae.data.summary import splits_csv, summary
 from relvae.engine import hardware
 from relvae.errors import Diverged, InputError, RunError, notice
 from relvae.evaluation import catalogue, scoring
@@ -18,27 +21,40 @@ from relvae.metrics import Metrics
 from relvae.models.trained import TrainedModel
 from relvae.parsing.documents import Document
 from relvae.progress import SILENT, Progress
-from relvae.runs import folders
+from relvae.runs import defaults, folders, footprint
 from relvae.runs.checks import check_run
+from relvae.runs.diagnosis import diagnose
 from relvae.runs.run import Run, curve_steps
 
 
 @dataclass(frozen=True)
 class Checked:
-    """A config that can run. `code` has the hashes of the user's modules, and `arrays` is an .npz yet to be saved."""
+    """A config that can run. `code` has the hashes of the user's modules, and `arrays` are yet to be saved."""
 
     config: RunConfig
     dataset: Dataset
     code: Mapping[str, str]
-    arrays: bytes | None = None
+    arrays: npz.Arrays | None = None
 
 
-def check(document: Document, included: Mapping[str, Path], arrays: bytes | None = None) -> Checked:
+def check(
+    document: Document,
+    included: Mapping[str, Path],
+    device: torch.device,
+    progress: Progress = SILENT,
+    arrays: npz.Arrays | None = None,
+) -> Checked:
     config = parse_config(document)
     code = extensions.refresh(extensions.own_modules(config.import_paths()) | dict(included))
     with document.blame():
-        dataset = load_dataset(config, arrays)
+        dataset = load_dataset(config, arrays, progress)
+        progress.say(summary(dataset, config))
+        config = config.replace(defaults.fitting(config, dataset, given=document.data))
         check_run(config, dataset)
+        if device.type == "cuda":
+            footprint.check_fits(config, dataset, torch.cuda.mem_get_info(device)[0], "free on the GPU")
+        else:
+            footprint.check_fits(config, dataset, memory.free(), "free")
         catalogue.measured(config, dataset)
     return Checked(config, dataset, code, arrays)
 
@@ -52,9 +68,11 @@ def check_out(out: Path, saves_arrays: bool = False) -> None:
 
 
 def train(checked: Checked, out: Path | None, device: torch.device, progress: Progress = SILENT) -> TrainedModel:
-    """Train to the end, and write the run folder `out`. An interrupted run goes on from its checkpoint there."""
+    """Train to the end, and write the run folder `out`. An interrupted run goes on from its checkpoint there.
+
+    Call `check_out` first.
+    """
     if out:
-        check_out(out, checked.arrays is not None)
         _check_writable(out)
     progress.say(f"Training {checked.config.steps:,} steps on {device}, then evaluating.")
     run = Run(checked.config, checked.dataset, device, checked.code)
@@ -69,6 +87,10 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
             if checked.arrays:
                 (out / SAVED_ARRAYS).unlink(missing_ok=True)
         raise RunError(f"training diverged: {error}. Lower learning_rate or lambda.") from error
+    for sign in diagnose(run.config, run.history[run.step]):
+        notice(sign)
+    if out:
+        files = {folders.SPLITS: splits_csv(checked.dataset)} | files
     with tempfile.TemporaryDirectory() as scratch:
         folder = out or Path(scratch)
         folders.write(folder, files)
@@ -84,9 +106,10 @@ def _check_writable(out: Path) -> None:
         raise InputError(f"cannot write in {out}: {error.strerror}. Choose another --out.") from error
 
 
-def _train_to_the_end(run: Run, out: Path | None, arrays: bytes | None, progress: Progress) -> None:
+def _train_to_the_end(run: Run, out: Path | None, arrays: npz.Arrays | None, progress: Progress) -> None:
     if out and arrays:
-        folders.write(out, {folders.CHECKPOINT: run.checkpoint(), SAVED_ARRAYS: arrays})
+        folders.write(out, {folders.CHECKPOINT: run.checkpoint()})
+        npz.save(out / SAVED_ARRAYS, arrays)
     with progress.counting("training", run.config.steps) as done:
         for step in curve_steps(run.config.steps):
             if step > run.step:
@@ -101,13 +124,14 @@ def evaluate(
 ) -> tuple[Metrics, bool]:
     """Score a run folder's weights again. Returns the metrics, and whether they were stored."""
     info, stored = folders.read_info(folder), folders.read_config(folder).plain()
-    checked = check(read_document(folder / folders.CONFIG).override(assignments), included)
-    config, allowed = checked.config, ["dataset", *fields_that(Affects.SCORES)]
+    checked = check(read_document(folder / folders.CONFIG).override(assignments), included, device)
+    config, allowed = checked.config, fields_that(Affects.PLACE | Affects.SCORES)
     changed = [field for field, value in config.plain().items() if value != stored[field]]
     if refused := [field for field in changed if field not in allowed]:
         raise InputError(f"{refused[0]} is fixed by training. evaluate can set {', '.join(allowed)}.")
     if checked.dataset.hash != info["environment"]["data_hash"]:
-        raise InputError(f"{config.dataset} is not the data this run was trained on, so its splits would differ.")
+        why = f" {folders.READ_DIFFERENTLY}" if info["format"] == 1 else ""
+        raise InputError(f"{config.dataset} is not the data this run was trained on, so its splits would differ.{why}")
     if modules := extensions.changed(folders.code_hashes(info), checked.code):
         notice(f"the code of {modules} has changed since this run was trained.")
     joints = [folders.read_model(folder, replica, device).joint for replica in range(config.replicas)]
@@ -118,6 +142,6 @@ def evaluate(
     except Diverged as error:
         raise RunError(f"the evaluation failed: {error}.") from error
     # metrics.json always belongs to the config.yaml beside it.
-    if belongs := set(changed) <= {"dataset"}:
+    if belongs := set(changed) <= set(fields_that(Affects.PLACE)):
         folders.write(folder, {folders.METRICS: folders.json_bytes(folders.read_metrics(folder) | metrics)})
     return metrics, belongs

@@ -225,11 +225,11 @@ def encode(
     include: Include = None,
 ) -> None:
     """Export the embeddings of images."""
+    from relvae.progress import Printed
     from relvae.runs import export
 
     model = relvae.load(folder, replica=replica, device=device, include=include or [])
-    count = export.encode(model, images.expanduser(), out.expanduser())
-    print(f"Wrote {count:,} embeddings of size {model.config.latent_size} to {out}")
+    export.encode(model, images.expanduser(), out.expanduser(), Printed())
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:

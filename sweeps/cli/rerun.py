@@ -10,6 +10,7 @@ from relvae import extensions
 from relvae.config import SAVED_ARRAYS, Affects, fields_that, parse_config, read_document
 from relvae.errors import InputError, notice
 from relvae.metrics import is_per_unit
+from relvae.parsing.documents import Document
 from relvae.progress import Printed
 from relvae.runs import folders, local
 from sweeps.display import scores, tables
@@ -43,8 +44,8 @@ def rerun(
                     f"Pass --include {module}.py, or --include {module} if it is installed."
                 )
         finished = logged.state == State.FINISHED
-        code_then = folders.code_hashes(folders.read_info(original)) if finished else {}
-        checked = local.check(document, included)
+        info = folders.read_info(original) if finished else {"environment": {}}
+        checked, code_then = _check(document, included, device, logged), folders.code_hashes(info)
         if modules := extensions.changed(code_then, checked.code):
             notice(f"the code of {modules} has changed since the logged run.")
         print(f"Re-running {logged.name} ({logged.run_id})")
@@ -53,9 +54,18 @@ def rerun(
             print(f"The logged trial is {logged.state}, so it has no final result to compare with.")
             return
         # The environments tell of these: the data's hash, and how the run was really trained.
-        after, told = checked.config.plain(), ["dataset", *fields_that(Affects.ROUNDING)]
+        after, told = checked.config.plain(), fields_that(Affects.PLACE | Affects.ROUNDING)
         changed = [field for field in before if before[field] != after[field] and field not in told]
         _compare(logged, original, out, [f"{field}: {before[field]} there, {after[field]} here" for field in changed])
+
+
+def _check(document: Document, included: Mapping[str, Path], device: torch.device, logged: Logged) -> local.Checked:
+    is_old = "alpha" not in document.data  # Format 1 has no such field, and a pruned run has no run.json to ask.
+    with folders.explaining_old_data(is_old):
+        checked = local.check(document, included, device, Printed())
+    if logged.data_hash not in (None, checked.dataset.hash):
+        notice(f"this is not the data that the logged run was trained on. {folders.READ_DIFFERENTLY if is_old else ''}")
+    return checked
 
 
 def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> None:

@@ -4,10 +4,17 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from relvae import memory
+from relvae.config import Affects
 from relvae.errors import InputError
 from sweeps.record.storage import MARKER, Storage
+from sweeps.spec.cells import in_spec
 from sweeps.spec.spec import Resources
+
+if TYPE_CHECKING:
+    from sweeps.spec.preflight import Inputs
 
 DEFAULT_GPU_SHARE = 0.25
 PROBE_SECONDS = 120
@@ -19,6 +26,7 @@ class Node:
     name: str
     cpu: float
     gpu: float
+    memory: float = math.inf
 
     def slots(self, request: dict[str, float]) -> int:
         """Fractions of a GPU do not add up across cards."""
@@ -35,6 +43,7 @@ def nodes() -> list[Node]:
             f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, node {node['NodeID'][:8]})",
             node["Resources"].get("CPU", 0),
             node["Resources"].get("GPU", 0),
+            node["Resources"].get("memory", math.inf),
         )
         for node in ray.nodes()
         if node["Alive"]
@@ -45,7 +54,7 @@ def this_machine() -> Node:
     import joblib
     import torch
 
-    return Node("", "this machine", joblib.cpu_count(), torch.cuda.device_count())
+    return Node("", "this machine", joblib.cpu_count(), torch.cuda.device_count(), memory.free())
 
 
 def on_device(resources: Resources, device: str) -> Resources:
@@ -68,6 +77,20 @@ def request_for(resources: Resources, available: Sequence[Node], wait: bool) -> 
             "resources.gpu, or pass --wait-for-nodes if an autoscaler will add a node."
         )
     return request
+
+
+def check_memory(inputs: "Inputs", available: Sequence[Node]) -> None:
+    """Whether one trial fits the largest node. Ray does not say how much memory a GPU has."""
+    from relvae.data.datasets import data_key
+    from relvae.runs.footprint import check_fits
+
+    if inputs.spec.resources.gpu != 0 and any(node.gpu for node in available):
+        return
+    largest = max(available, key=lambda node: node.memory)
+    shapes = {(data_key(config), config.values(Affects.GRAPH)): config for config in inputs.configs()}
+    with in_spec(inputs.spec):
+        for config in shapes.values():
+            check_fits(config, inputs.datasets[data_key(config)], largest.memory, f"free on {largest.name}")
 
 
 class Slots:

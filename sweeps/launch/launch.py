@@ -5,19 +5,21 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from relvae import atomic
 from relvae.config import SAVED_ARRAYS
+from relvae.data.datasets import data_key
+from relvae.data.sources import npz
 from relvae.errors import InputError, RunError, Stopped
 from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower
 from sweeps.launch.plan import Options, plan
 from sweeps.launch.signals import Interruption
-from sweeps.record import run_ids
+from sweeps.record import datasets, run_ids
 from sweeps.record.journal import JOURNAL, Record, driving
 from sweeps.record.roots import store_uri, without_password
 from sweeps.record.storage import MARKER, Storage
 from sweeps.results.retention import Janitor
 from sweeps.results.standings import standings
+from sweeps.results.wording import signs_of_failure
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.spec.preflight import Inputs
@@ -33,7 +35,9 @@ def launch(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
                 (folder / JOURNAL).unlink(missing_ok=True)
                 (folder / run_ids.FILE).unlink(missing_ok=True)
             if inputs.arrays:
-                atomic.write(folder / SAVED_ARRAYS, inputs.arrays)
+                npz.save(folder / SAVED_ARRAYS, inputs.arrays)
+            for key, config in {data_key(config): config for config in inputs.configs()}.items():
+                datasets.describe(folder, inputs.datasets[key], config)
             manifest.write(folder)
             record = Record(folder, manifest)
             for trial in record.trials.values():
@@ -88,6 +92,8 @@ class _Launch:
 
             request = slots.request_for(record.manifest.spec.resources, slots.nodes(), options.wait_for_nodes)
             if options.address:
+                if not options.wait_for_nodes:
+                    slots.check_memory(self.inputs, slots.nodes())
                 slots.check_nodes_reach(storage, request)
             count = slots.Slots(request)
             self.progress.say(f"{count()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
@@ -161,6 +167,8 @@ class _Launch:
         table = standings(record)
         if not table.complete:
             raise Stopped(f"Ray ended before the sweep did: see {record.folder / 'ray.log'}.")
+        for sign in signs_of_failure(table):
+            self.progress.warn(sign)
         self.progress.concluded(record, table)
         if empty := [result.cell for result in table.results if not result.winner]:
             errors = [trial.error for cell in empty for trial in record.of(cell) if trial.error]

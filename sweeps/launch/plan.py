@@ -26,6 +26,10 @@ class Options:
     wait_for_nodes: bool
 
 
+def has_format_1(folder: Path) -> bool:
+    return (folder / FILE).exists() and read_manifest(folder).format == 1
+
+
 def plan(inputs: "Inputs", options: Options, progress: SweepProgress) -> tuple[Manifest, bool]:
     """The manifest of this launch, and whether it continues earlier trials."""
     spec, folder = inputs.spec, options.root / inputs.spec.name
@@ -79,6 +83,8 @@ def dry_run(inputs: "Inputs", options: Options, progress: SweepProgress) -> None
     if options.address:
         with connection.connected(options.address, [], None):
             available = slots.nodes()
+        if not options.wait_for_nodes:
+            slots.check_memory(inputs, available)
     else:
         available = [slots.this_machine()]
     request = slots.request_for(spec.resources, available, options.wait_for_nodes)

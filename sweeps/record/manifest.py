@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from relvae import atomic
+from relvae.config import Affects, fields_that
 from relvae.errors import InputError, check_format, suggest
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Strict
@@ -64,7 +65,9 @@ def read_manifest(folder: Path) -> Manifest:
 
 def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
     # The data's hash stands for the dataset, so a dataset may move but not change.
-    identity = cell.identity() | {"dataset": manifest.data_hashes[cell.name]}
+    identity = (
+        cell.identity() | dict.fromkeys(fields_that(Affects.PLACE)) | {"dataset": manifest.data_hashes[cell.name]}
+    )
     spec = manifest.spec.plain() | {"direction": "maximise" if manifest.spec.objective.maximise else "minimise"}
     return identity | {key: spec[key] for key in ("objective", "direction", "sampler", "asha")}
 
@@ -85,6 +88,8 @@ def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
             differences += [f"{key}: was {before.get(key)}, now {now.get(key)}" for key in changed]
         else:
             differences.append(f"cells: {cell.name} is no longer among them")
+    if old.format == 1 and any(line.startswith("dataset:") for line in differences):
+        differences.append(folders.READ_DIFFERENTLY)
     if confirmed and old.spec.confirm != new.spec.confirm:
         differences.append(f"confirm: was {old.spec.confirm}, now {new.spec.confirm}")
     if new.storage and new.storage != old.storage:

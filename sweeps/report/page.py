@@ -9,6 +9,7 @@ import matplotlib
 from relvae import atomic
 from relvae.config import RunConfig
 from relvae.runs import folders
+from sweeps.record import datasets
 from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
@@ -69,6 +70,8 @@ def write_report(record: Record) -> list[Path]:
         fewest_for_importance=findings.MIN_TRIALS_FOR_IMPORTANCE,
         pruning=findings.steps_saved(record),
         troubled=[trial for trial in record.trials.values() if trial.state.troubled],
+        signs=wording.signs_of_failure(table),
+        datasets=datasets.previews(record.folder, record.manifest),
         claims=verdicts(table),
         figures=[(result.cell.name, _figures(record, winner)) for result, winner in winners[:MAX_WINNERS_PICTURED]],
         values=lambda result: wording.searched_values(result.cell, result.winner),

@@ -153,6 +153,7 @@ def verdicts(table: Standings) -> list[Claim]:
         for result in table.results
         if result.complete
         and result.cell.config.dataset == "mnist"
+        and result.cell.config.label_budget is None
         and not result.cell.search.keys() & {"context", "decoder", "dataset"}
     ]
     evidence: dict[str, list[Comparison]] = defaultdict(list)

@@ -3,10 +3,13 @@
 import shlex
 from pathlib import Path
 
+from relvae.config import RunConfig
+from relvae.runs.diagnosis import diagnose
 from sweeps.record.journal import Record
 from sweeps.record.roots import default_root, without_password
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
+from sweeps.results.standings import Standings
 from sweeps.spec.cells import Cell, shown
 
 
@@ -21,6 +24,16 @@ def duration(seconds: float) -> str:
 
 def searched_values(cell: Cell, trial: Trial) -> str:
     return " ".join(f"{field}={shown(trial.config[field])}" for field in cell.search)
+
+
+def signs_of_failure(table: Standings) -> list[str]:
+    """Of the winners alone: a search is meant to try values that fail."""
+    return [
+        f"in the winner of {result.cell.name}, {sign}"
+        for result in table.results
+        if result.winner
+        for sign in diagnose(RunConfig.parse(result.winner.config), result.winner.metrics)
+    ]
 
 
 def command(record: Record, *words: str, tracking: bool = False) -> str:

@@ -3,11 +3,11 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from relvae.config import Affects, RunConfig, fields_that, locate_dataset
+from relvae.config import Affects, RunConfig, fields_that, locate
 from relvae.parsing.documents import Document, FieldError
 from relvae.parsing.fields import Strict
 from sweeps.spec.spec import MAX_CELLS, MAX_TRIALS, Range, Spec
@@ -104,7 +104,8 @@ def _check_threads(spec: Spec, corners: list[RunConfig]) -> None:
         raise FieldError(("resources", "cpu"), f"must cover a trial's {threads} threads. Raise it.")
 
 
-def expand(spec: Spec) -> list[Cell]:
+def expand(spec: Spec, defaults: Callable[[RunConfig], dict[str, Any]] | None = None) -> list[Cell]:
+    """`defaults` gives a config's values for the fields that the spec leaves to the data."""
     if (count := math.prod(map(len, spec.cells.values()))) > MAX_CELLS:
         raise FieldError(("cells",), f"{count:,} cells are over the limit of {MAX_CELLS:,}. Split the sweep.")
     cells: list[Cell] = []
@@ -115,14 +116,16 @@ def expand(spec: Spec) -> list[Cell]:
             continue
         with in_spec(spec):
             corners = _corners(spec.base | choices, spec.search)
+            if defaults:
+                corners = _corners(defaults(corners[0]) | spec.base | choices, spec.search)
         _check_threads(spec, corners)
         idle = _idle(corners)
         search = {field: bounds for field, bounds in spec.search.items() if field not in idle}
         choices = {field: value for field, value in choices.items() if field not in idle}
         name = "/".join(shown(v) if k in ("context", "decoder") else f"{k}={shown(v)}" for k, v in choices.items())
         # Without relations λ is shown as 0, lest a plot put these runs among supervised ones.
-        defaults = RunConfig().plain() | spec.base | {"lambda": 0}
-        config = corners[0].replace({field: defaults[field] for field in spec.search.keys() & idle})
+        unused = RunConfig().plain() | spec.base | {"lambda": 0}
+        config = corners[0].replace({field: unused[field] for field in spec.search.keys() & idle})
         cell = Cell(name=name or "all", slug="", choices=choices, config=config, search=search)
         if (identity := repr(cell.identity())) not in identities:
             identities.add(identity)
@@ -134,16 +137,21 @@ def expand(spec: Spec) -> list[Cell]:
     return cells
 
 
+def _locate_in(data: dict[str, Any], keys: tuple[str, ...], document: Document) -> None:
+    holder: Any = data
+    for key in keys[:-1]:
+        holder = holder.get(key) if isinstance(holder, dict) else None
+    if isinstance(holder, dict) and (value := holder.get(keys[-1])):
+        many = isinstance(value, list)
+        located = [locate(keys[1], item, document, keys) for item in (value if many else [value])]
+        holder[keys[-1]] = located if many else located[0]
+
+
 def parse_spec(document: Document, default_name: str) -> tuple[Spec, list[Cell]]:
     data = {"name": default_name} | document.data
-    for keys in (("base", "dataset"), ("cells", "dataset"), ("search", "dataset", "choices")):
-        holder: Any = data
-        for key in keys[:-1]:
-            holder = holder.get(key) if isinstance(holder, dict) else None
-        if isinstance(holder, dict) and (value := holder.get(keys[-1])):
-            many = isinstance(value, list)
-            located = [locate_dataset(item, document, keys) for item in (value if many else [value])]
-            holder[keys[-1]] = located if many else located[0]
+    for field in fields_that(Affects.PLACE):
+        for keys in (("base", field), ("cells", field), ("search", field, "choices")):
+            _locate_in(data, keys, document)
     with document.blame():
         spec = Spec.parse(data)
         return spec, expand(spec)

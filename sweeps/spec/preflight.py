@@ -6,12 +6,17 @@ from pathlib import Path
 
 from relvae import extensions
 from relvae.config import RunConfig
-from relvae.data.datasets import DataKey, Dataset, data_key, load_dataset
+from relvae.data.datasets import DataKey, Dataset, data_key
+from relvae.data.loading import load_dataset
+from relvae.data.sources.npz import Arrays
+from relvae.data.summary import summary
 from relvae.errors import suggest
 from relvae.evaluation import catalogue
 from relvae.parsing.documents import FieldError
+from relvae.progress import Progress
+from relvae.runs import defaults
 from relvae.runs.checks import check_run
-from sweeps.spec.cells import Cell, in_spec
+from sweeps.spec.cells import Cell, expand, in_spec
 from sweeps.spec.spec import Spec
 
 
@@ -21,9 +26,10 @@ class Inputs:
 
     Attributes:
         spec: With the objective spelled as its metric is, and its direction stated.
+        cells: With the defaults that depend on their data.
         hashes: Those of each cell's datasets.
         modules: The user's own code, and `code_hashes` its hashes.
-        arrays: The .npz of arrays that were passed in, yet to be saved.
+        arrays: Those that were passed in, yet to be saved.
     """
 
     spec: Spec
@@ -32,7 +38,11 @@ class Inputs:
     hashes: dict[str, list[str]]
     modules: dict[str, Path]
     code_hashes: dict[str, str]
-    arrays: bytes | None
+    arrays: Arrays
+
+    def configs(self) -> list[RunConfig]:
+        """Each cell's, at the ends of its ranges."""
+        return [config for cell in self.cells for config in cell.corners()]
 
     def confirming(self, winner: RunConfig) -> RunConfig:
         return _confirming(self.spec, winner, self.datasets[data_key(winner)])
@@ -43,31 +53,51 @@ def _confirming(spec: Spec, winner: RunConfig, dataset: Dataset) -> RunConfig:
     config = winner.replace({"replicas": 1})
     for name, evaluation in catalogue.BUILT_IN.items():
         config = config.replace(dict(evaluation.confirmation))
-        wider = config.replace({"evaluations": [*config.evaluations, name]})
-        if catalogue.supports(name, wider, dataset):
-            config = wider
+        if evaluation.is_default(config, dataset):
+            config = config.replace({"evaluations": [*config.evaluations, name]})
     return config.replace(spec.confirm)
 
 
-def load_inputs(spec: Spec, cells: list[Cell], included: Mapping[str, Path], arrays: bytes | None = None) -> Inputs:
-    corners = {cell.name: cell.corners() for cell in cells}
-    configs = [config for own in corners.values() for config in own]
+def load_inputs(
+    spec: Spec, cells: list[Cell], included: Mapping[str, Path], arrays: Arrays, progress: Progress
+) -> Inputs:
     confirming = RunConfig().model_copy(update=spec.confirm)  # Only for its import paths: it is checked below.
-    paths = [path for config in (*configs, confirming) for path in config.import_paths()]
-    modules = extensions.own_modules(paths) | dict(included)
-    code_hashes, datasets, measures = extensions.refresh(modules), {}, _Measures()
-    for config in configs:
+    configs = [confirming, *(config for cell in cells for config in cell.corners())]
+    modules = extensions.own_modules(path for config in configs for path in config.import_paths()) | dict(included)
+    code_hashes, datasets, measures = extensions.refresh(modules), _Datasets(arrays, progress), _Measures()
+    given = {*spec.base, *spec.cells, *spec.search}
+    cells = expand(spec, lambda config: defaults.fitting(config, datasets.of(config), given))
+    corners = {cell.name: cell.corners() for cell in cells}
+    for config in (config for own in corners.values() for config in own):
         with in_spec(spec):
-            if data_key(config) not in datasets:
-                datasets[data_key(config)] = load_dataset(config, arrays)
-            check_run(config, datasets[data_key(config)])
-            measured = measures.of(config, datasets[data_key(config)])
-        spec = _with_objective_among(spec, measured, config)
+            check_run(config, datasets.of(config))
+            measured = measures.of(config, datasets.of(config))
+        spec = _with_objective_among(spec, measured, config, datasets.of(config))
     if spec.confirm_seeds:
         for winner, *_ in corners.values():
-            _check_confirmation(spec, winner, datasets[data_key(winner)], measures)
-    hashes = {name: sorted({datasets[data_key(config)].hash for config in own}) for name, own in corners.items()}
-    return Inputs(spec, cells, datasets, hashes, modules, code_hashes, arrays)
+            _check_confirmation(spec, winner, datasets.of(winner), measures)
+    hashes = {name: sorted({datasets.of(config).hash for config in own}) for name, own in corners.items()}
+    return Inputs(spec, cells, datasets.by_key, hashes, modules, code_hashes, arrays)
+
+
+class _Datasets:
+    """Each is loaded once. Those that differ only in their label budget share their images."""
+
+    def __init__(self, arrays: Arrays, progress: Progress) -> None:
+        self.arrays, self.progress = arrays, progress
+        self.by_key: dict[DataKey, Dataset] = {}
+        self._whole: dict[DataKey, Dataset] = {}
+
+    def of(self, config: RunConfig) -> Dataset:
+        if data_key(config) not in self.by_key:
+            whole = config.replace({"label_budget": None})
+            if data_key(whole) not in self._whole:
+                self._whole[data_key(whole)] = load_dataset(whole, self.arrays, self.progress)
+            dataset = self.by_key[data_key(config)] = self._whole[data_key(whole)].with_label_budget(
+                config.label_budget
+            )
+            self.progress.say(summary(dataset, config))
+        return self.by_key[data_key(config)]
 
 
 class _Measures:
@@ -83,7 +113,7 @@ class _Measures:
         return self._found[key]
 
 
-def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig) -> Spec:
+def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig, dataset: Dataset) -> Spec:
     asked = spec.objective.metric
     name = next((name for name in (*measured, *catalogue.METRICS) if _folded(name) == _folded(asked)), asked)
     built_in = catalogue.built_in_metric(name)
@@ -91,9 +121,8 @@ def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig) ->
         choices = [f"val/{name}" for name in measured]
         problem = f"'{spec.objective}' is unknown: {suggest(spec.objective, choices)}"
         if built_in:
-            owner = catalogue.owner(name)
-            needs = f"'{owner}' among the evaluations" if owner and owner not in config.evaluations else built_in.needs
-            problem = f"val/{name} needs {needs or 'other data'}. As they are, the runs give {', '.join(choices)}."
+            needs = _missing_evaluation(name, config, dataset) or built_in.needs
+            problem = f"val/{name} needs {needs}. As they are, the runs give {', '.join(choices)}."
         raise FieldError(("objective",), problem)
     direction = spec.direction
     if built_in:
@@ -103,6 +132,17 @@ def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig) ->
     elif direction is None:
         raise FieldError(("objective",), f"is more of val/{name} better? Add `direction: maximise` or `minimise`.")
     return spec.model_copy(update={"objective_name": f"val/{name}", "direction": direction})
+
+
+def _missing_evaluation(metric: str, config: RunConfig, dataset: Dataset) -> str | None:
+    owner = catalogue.owner(metric)
+    if owner is None or owner in config.evaluations:
+        return None
+    try:
+        catalogue.BUILT_IN[owner].check(config, dataset)
+    except FieldError as error:
+        return f"'{owner}', which this data does not support ({error.problem.partition('. ')[0]})"
+    return f"'{owner}' among the evaluations"
 
 
 def _folded(metric: str) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
-from relvae.config import RunConfig
+from relvae.config import Affects, RunConfig, fields_that
 from relvae.errors import suggest
 from relvae.metrics import LOSSES
 from relvae.parsing.documents import FieldError, Keys
@@ -54,6 +54,8 @@ class Range(Strict):
 
     def checked(self, field: str) -> "Range":
         canonical(field, RunConfig().plain().get(field), (field,))
+        if self.choices is None and field in fields_that(Affects.DATA):
+            raise FieldError((field,), "each of its values is another dataset. Write {choices: [...]}.")
         if self.choices is not None:
             if self.low is not None or self.high is not None or self.log:
                 raise FieldError((field,), "give either choices, or low and high, not both.")
@@ -61,7 +63,7 @@ class Range(Strict):
         if self.low is None or self.high is None:
             raise FieldError((field,), "needs both ends, as in {low: 1, high: 10}, or {choices: [1, 10]}.")
         low, high = canonical(field, self.low, (field, "low")), canonical(field, self.high, (field, "high"))
-        if not isinstance(low, int | float):
+        if isinstance(low, bool) or not isinstance(low, int | float):
             raise FieldError((field,), "is not a number, so it has no range. Write {choices: [...]}.")
         if low >= high:
             raise FieldError((field,), f"low ({low:g}) must be under high ({high:g}). Put a fixed value in base.")

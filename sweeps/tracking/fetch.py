@@ -18,6 +18,7 @@ class Logged:
     name: str
     state: str
     sweep: str
+    data_hash: str | None
     metrics: dict[str, float]
 
 
@@ -57,4 +58,11 @@ def fetch(reference: str, uri: str, folder: Path) -> Logged:
         raise RunError(f"MLflow at {without_password(uri)} failed: {error.message}") from error
     if not (folder / folders.CONFIG).exists():
         raise RunError(f"the run's {folders.CONFIG} is not at {run.info.artifact_uri}. Copy the whole root.")
-    return Logged(run.info.run_id, run.info.run_name, tags.get("state", "running"), sweep, run.data.metrics)
+    return Logged(
+        run.info.run_id,
+        run.info.run_name,
+        tags.get("state", "running"),
+        sweep,
+        tags.get("env.data_hash"),
+        run.data.metrics,
+    )

@@ -5,14 +5,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from relvae.config import RunConfig
-from relvae.data import pixels
-from relvae.data.datasets import load_dataset
 from relvae.errors import InputError
 from relvae.runs.checks import check_run
+from tests.data.conftest import load
 
-
-def load(path, **fields):
-    return load_dataset(RunConfig(dataset=str(path), **fields))
+pytestmark = pytest.mark.filterwarnings("ignore::relvae.errors.Notice")  # These images are blank, and all alike.
 
 
 def folder_of(root, names, count=6):
@@ -44,19 +41,10 @@ def test_numbers_order_classes_by_value_and_other_names_need_an_order(tmp_path):
     assert dataset.classes == (-1, 2, 10) and (train.images[train.labels == 2] == 0).all()
     folder_of(tmp_path, ["many"])
     with pytest.raises(InputError, match="lowest first"):
-        load(tmp_path)
+        check_run(RunConfig(held_out=[]), load(tmp_path))
     with pytest.raises(InputError, match="List every class"):
         load(tmp_path, classes=["many", 2, 10])
     assert load(tmp_path, classes=["Many", 10, 2, -1]).classes == ("many", 10, 2, -1)
-
-
-@given(
-    st.sampled_from([1, 3]), st.integers(5, 9), st.booleans(), st.sampled_from(["uint8", "int64", "0 to 1", "0 to 255"])
-)
-def test_arrays_in_any_range_and_layout_are_the_same_images(channels, size, last, kind):
-    images = np.random.default_rng(size).integers(0, 256, (4, channels, size, 6), dtype=np.uint8)
-    written = images / 255 if kind == "0 to 1" else images.astype("float32" if kind == "0 to 255" else kind)
-    assert np.array_equal(pixels.from_array(written.transpose(0, 2, 3, 1) if last else written), images)
 
 
 @given(st.lists(st.integers(6, 40), min_size=2, max_size=6))
@@ -75,8 +63,7 @@ def test_splits_are_stratified_disjoint_and_repeatable(tmp_path_factory, counts)
     ("arrays", "message"),
     [
         ({"images": np.zeros((12, 64))}, "Reshape"),
-        ({"images": np.full((12, 8, 8), -1.0)}, "Scale them"),
-        ({"images": np.full((12, 8, 8), np.nan)}, "Scale them"),
+        ({"images": np.full((12, 8, 8), np.nan)}, "NaN or infinite"),
         ({"images": np.zeros((12, 500, 500), np.uint8)}, "Set image_size"),
         ({"labels": np.arange(5)}, "one label each"),
         ({"labels": np.arange(12) % 3}, "Each needs 6"),

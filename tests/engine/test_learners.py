@@ -20,7 +20,7 @@ NETWORKS = [
 MORE = [
     {"architecture": "mlp", "decoder": "ntn", "replicas": 2},
     {"architecture": "conv", "decoder": "dc-shared", "replicas": 3},
-    {"architecture": "conv-mlp", "context": [], "shift": 2},
+    {"architecture": "conv-mlp", "context": [], "shift": 2, "standardise": True, "initial_log_variance": -6},
 ]
 needs_a_compiler = pytest.mark.skipif(not hardware.has_compiler(), reason="needs a C++ compiler")
 
@@ -51,7 +51,7 @@ def assert_same_gradients(dataset, fields, mode):
 def large(digits):
     """MNIST's size, at which the fast kernels come in."""
     images = torch.nn.functional.interpolate(torch.tensor(digits.splits["train"].images), 28).numpy()
-    return Dataset({"train": Split(images, digits.splits["train"].labels)}, digits.classes, "large")
+    return Dataset({"train": Split(images, digits.splits["train"].labels)}, digits.classes)
 
 
 def test_the_cases_cover_every_built_in_network():

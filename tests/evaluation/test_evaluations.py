@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 
 from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel, draw_pairs
+from relvae.data.datasets import Dataset, Split
 from relvae.data.puzzles import draw_puzzle_labels
 from relvae.evaluation import inductive, latents, transductive
-from relvae.evaluation.base import Coded
+from relvae.evaluation.base import Coded, Exam
 from relvae.evaluation.baseline import fit_baselines
+from relvae.models.joint import JointModel
 from relvae.models.reasoners import Rows, WReN
 
 LABELS = torch.arange(5000) % 10
@@ -96,7 +98,9 @@ def test_the_candidates_alone_do_not_give_the_answer_away():
     ],
 )
 def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
-    codes, labels = np.zeros((len(LABELS), 3), np.float32), LABELS.numpy()
-    codes[:, 1] = signal * labels
-    scores = latents.score_latents(latents.fit_probe(codes, labels), codes, labels)
-    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+    images = (LABELS * 20).to(torch.uint8).view(-1, 1, 1, 1).numpy()
+    dataset = Dataset(dict.fromkeys(("train", "val"), Split(images, LABELS.numpy())), tuple(range(10)))
+    joint = JointModel(config := RunConfig(latent_size=3), (1, 1, 1))
+    joint.posterior = lambda pixels: (pixels.flatten(1) * torch.tensor([0, 12.75 * signal, 0]), None)
+    (scores,) = latents.EVALUATION.score(Exam(config, dataset, [joint], ["val"])).scores
+    assert {name: scores[f"val/{name}"] for name in expected} == pytest.approx(expected, abs=1e-6)

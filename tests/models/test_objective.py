@@ -93,7 +93,9 @@ def test_triples_are_true_to_the_labels_in_any_batch(labels, context, withheld):
 def test_training_withholds_both_digit_sets_from_eq_alone(digits):
     batches = Batches(RunConfig(held_out=[2, 5, 7], selection_held_out=[0, 9]), digits, "train", CPU)
     indices, _, _, pairs, weights = batches.draw(seed=0, block=0)
-    labels = batches.labels[indices].gather(1, pairs.flatten(1)).view_as(pairs).transpose(0, 1)
+    labels = (
+        torch.tensor(digits.splits["train"].labels)[indices].gather(1, pairs.flatten(1)).view_as(pairs).transpose(0, 1)
+    )
     met = [set(labels[:, weights[..., relation] > 0].flatten().tolist()) for relation in range(3)]
     assert met == [{1, 3, 4, 6, 8}, set(range(10)), set(range(10))]
     assert weights.shape[1] == 2 * 64
@@ -102,7 +104,7 @@ def test_training_withholds_both_digit_sets_from_eq_alone(digits):
 
 def test_an_epoch_shows_no_image_twice(digits):
     batches = Batches(RunConfig(), digits, "train", CPU)
-    steps = torch.cat([batches.indices(0, block) for block in range(2)])
-    per_epoch = len(batches.labels) // 64
+    steps = torch.cat([batches.indices(0, block, 64) for block in range(2)])
+    per_epoch = len(batches.images) // 64
     for epoch in steps.split(per_epoch):
         assert len(epoch.unique()) == epoch.numel()

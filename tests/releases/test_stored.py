@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import relvae
+import sweeps
 from tests import harness
 from tests.releases.conftest import FINISHED, STOPPED
 from tests.releases.test_surface import broken
@@ -103,3 +104,14 @@ def test_a_run_folder_loads_encodes_and_evaluates_as_it_did(stored_runs, digits,
     harness.relvae("evaluate", folder, "--device", "cpu")
     scores = {name: value for name, value in before.items() if "train/" not in name}
     assert broken(scores, json.loads((folder / "metrics.json").read_text())) == []
+
+
+def test_a_sweep_whose_data_is_now_read_differently_says_so(copied, tmp_path):
+    sweep = copied(FINISHED)
+    (winner, _), manifest = sweep.listed("best"), sweep.folder / "sweep.json"
+    misread = {"data_hashes": {cell: ["as misread"] for cell in json.loads(manifest.read_text())["data_hashes"]}}
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | misread))
+    sweep.client().set_tag(winner["run_id"], "env.data_hash", "as misread")
+    assert "now read differently" in sweep.command("sweep", sweep.file, code=2).err
+    assert "now read differently" in sweep.command("rerun", winner["run_id"], "--out", tmp_path / "out").err
+    assert sweeps.open(sweep.name, root=sweep.root).load().config.beta == winner["config"]["beta"]

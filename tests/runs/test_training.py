@@ -55,7 +55,7 @@ def test_an_interrupted_local_run_goes_on(digits, tmp_path):
     checked = local.Checked(config(), digits, {})
     with pytest.raises(KeyboardInterrupt):
         local.train(checked, tmp_path, CPU, Impatient())
-    for other in (replace(checked, config=config(beta=2)), replace(checked, dataset=replace(digits, hash="other"))):
+    for other in (replace(checked, config=config(beta=2)), replace(checked, dataset=digits.with_label_budget(500))):
         with pytest.raises(InputError, match="another config or other data"):
             local.train(other, tmp_path, CPU)
     assert local.train(checked, tmp_path, CPU).metrics == local.train(checked, None, CPU).metrics

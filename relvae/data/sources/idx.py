@@ -5,7 +5,6 @@ import hashlib
 import http.client
 import math
 import os
-import sys
 import urllib.request
 import zlib
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from filelock import FileLock
 
 from relvae import atomic
 from relvae.errors import InputError
+from relvae.progress import SILENT, Progress
 
 TORCHVISION_NAMES = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "kmnist": "KMNIST"}
 STALL_SECONDS = 20.0
@@ -29,7 +29,7 @@ FIRST_TRAINING_LABELS = {
 }
 
 
-def load(name: str) -> list[np.ndarray]:
+def load(name: str, progress: Progress = SILENT) -> list[np.ndarray]:
     """Training images and labels, then test images and labels."""
     import torchvision
 
@@ -48,7 +48,7 @@ def load(name: str) -> list[np.ndarray]:
             return [_read(file, md5) for file, (_, md5) in zip(files, source.resources, strict=True) if file]
     folder = (root if not given or os.access(root, os.W_OK) else cache) / layout
     try:
-        download(source.mirrors, source.resources, folder)
+        download(source.mirrors, source.resources, folder, progress)
     except InputError as error:
         raise InputError(
             f"{name} is not in {root}, and {error} Put its four archives in a folder and set RELVAE_DATA "
@@ -90,19 +90,19 @@ def _md5(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
-def download(mirrors: Sequence[str], resources: Sequence[tuple[str, str]], folder: Path) -> None:
+def download(mirrors: Sequence[str], resources: Sequence[tuple[str, str]], folder: Path, progress: Progress) -> None:
     """Only a whole file with the right checksum is written. torchvision's own download has no timeout."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         for archive, md5 in resources:
             if not (folder / archive).exists():
-                atomic.write(folder / archive, _fetch([mirror + archive for mirror in mirrors], md5))
+                atomic.write(folder / archive, _fetch([mirror + archive for mirror in mirrors], md5, progress))
 
 
-def _fetch(urls: Sequence[str], md5: str) -> bytes:
+def _fetch(urls: Sequence[str], md5: str, progress: Progress) -> bytes:
     failures = []
     for url in urls:
-        print(f"Downloading {url}", file=sys.stderr)
+        progress.say(f"Downloading {url}")
         try:
             with urllib.request.urlopen(url, timeout=STALL_SECONDS) as response:
                 content = response.read()

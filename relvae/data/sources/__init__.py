@@ -1,0 +1,1 @@
+"""Where a dataset comes from: a built-in name, a function, arrays, a folder or a table."""

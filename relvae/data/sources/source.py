@@ -1,0 +1,48 @@
+"""What every source gives: images yet to be read, and columns that say what is known of them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from relvae.data.columns import Columns
+from relvae.data.images import Images
+from relvae.data.names import ImageNames
+from relvae.errors import InputError
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset before it is split and decoded.
+
+    Attributes:
+        names: Each image's path. Images in arrays have none, and go by their row numbers.
+        label, split: The columns that serve unless the config names others.
+        has_table: Whether `columns` are the user's own, to be handed to their evaluations.
+        image_column: The column of a table that names the images.
+        left_out: The files that are not used, by the reason.
+        is_published: Whether it is a built-in dataset, which needs no checks.
+        is_shuffled: Whether its order is random already.
+    """
+
+    images: Images
+    columns: Columns
+    names: Sequence[str] | None = None
+    label: str | None = None
+    split: str | None = None
+    has_table: bool = False
+    image_column: str | None = None
+    left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    is_published: bool = False
+    is_shuffled: bool = False
+
+    @cached_property
+    def _by_name(self) -> ImageNames:
+        return ImageNames(self.names or [])
+
+    def find(self, name: str) -> int:
+        if self.names:
+            return self._by_name.find(name)
+        if not (number := re.fullmatch(r"([0-9]{1,18})([.,]0*)?", name)) or int(number[1]) >= len(self.images):
+            raise InputError(f"'{name}' is not a row of the arrays, which count from 0 to {len(self.images) - 1}")
+        return int(number[1])

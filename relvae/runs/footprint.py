@@ -1,0 +1,71 @@
+"""How much memory a run needs beside its data, worked out before any of it is taken."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from relvae import extensions, memory
+from relvae.config import RunConfig
+from relvae.data.datasets import Dataset
+from relvae.data.triples import block_steps
+from relvae.engine.learner import training
+from relvae.engine.randomness import seeded
+from relvae.models.joint import JointModel
+from relvae.parsing.documents import FieldError
+
+WEIGHT_COPIES = 8  # The weight, its gradient and Adam's two moments, and about as much again to write a checkpoint.
+ACTIVATION_COPIES = 2  # Each that is kept for the backward pass, and its gradient.
+BYTES_A_DRAWN_PAIR = 12  # Drawing a triple looks at every image of its batch.
+PIXEL_COPIES = 4  # Floats for each pixel of a batch: the image, its logit, the error and the gradient.
+ROWS = 4
+
+
+def check_fits(config: RunConfig, dataset: Dataset, available: float, where: str) -> None:
+    """`where` ends the sentence "... GB is", as in "free"."""
+    weights, batch = _needs(config, dataset, available)
+    if weights + batch > available:
+        field = "replicas" if config.replicas > 1 else "batch_size" if batch > weights else "architecture"
+        fix = "Lower batch_size or triples_per_image" if batch > weights else "Use a smaller network or image_size"
+        fix += ", or fewer replicas" if config.replicas > 1 else ""
+        raise FieldError(
+            (field,),
+            f"the model needs about {memory.in_words(weights)} of memory and a batch {memory.in_words(batch)}, "
+            f"and {memory.in_words(available)} is {where}. {fix}.",
+        )
+
+
+def _needs(config: RunConfig, dataset: Dataset, available: float) -> tuple[int, int]:
+    """Bytes for the weights and for a batch, over all replicas. The weights are counted before any is made."""
+    is_own = any(map(extensions.is_import_path, (config.architecture, config.decoder)))
+    with seeded("footprint"):
+        with nullcontext() if is_own else torch.device("meta"):
+            model = JointModel(config, dataset.shape)
+        weights = config.replicas * WEIGHT_COPIES * sum(weight.nbytes for weight in model.parameters())
+        if weights > available:
+            return weights, 0
+        model = model if is_own else JointModel(config, dataset.shape)
+        images, codes = torch.rand(ROWS, *dataset.shape), torch.rand(ROWS, config.latent_size, requires_grad=True)
+        size = min(config.batch_size, len(dataset.splits["train"].labels))
+        an_image = _kept(model, lambda: (model.posterior(images), model.vae.decode(codes)))
+        batch, triples = size * (an_image + PIXEL_COPIES * images[0].nbytes), 0
+        if relations := model.relations:
+            triples = size * config.triples_per_image
+            batch += triples * _kept(model, lambda: relations(codes, codes))
+    return weights, config.replicas * batch + block_steps(size) * triples * size * BYTES_A_DRAWN_PAIR
+
+
+def _kept(model: nn.Module, call: Callable[[], object]) -> int:
+    """The bytes that a forward pass keeps for each of its rows."""
+    weights = {weight.untyped_storage().data_ptr() for weight in model.parameters()}
+    kept: dict[int, Tensor] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        if (place := tensor.untyped_storage().data_ptr()) not in weights:
+            kept[place] = tensor
+        return tensor
+
+    with training(model), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        call()
+    return ACTIVATION_COPIES * sum(tensor.nbytes for tensor in kept.values()) // ROWS

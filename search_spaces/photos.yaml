@@ -1,0 +1,14 @@
+# A start for photographs with labels: relvae train photos --set dataset=FOLDER --out DIR
+image_size: 32
+architecture: conv-mlp
+standardise: true
+initial_log_variance: -6
+shift: 2
+shift_fill: edge
+context: [Eq]
+held_out: []
+lambda: 3000
+triples_per_image: 16
+learning_rate: 2e-3
+steps: 3000
+evaluations: [latents, relations]

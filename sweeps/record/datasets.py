@@ -1,0 +1,28 @@
+"""What a sweep's folder keeps of each of its datasets: the list of splits, and what the report shows."""
+
+import base64
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from relvae.config import RunConfig
+from relvae.runs import folders
+from sweeps.record.manifest import Manifest
+
+if TYPE_CHECKING:
+    from relvae.data.datasets import Dataset
+
+FOLDER, PREVIEW = "data", "preview.json"
+
+
+def describe(folder: Path, dataset: "Dataset", config: RunConfig) -> None:
+    from relvae.data import summary
+
+    samples = [(name, base64.b64encode(png).decode()) for name, png in summary.samples(dataset)]
+    preview = folders.json_bytes({"summary": summary.summary(dataset, config), "samples": samples})
+    folders.write(folder / FOLDER / dataset.hash, {folders.SPLITS: summary.splits_csv(dataset), PREVIEW: preview})
+
+
+def previews(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:
+    """A sweep of format 1 has none before its next launch."""
+    hashes = dict.fromkeys(digest for own in manifest.data_hashes.values() for digest in own)
+    return [folders.read_json(path) for digest in hashes if (path := folder / FOLDER / digest / PREVIEW).exists()]

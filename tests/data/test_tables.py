@@ -1,0 +1,162 @@
+"""A table as spreadsheets save it gives the same run as a clean one, or a message that names the row."""
+
+import io
+
+import numpy as np
+import pandas
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from relvae.data.columns import Columns
+from relvae.errors import InputError, Notice
+from relvae.relations import FactorKind
+from tests.data.conftest import in_source_order, load, load_quietly
+
+FIELDS = {"factors": ["angle", "site"], "group": "subject"}
+CLEAN = "file,label,angle,site,subject\n" + "".join(
+    f"png/{n:05}.png,{n % 3 if n % 4 else ''},{n * 0.75 - 20},{('Köln', 'Genève')[n % 2]},{n // 3}\n"
+    for n in range(120)
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, grey):
+    (png := tmp_path_factory.mktemp("table") / "png").mkdir()
+    for n, image in enumerate(grey):
+        Image.fromarray(image).save(png / f"{n:05}.png")
+    return png.parent
+
+
+def written(folder, content, name="table.csv"):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
+
+
+def as_frame(**options):
+    return pandas.read_csv(io.StringIO(CLEAN), **options)
+
+
+def workbook(frame, **options):
+    with pandas.ExcelWriter(buffer := io.BytesIO()) as book:
+        pandas.DataFrame({"About": ["Scans of 2026"]}).to_excel(book, sheet_name="Notes")
+        frame.to_excel(book, sheet_name="Scans", **options)
+    return buffer.getvalue()
+
+
+EUROPEAN = as_frame().to_csv(sep=";", decimal=",", index=False)
+HEADER, *LINES = CLEAN.splitlines(keepends=True)
+VARIANTS = {
+    "semicolons.csv": EUROPEAN,
+    "windows.csv": EUROPEAN.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "unicode.txt": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title.csv": f"Scans, 2026\nExported by me\n\n{EUROPEAN}",
+    "padded.csv": f"sep=;\nScans;;;;\n;;;;\n{EUROPEAN};;;;\n",
+    "empty-rows.csv": CLEAN.replace("\n", "\n\n", 9),
+    "capitals.csv": HEADER.upper() + "".join(LINES).replace("Köln", "KÖLN", 5).replace("png/", "PNG/"),
+    "spaces.csv": CLEAN.replace(",", " , "),
+    "no-endings.csv": CLEAN.replace("png/", "").replace(".png", ""),
+    "other-machine.csv": CLEAN.replace("png/", "C:\\Users\\me\\png\\"),
+    "reversed.csv": HEADER + "".join(reversed(LINES)),
+    "joined.csv": HEADER + "".join(LINES[:50]) + HEADER + "".join(LINES[50:]),
+    "total.csv": CLEAN + "Total,,12,,\n",
+    "pandas.csv": as_frame().to_csv(na_rep="NA", quoting=1),
+    "title.xlsx": workbook(as_frame(), startrow=2, startcol=1, index=False),
+    "zeros-dropped.xlsx": workbook(as_frame().assign(file=range(120)), index=False),
+    "table.parquet": as_frame().to_parquet(),
+}
+
+
+def test_a_clean_table(folder, grey):
+    dataset = load_quietly(written(folder, CLEAN), **FIELDS)
+    assert (in_source_order(dataset)[:, 0] == grey).all()
+    assert in_source_order(dataset, "labels").tolist() == [n % 3 if n % 4 else -1 for n in range(120)]
+    assert [factor.kind for factor in dataset.factors] == [FactorKind.CONTINUOUS, FactorKind.CATEGORIES]
+    for split in dataset.splits.values():
+        numbers = split.table.file.str[4:9].astype(int)
+        assert (split.factors["angle"] == numbers * 0.75 - 20).all() and (
+            split.table.angle == numbers * 0.75 - 20
+        ).all()
+        assert (split.factors["site"] == (split.table.site == "Köln")).all()
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_way_to_save_it_gives_the_same_data(folder, name):
+    clean = load(written(folder, CLEAN), **FIELDS)
+    assert load_quietly(written(folder, VARIANTS[name], name), **FIELDS).hash == clean.hash
+
+
+@pytest.mark.parametrize(
+    ("content", "fields", "message"),
+    [
+        (CLEAN.replace("00007", "00700"), {}, "row 9: there is no image 'png/00700.png'"),
+        (CLEAN.replace("00000", "00700"), {}, "row 2: there is no image"),
+        ("Title\n\n" + CLEAN.replace("00007", "00005"), {}, "row 11: 'png/00005.png' is in row 9 too"),
+        (CLEAN + "See also,,12,,\n", {}, "row 122: there is no image 'See also'"),
+        (CLEAN.replace("png/00007.png", ""), {}, "row 9: file is empty"),
+        (CLEAN.replace(",-17.0,", ",-17 deg,"), FIELDS, "row 6: angle is '-17 deg'"),
+        (CLEAN.replace(",-17.0,", ",-17,0,"), FIELDS, "row 6: it has 6 values, and the header 5"),
+        (CLEAN.replace(",-17.0,", ',"-17,0",'), FIELDS, "row 6: .* another decimal mark"),
+        (CLEAN.replace(",-17.0,", ',"-17,'), FIELDS, "a quote is not closed"),
+        (CLEAN.replace("05.png,2", "05.png,?"), {}, r"row 7: label is '\?'.*`unlabelled`"),
+        (CLEAN.replace(",1\n", ",\n"), FIELDS, "row 5: subject is empty"),
+        (CLEAN.replace("site", "split"), {}, "row 2: split is 'Köln'"),
+        (CLEAN.replace("site", "Label"), {}, "two columns"),
+        ("".join(LINES), {}, "has no header"),
+        (as_frame().to_csv().replace("png/", "jpg/"), {}, "no column of .* names images"),
+        (as_frame().assign(mask=as_frame().file[::-1].values).to_csv(), {}, "'file' and 'mask' name different images"),
+        (CLEAN, {"label": "lable"}, "did you mean 'label'"),
+        (CLEAN, {"label": "angle"}, "name the column in `factors`"),
+        (CLEAN, {"factors": ["label"]}, "is the label already"),
+        (CLEAN, {"factors": ["site=Köln<Bonn"]}, "row 3: site is 'Genève', which is not among its levels"),
+        (CLEAN, {"group": "site"}, "in 2 groups"),
+        (CLEAN, {"image_column": "files"}, "did you mean 'file'"),
+        ("", {}, "is empty"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) and "\n" not in value else "",
+)
+def test_what_cannot_be_read_is_named_with_its_row(folder, content, fields, message):
+    with pytest.raises(InputError, match=message):
+        load(written(folder, content), **fields)
+
+
+def test_images_may_be_elsewhere_and_those_not_listed_are_counted(folder, tmp_path):
+    table = written(tmp_path, HEADER + "".join(LINES[:100]).replace("png/", ""))
+    assert "left out 20, not in the table" in load(table, image_folder=str(folder / "png")).remarks[1]
+
+
+def test_a_name_that_two_images_have_is_refused(save, tmp_path):
+    folder = save(path=lambda n: f"{n // 60}/{n % 60}.png")
+    with pytest.raises(InputError, match=r"row 2: '0.png' may be 0/0.png or 1/0.png"):
+        load(written(folder, "file\n" + "".join(f"{n}.png\n" for n in range(60))))
+
+
+def test_a_label_column_of_another_name_is_pointed_out(folder):
+    with pytest.warns(Notice, match="To use one of grade, angle, site, subject, set `label`"):
+        assert not load(written(folder, CLEAN.replace("label", "grade"))).classes
+
+
+def test_none_is_a_grade_and_na_is_one_if_listed(folder):
+    grades = as_frame().assign(label=np.resize(["None", "mild", "NA", ""], 120))
+    assert load(written(folder, grades.to_csv())).classes == ("mild", "None")
+    assert load(written(folder, grades.to_csv()), classes=["none", "mild", "NA"]).classes == ("None", "mild", "NA")
+
+
+def numbers(texts, semicolons=False):
+    columns = Columns("t", np.arange(len(texts)), {"x": np.array(texts, dtype=object)}, True, semicolons)
+    return columns.numbers("x", "").tolist()
+
+
+@given(st.lists(st.integers(-(10**9), 10**9), min_size=1), st.sampled_from([",.", ".,", " ,", "'.", "\xa0,"]))
+def test_numbers_are_read_under_any_marks(hundredths, marks):
+    texts = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in hundredths]
+    assert numbers(texts) == [n / 100 for n in hundredths]
+
+
+def test_a_mark_that_may_mean_either_is_refused():
+    assert numbers(["1.234", "12"]) == [1.234, 12] and numbers(["1,234", "0,500"]) == [1.234, 0.5]
+    for texts, semicolons in ((["1,234", "12"], False), (["1.234", "12"], True)):
+        with pytest.raises(InputError, match="a fraction or over a thousand"):
+            numbers(texts, semicolons)

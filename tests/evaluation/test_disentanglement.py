@@ -1,0 +1,77 @@
+"""Scores of codes for which the right answer can be worked out on paper."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from relvae.config import RunConfig
+from relvae.data.loading import load_dataset
+from relvae.evaluation import disentanglement, latents, relations
+from relvae.evaluation.disentanglement import Sample
+
+# Two independent factors of four levels each, in every combination equally often.
+A, B = np.array(list(itertools.product(range(4), repeat=2)) * 300, dtype=float).T
+ZERO = 0 * A
+
+
+def noise(seed):
+    return np.random.default_rng(seed).normal(size=(3, len(A)))
+
+
+def scores(units, continuous, train_units=None):
+    def samples(own):
+        return [Sample(np.stack(own, axis=1), values, continuous) for values in (A, B)]
+
+    train, found = samples(units if train_units is None else train_units), samples(units)
+    return {
+        "mig": disentanglement.mig(found),
+        "dci": disentanglement.dci(found),
+        "sap": disentanglement.sap(train, found),
+    }
+
+
+@pytest.mark.parametrize("continuous", [True, False])
+def test_perfect(continuous):
+    # A unit alone has an R² of 1 and the others 0, or an accuracy of 1 and the others chance.
+    expected = {"mig": 1, "dci": 1, "sap": 1 if continuous else 0.75}
+    assert scores([3 * A, ZERO, -B], continuous) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("continuous", [True, False])
+def test_duplicated(continuous):
+    # Each unit still serves one factor, and no factor has a gap between its best two.
+    assert scores([A, A, B, B], continuous) == pytest.approx({"mig": 0, "dci": 1, "sap": 0}, abs=1e-6)
+
+
+def test_one_factor_duplicated_halves_the_gaps():
+    assert scores([A, A, B], True) == pytest.approx({"mig": 0.5, "dci": 1, "sap": 0.5}, abs=1e-6)
+
+
+@pytest.mark.parametrize("continuous", [True, False])
+def test_mixed(continuous):
+    # By symmetry, the sum and the difference say equally much about each factor.
+    assert scores([A + B, A - B], continuous) == pytest.approx({"mig": 0, "dci": 0, "sap": 0}, abs=0.05)
+
+
+@pytest.mark.parametrize("continuous", [True, False])
+def test_noise_and_constants(continuous):
+    assert scores(noise(0), continuous, noise(1)) == pytest.approx({"mig": 0, "dci": 0, "sap": 0}, abs=0.02)
+    assert scores([ZERO, ZERO], continuous) == {"mig": 0, "dci": 0, "sap": 0}
+
+
+@pytest.mark.parametrize(("units", "accuracy", "r2"), [([A, B], 1, 1), ([ZERO, B], 0.25, 0)])
+def test_probes(units, accuracy, r2):
+    for continuous, expected in ((False, accuracy), (True, r2)):
+        sample = Sample(np.stack(units, axis=1), A, continuous)
+        assert latents.fit_probe(sample).score(*sample[:2]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_true_and_false_pairs_weigh_the_same_and_ties_of_an_order_are_left_out():
+    images = np.random.default_rng(0).random((200, 2, 2))
+    dataset = load_dataset(RunConfig(), {"images": images, "labels": np.arange(200) % 10})
+    labels = np.concatenate([split.labels for split in dataset.splits.values()])
+    equal, greater = (relations.pairs_to_score(name, dataset, "test") for name in ("Eq", "Gr"))
+    assert (len(equal.a), len(greater.a), min(equal.a)) == (40 * 39, 40 * 36, 160)
+    assert (greater.true == (labels[greater.a] > labels[greater.b])).all()
+    assert relations.balanced_accuracy(np.zeros(len(equal.a), bool), equal.true) == 0.5
