@@ -70,7 +70,7 @@ class Columns:
         `keep` are values that are not empty though they look it, such as a class `NA`.
         """
         raw = self.values[name]
-        unique, inverse = np.unique(raw if raw.dtype.kind == "S" else raw.astype(str), return_inverse=True)
+        unique, inverse = np.unique(raw, return_inverse=True)
         texts = [(decoded(value) if isinstance(value, bytes) else str(value)).strip() for value in unique]
         empty = set(EMPTY_IN_TABLES if self.typed else EMPTY_IN_ARRAYS) - set(map(folded, keep))
         places: dict[str, int] = {}

@@ -47,6 +47,12 @@ class EagerLearner(Learner):
             "optimisers": [copy.deepcopy(optimiser.state_dict()) for optimiser in self.optimisers],
         }
 
+    def fits(self, state: dict[str, Any]) -> bool:
+        own, saved = self.modules[0].state_dict(), state["modules"][0]
+        return own.keys() == saved.keys() and all(
+            getattr(own[name], "shape", None) == getattr(saved[name], "shape", None) for name in own
+        )
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for module, weights in zip(self.modules, state["modules"], strict=True):
             module.load_state_dict(weights)

@@ -81,6 +81,10 @@ class Learner(ABC):
     def state_dict(self) -> dict[str, Any]: ...
 
     @abstractmethod
+    def fits(self, state: dict[str, Any]) -> bool:
+        """Whether a state's weights have the shapes of these."""
+
+    @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 

@@ -105,6 +105,9 @@ class TracedLearner(Learner):
     def state_dict(self) -> dict[str, Any]:
         return {"step": self.step, "tensors": [tensor.to("cpu", copy=True) for tensor in self._tensors()]}
 
+    def fits(self, state: dict[str, Any]) -> bool:
+        return [tensor.shape for tensor in self._tensors()] == [tensor.shape for tensor in state["tensors"]]
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for target, source in zip(self._tensors(), state["tensors"], strict=True):
             target.copy_(source)

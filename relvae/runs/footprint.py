@@ -1,5 +1,6 @@
 """How much memory a run needs beside its data, worked out before any of it is taken."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 
@@ -18,8 +19,8 @@ from relvae.parsing.documents import FieldError
 WEIGHT_COPIES = 8  # The weight, its gradient and Adam's two moments, and about as much again to write a checkpoint.
 ACTIVATION_COPIES = 2  # Each that is kept for the backward pass, and its gradient.
 BYTES_A_DRAWN_PAIR = 12  # Drawing a triple looks at every image of its batch.
-PIXEL_COPIES = 4  # Floats for each pixel of a batch: the image, its logit, the error and the gradient.
-ROWS = 4
+BYTES_A_PIXEL = 16  # Four floats: the image, its logit, the error and the gradient.
+ROWS = 2
 
 
 def check_fits(config: RunConfig, dataset: Dataset, available: float, where: str) -> None:
@@ -46,26 +47,33 @@ def _needs(config: RunConfig, dataset: Dataset, available: float) -> tuple[int, 
         if weights > available:
             return weights, 0
         model = model if is_own else JointModel(config, dataset.shape)
-        images, codes = torch.rand(ROWS, *dataset.shape), torch.rand(ROWS, config.latent_size, requires_grad=True)
         size = min(config.batch_size, len(dataset.splits["train"].labels))
-        an_image = _kept(model, lambda: (model.posterior(images), model.vae.decode(codes)))
-        batch, triples = size * (an_image + PIXEL_COPIES * images[0].nbytes), 0
+
+        def codes(rows: int) -> Tensor:
+            return torch.rand(rows, config.latent_size, requires_grad=True)
+
+        def through_the_vae(rows: int) -> object:
+            return model.posterior(torch.rand(rows, *dataset.shape)), model.vae.decode(codes(rows))
+
+        batch, triples = size * (_a_row(model, through_the_vae) + BYTES_A_PIXEL * math.prod(dataset.shape)), 0
         if relations := model.relations:
             triples = size * config.triples_per_image
-            batch += triples * _kept(model, lambda: relations(codes, codes))
+            batch += triples * _a_row(model, lambda rows: relations(codes(rows), codes(rows)))
     return weights, config.replicas * batch + block_steps(size) * triples * size * BYTES_A_DRAWN_PAIR
 
 
-def _kept(model: nn.Module, call: Callable[[], object]) -> int:
-    """The bytes that a forward pass keeps for each of its rows."""
-    weights = {weight.untyped_storage().data_ptr() for weight in model.parameters()}
-    kept: dict[int, Tensor] = {}
+def _a_row(model: nn.Module, forward: Callable[[int], object]) -> int:
+    """The bytes that one more row adds to what a forward pass keeps."""
 
-    def note(tensor: Tensor) -> Tensor:
-        if (place := tensor.untyped_storage().data_ptr()) not in weights:
-            kept[place] = tensor
-        return tensor
+    def kept(rows: int) -> int:
+        tensors: dict[int, Tensor] = {}
 
-    with training(model), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        call()
-    return ACTIVATION_COPIES * sum(tensor.nbytes for tensor in kept.values()) // ROWS
+        def note(tensor: Tensor) -> Tensor:
+            tensors[tensor.untyped_storage().data_ptr()] = tensor
+            return tensor
+
+        with training(model), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            forward(rows)
+        return sum(tensor.nbytes for tensor in tensors.values())
+
+    return ACTIVATION_COPIES * max(0, kept(2 * ROWS) - kept(ROWS)) // ROWS

@@ -76,8 +76,8 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
         _check_writable(out)
     progress.say(f"Training {checked.config.steps:,} steps on {device}, then evaluating.")
     run = Run(checked.config, checked.dataset, device, checked.code)
-    if out and (out / folders.CHECKPOINT).exists() and not run.restore((out / folders.CHECKPOINT).read_bytes()):
-        raise InputError(f"{out} holds an unfinished run of another config or other data. Choose another --out.")
+    if out and (out / folders.CHECKPOINT).exists():
+        _resume(run, out)
     try:
         _train_to_the_end(run, out, checked.arrays, progress)
         files = run.finish(test=True)
@@ -96,6 +96,16 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
         folders.write(folder, files)
         (folder / folders.CHECKPOINT).unlink(missing_ok=True)
         return folders.read_model(folder, 0, device)
+
+
+def _resume(run: Run, out: Path) -> None:
+    if not run.restore((out / folders.CHECKPOINT).read_bytes()):
+        raise InputError(f"{out} holds an unfinished run of another config or other data. Choose another --out.")
+    if not run.has_its_losses():  # A checkpoint of format 1 has no hash of its data.
+        notice(
+            "training goes on from a checkpoint whose loss has changed, as it does on another kind of device, with "
+            "other code, or if the data has changed or is now read differently. To start over, choose another --out."
+        )
 
 
 def _check_writable(out: Path) -> None:
@@ -124,7 +134,8 @@ def evaluate(
 ) -> tuple[Metrics, bool]:
     """Score a run folder's weights again. Returns the metrics, and whether they were stored."""
     info, stored = folders.read_info(folder), folders.read_config(folder).plain()
-    checked = check(read_document(folder / folders.CONFIG).override(assignments), included, device)
+    with folders.explaining_old_data(info["format"] == 1):
+        checked = check(read_document(folder / folders.CONFIG).override(assignments), included, device)
     config, allowed = checked.config, fields_that(Affects.PLACE | Affects.SCORES)
     changed = [field for field, value in config.plain().items() if value != stored[field]]
     if refused := [field for field in changed if field not in allowed]:

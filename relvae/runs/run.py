@@ -2,6 +2,7 @@
 
 import io
 import math
+import statistics
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -123,6 +124,13 @@ class Run:
         code = {folders.CODE + module: digest for module, digest in self.code.items()}
         return hardware.describe(self.device) | own | code
 
+    def has_its_losses(self) -> bool:
+        """Whether the training losses are what they were when this step was reached. On other data they are not."""
+        then = self.history.get(self.step, {}).get("train/loss")
+        with self._working():
+            now = statistics.fmean(own["loss"] for own in measure_losses(self.joints, self.batches, CURVE_BATCHES))
+        return then is None or math.isclose(now, then, rel_tol=1e-3)
+
     def checkpoint(self) -> bytes:
         about = {
             "format": CHECKPOINT_FORMAT,
@@ -136,7 +144,7 @@ class Run:
         return buffer.getvalue()
 
     def restore(self, checkpoint: bytes) -> bool:
-        """False, with nothing changed, if the checkpoint is damaged, or of another config or other data."""
+        """False, with nothing changed, if the checkpoint is damaged, or is of another config, data or network."""
         try:
             state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
         except Exception:
@@ -146,6 +154,8 @@ class Run:
             RunConfig.parse(state["config"]) != self.config
             or state.get("data_hash", self.dataset.hash) != self.dataset.hash
         ):
+            return False
+        if not self.learner.fits(state):
             return False
         if modules := extensions.changed(state.get("code", {}), self.code):
             notice(f"the code of {modules} has changed since the checkpoint from which training goes on.")

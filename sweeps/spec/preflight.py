@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from relvae import extensions
-from relvae.config import RunConfig
+from relvae.config import Affects, RunConfig, fields_that
 from relvae.data.datasets import DataKey, Dataset, data_key
 from relvae.data.loading import load_dataset
 from relvae.data.sources.npz import Arrays
@@ -61,6 +61,9 @@ def _confirming(spec: Spec, winner: RunConfig, dataset: Dataset) -> RunConfig:
 def load_inputs(
     spec: Spec, cells: list[Cell], included: Mapping[str, Path], arrays: Arrays, progress: Progress
 ) -> Inputs:
+    for field, bounds in spec.search.items():
+        if field in fields_that(Affects.DATA) and not bounds.choices and bounds.high - bounds.low > 1:
+            raise FieldError(("search", field), "each of its values is another dataset. Write {choices: [...]}.")
     confirming = RunConfig().model_copy(update=spec.confirm)  # Only for its import paths: it is checked below.
     configs = [confirming, *(config for cell in cells for config in cell.corners())]
     modules = extensions.own_modules(path for config in configs for path in config.import_paths()) | dict(included)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
-from relvae.config import Affects, RunConfig, fields_that
+from relvae.config import RunConfig
 from relvae.errors import suggest
 from relvae.metrics import LOSSES
 from relvae.parsing.documents import FieldError, Keys
@@ -54,8 +54,6 @@ class Range(Strict):
 
     def checked(self, field: str) -> "Range":
         canonical(field, RunConfig().plain().get(field), (field,))
-        if self.choices is None and field in fields_that(Affects.DATA):
-            raise FieldError((field,), "each of its values is another dataset. Write {choices: [...]}.")
         if self.choices is not None:
             if self.low is not None or self.high is not None or self.log:
                 raise FieldError((field,), "give either choices, or low and high, not both.")

@@ -27,7 +27,7 @@ def test_every_raster_format_is_read(save, grey, labels):
     assert np.array_equal(in_source_order(dataset)[:, 0], grey)
     line = summary(dataset, relvae.config.RunConfig())
     assert "left out 2, not an image that Pillow reads (1/figure.eps, 1/notes.txt)" in line
-    assert "left out 1, outside the classes' folders (preview.jfif)" in line
+    assert "left out 1, outside the folders of the classes or splits (preview.jfif)" in line
 
 
 @pytest.mark.parametrize(("white", "kind"), [(1023, "u2"), (4095, "u2"), (65535, "u2"), (1, "f4"), (10**6, "i4")])
@@ -86,7 +86,7 @@ def test_a_photograph_is_turned_upright_before_it_is_measured(save, grey, labels
     [
         (("train", "train", "val"), [62, 40, 18]),
         (("Training", "Training", "Testing"), [62, 18, 40]),
-        (("seg_train", "valid", "test_set"), [40, 40, 40]),
+        (("seg_train/seg_train", "valid/images", "test_set"), [40, 40, 40]),
     ],
 )
 def test_split_folders_are_the_splits(save, labels, names, sizes):
@@ -100,6 +100,12 @@ def test_a_test_folder_without_labels_is_left_out(save, labels):
     with pytest.warns(Notice, match="30 images of the given test split have no labels"):
         dataset = load(save(path=lambda n: f"train/{labels[n]}/{n}.png" if n < 90 else f"test/{n}.png"))
     assert [len(split.labels) for split in dataset.splits.values()] == [54, 18, 18]
+
+
+def test_a_few_images_beside_the_rest_decide_nothing(save, labels):
+    assert load(save(path=lambda n: f"images/{labels[n]}/{n}.png" if n else "0.png")).classes == tuple(range(6))
+    flat = load(save(path=lambda n: f"../flat/{n}.png" if n else "../flat/more/0.png").with_name("flat"))
+    assert len(in_source_order(flat)) == 120 and not flat.classes
 
 
 def test_a_class_may_be_named_train(save):

@@ -3,15 +3,19 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import relvae
 import sweeps
+from relvae.errors import Notice
+from relvae.runs import local
 from tests import harness
 from tests.releases.conftest import FINISHED, STOPPED
 from tests.releases.test_surface import broken
+from tests.runs.test_training import CPU, Impatient
 
 pytestmark = pytest.mark.xdist_group("releases")
 
@@ -84,13 +88,21 @@ def test_a_run_ends_with_the_same_bits_from_its_config_or_its_checkpoint(stored_
     whole, out = stored_runs.folder / "whole", tmp_path / "out"
     if start == "cut":
         shutil.copytree(stored_runs.folder / "cut", out)
-    harness.relvae("train", whole, "--out", out, "--device", "cpu")
+    assert "checkpoint" not in harness.relvae("train", whole, "--out", out, "--device", "cpu").err
     assert (out / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
     for name in ("metrics.json", "run.json"):
         then, now = (json.loads((folder / name).read_text()) for folder in (whole, out))
         then.pop("format", None)
         then.get("environment", {}).pop("relvae", None)
         assert broken(then, now) == []
+
+
+def test_a_checkpoint_without_a_hash_notices_other_data(stored_runs, digits, tmp_path):
+    out = shutil.copytree(stored_runs.folder / "cut", tmp_path / "out")
+    train = digits.splits["train"]
+    darker = replace(digits, splits=digits.splits | {"train": replace(train, images=train.images // 2)})
+    with pytest.warns(Notice, match="now read differently"), pytest.raises(KeyboardInterrupt):
+        local.train(local.Checked(relvae.load(stored_runs.folder / "whole").config, darker, {}), out, CPU, Impatient())
 
 
 def test_a_run_folder_loads_encodes_and_evaluates_as_it_did(stored_runs, digits, tmp_path):

@@ -75,6 +75,7 @@ REFUSED = [
     ("search: {latent_levels: {low: 1, high: 8}}", "search.latent_levels.*one level"),
     ("base: {latent_levels: 8, architecture: 'mine:Net'}", "cannot change the encoder of mine:Net"),
     ("search: {shift: {low: 0, high: 9}}", "search.shift: 9 pixels"),
+    ("search: {image_size: {low: 8, high: 16}}", "search.image_size: each of its values is another dataset"),
     ("search: {decoder: {low: dc, high: ntn}}", "choices"),
     ("cells: {beta: [1]}\nsearch: {beta: {low: 1, high: 2}}", "in cells too"),
     ("objective: val/zeroshot_f1", "did you mean 'val/zero_shot_f1'"),
