@@ -17,6 +17,7 @@ from relvae.relations import FactorKind, FactorSpec
 MAX_CLASSES = 1000
 MAX_ORDERED_LEVELS = 20  # A factor with more distinct numbers is continuous.
 REPEATS = 4  # So is one whose numbers occur less often than this, on average.
+ANSWERS = (("false", "true"), ("no", "yes"))  # Names whose order goes without saying.
 NO_LABEL = ("-1", "-99", "-999", "?", "unknown", "unlabeled", "unlabelled", "ungraded", "missing")
 
 
@@ -53,8 +54,10 @@ def _class_names(columns: Columns, name: str, config: RunConfig) -> tuple[list[C
 
 def _in_order(found: list[ClassName], order: Sequence[ClassName]) -> Classes:
     if not order:
-        numeric = all(map(_is_finite, found))
-        return Classes(tuple(sorted(found, key=float) if numeric else sorted(found, key=natural)), ordered=numeric)
+        if all(map(_is_finite, found)):
+            return Classes(tuple(sorted(found, key=float)), ordered=True)
+        names = sorted(found, key=natural)
+        return Classes(tuple(names), ordered=tuple(folded(str(name)) for name in names) in ANSWERS)
     try:
         names = [found[position(name, found)] for name in order]
     except InputError as error:
@@ -105,8 +108,12 @@ def read_factor(columns: Columns, spec: FactorSpec) -> tuple[Factor, np.ndarray]
             values = np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))
     if len(levels) < 2:
         raise InputError(f"{name} has {len(levels)} distinct values, and a factor needs two.")
-    if kind is not FactorKind.CONTINUOUS and len(levels) > MAX_CLASSES:
-        raise InputError(f"{name} has {len(levels):,} levels, over the limit of {MAX_CLASSES:,}. Is it the `group`?")
+    count = int((~np.isnan(values)).sum())
+    if kind is not FactorKind.CONTINUOUS and len(levels) > min(MAX_CLASSES, count / 2):
+        raise InputError(
+            f"{name} has {len(levels):,} levels, such as '{levels[0]}', for {count:,} images. The limit is "
+            f"{MAX_CLASSES:,}, and half of the images. Write a measurement as plain numbers, and an id as the `group`."
+        )
     return Factor(spec.column, kind, () if kind is FactorKind.CONTINUOUS else tuple(levels)), values
 
 

@@ -142,6 +142,11 @@ def test_copies_in_two_splits_are_counted(npz, grey):
         load(npz(images=images, split=split), split="split")
 
 
+def test_false_comes_before_true_unasked(npz, labels):
+    dataset = load(npz(labels=labels > 2))
+    assert dataset.ordered and (in_source_order(dataset, "labels") == (labels > 2)).all()
+
+
 def test_the_advised_order_is_the_natural_one(npz, labels):
     with pytest.raises(InputError, match=r"classes: \[stage7, stage8, stage9, stage10, stage11, stage12\]"):
         relvae.train({"dataset": npz(labels=[f"stage{label + 7}" for label in labels])})

@@ -65,7 +65,7 @@ def test_splits_are_stratified_disjoint_and_repeatable(tmp_path_factory, counts)
         ({"images": np.zeros((12, 64))}, "Reshape"),
         ({"images": np.full((12, 8, 8), np.nan)}, "NaN or infinite"),
         ({"images": np.zeros((12, 500, 500), np.uint8)}, "Set image_size"),
-        ({"labels": np.arange(5)}, "one label each"),
+        ({"labels": np.arange(5)}, "one value each"),
         ({"labels": np.arange(12) % 3}, "Each needs 6"),
         ({"labels": np.array([None] * 12)}, "plain arrays"),
         ({}, "no class '2'"),

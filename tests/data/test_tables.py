@@ -111,6 +111,7 @@ def test_every_way_to_save_it_gives_the_same_data(folder, name):
         (CLEAN, {"label": "angle"}, "name the column in `factors`"),
         (CLEAN, {"factors": ["label"]}, "is the label already"),
         (CLEAN, {"factors": ["site=Köln<Bonn"]}, "row 3: site is 'Genève', which is not among its levels"),
+        (CLEAN.replace(",K", " mm,K").replace(",G", " mm,G"), FIELDS, "120 levels.*as plain numbers"),
         (CLEAN, {"group": "site"}, "in 2 groups"),
         (CLEAN, {"image_column": "files"}, "did you mean 'file'"),
         ("", {}, "is empty"),

@@ -47,7 +47,7 @@ def test_tensors_lists_and_numpy_values_are_the_same_run_and_nothing_is_written(
         ("best-transductiv", {}, "did you mean 'best-transductive'"),
         (5, {}, "give a dict"),
         ({}, {"images": [np.zeros((2, 2)), np.zeros((3, 3))], "labels": [0, 1]}, "items of one shape"),
-        ({}, {"images": np.zeros((12, 8, 8)), "labels": [0, 1]}, "one label each"),
+        ({}, {"images": np.zeros((12, 8, 8)), "labels": [0, 1]}, "one value each"),
         ({}, {"labels": [0, 1]}, "describe images="),
         ({"evaluations": [lambda model, train, split: {}]}, {}, '%%writefile mine.py(.|\n)*"mine:score"'),
         ({"evaluations": ["__main__:accuracy"]}, {}, '%%writefile mine.py(.|\n)*"mine:accuracy"'),

@@ -130,7 +130,7 @@ def _column(name: str, parts: Mapping[int | None, Array], pictures: Mapping[int 
                 f"{name} holds Python objects, and only plain arrays are read. Save it as text or numbers."
             )
         elif array.shape not in ((count,), (count, 1)):
-            raise InputError(f"there are {count} images, but {name} of shape {array.shape}. Give one label each.")
+            raise InputError(f"there are {count} images, but {name} of shape {array.shape}. Give one value each.")
         else:
             pieces.append(array.whole().ravel())
     if not parts.keys() & pictures.keys():
