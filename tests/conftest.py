@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import closing
 
 import pytest
@@ -52,4 +53,11 @@ def finished(tmp_path_factory):
     with FileLock(folder / "lock"), closing(harness.Sweep(folder, **harness.FINISHED)) as sweep:
         if not sweep.root.exists():
             sweep.run()
+    return sweep
+
+
+@pytest.fixture
+def moved(finished, new_sweep):
+    sweep = new_sweep(**harness.FINISHED)
+    sweep.root = shutil.copytree(finished.root, sweep.root.with_name("données 100% moved"))
     return sweep

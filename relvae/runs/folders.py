@@ -109,15 +109,23 @@ def read_metrics(folder: Path) -> dict[str, float]:
     return read_json(folder / METRICS) if (folder / METRICS).exists() else {}
 
 
+def is_whole(info: Mapping[str, Any], weights: bytes) -> bool:
+    return bool(hashlib.sha256(weights).hexdigest() == info["weights_sha256"])
+
+
 def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
     import safetensors.torch
 
+    again = f"`relvae train` on its {CONFIG} makes it again"
     try:
-        return safetensors.torch.load((folder / WEIGHTS).read_bytes())
+        content = (folder / WEIGHTS).read_bytes()
     except FileNotFoundError as error:
-        raise InputError(f"{folder} has no {WEIGHTS}. `relvae train` on its {CONFIG} makes it again.") from error
-    except (OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"{folder / WEIGHTS} is truncated or corrupt: {error}. Copy it again.") from error
+        raise InputError(f"{folder} has no {WEIGHTS}. {again}.") from error
+    if not is_whole(read_info(folder), content):
+        raise InputError(
+            f"{folder / WEIGHTS} is truncated or corrupt: its checksum is wrong. Copy it again, or {again}."
+        )
+    return safetensors.torch.load(content)
 
 
 def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":

@@ -97,6 +97,8 @@ def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> N
 def _weight_gap(original: Path, out: Path) -> str:
     if not (original / folders.WEIGHTS).exists():
         return "have another checksum (the logged ones were not kept)"
+    if not folders.is_whole(folders.read_info(original), (original / folders.WEIGHTS).read_bytes()):
+        return "have another checksum (the logged ones are damaged)"
     there, here = folders.read_weights(original), folders.read_weights(out)
     if {name: tensor.shape for name, tensor in there.items()} != {name: tensor.shape for name, tensor in here.items()}:
         return "have other shapes"

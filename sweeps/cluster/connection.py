@@ -12,6 +12,7 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import joblib
 import platformdirs
 
 import relvae
@@ -32,6 +33,7 @@ SETTINGS = {
 }
 # Ray reads these from the environment once, when it is imported, and the caller may have done that already.
 CONSTANTS: dict[str, Any] = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "AUTOSCALER_EVENTS": 0}
+MAX_TEMPORARY_PATH = 35  # A socket's path may have 103 bytes or a few more, and Ray adds up to 68 to this folder's.
 QUIETLY: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}
 
 
@@ -138,7 +140,11 @@ def _start(includes: Sequence[Path]) -> None:
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} | _local_environment(includes)),
     ):
-        ray.init(address="local", include_dashboard=False, **QUIETLY)
+        ray.init(address="local", num_cpus=joblib.cpu_count(), include_dashboard=False, **QUIETLY)
+
+
+def _ray_temporary_folder() -> str:
+    return os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or ""
 
 
 def _local_environment(includes: Sequence[Path]) -> dict[str, str]:
@@ -154,6 +160,7 @@ def _local_environment(includes: Sequence[Path]) -> dict[str, str]:
     has_other_token = "RAY_AUTH_TOKEN" in os.environ or "RAY_AUTH_TOKEN_PATH" in os.environ
     return {
         **({"RAY_AUTH_TOKEN_PATH": str(token)} if token.exists() and not has_other_token else {}),
+        **({"RAY_TMPDIR": "/tmp"} if len(os.fsencode(_ray_temporary_folder())) > MAX_TEMPORARY_PATH else {}),
         "HOME": str(home),
         USER_HOME: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),

@@ -1,6 +1,7 @@
 """The one Ray Tune experiment of a launch, with the thin parts that connect it to the dispatcher."""
 
 import tempfile
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,9 @@ class _Link:
             return method(*arguments)
         except RunError as error:
             self.dispatcher.error = error
-            return None
+        except Exception:
+            self.dispatcher.error = RunError(f"relvae's driver failed, which is a bug:\n\n{traceback.format_exc()}")
+        return None
 
 
 class CellSearcher(Searcher):

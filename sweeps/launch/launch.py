@@ -32,7 +32,7 @@ def launch(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
         with driving(folder):
             manifest, resumed = plan(inputs, options, progress)
             if not resumed:
-                (folder / JOURNAL).unlink(missing_ok=True)
+                (folder / JOURNAL).write_bytes(b"")
                 (folder / run_ids.FILE).unlink(missing_ok=True)
             if inputs.arrays:
                 npz.save(folder / SAVED_ARRAYS, inputs.arrays)
@@ -56,7 +56,7 @@ class _Launch:
         self.uri = store_uri(options.root, options.tracking_uri)
         self.error: RunError | None = None
         self._mirror: Follower | None = None
-        self._ended = False
+        self._ended = self._damaged = False
 
     def run(self) -> None:
         record, spec = self.record, self.record.manifest.spec
@@ -124,14 +124,18 @@ class _Launch:
             from sweeps.tracking.mirror import Mirror
 
             mirror = Mirror(self.record, self.uri)
-            self._mirror = Follower(
-                lambda: mirror.catch_up(self._ended),
-                lambda error: self.progress.warn(
-                    f"MLflow at {without_password(self.uri)} is not taking updates ({type(error).__name__}). "
-                    f"Training goes on, and it will be caught up. See {self._log(error)}"
-                ),
-            )
+            self._mirror = Follower(lambda: mirror.catch_up(self._ended), self._mirroring_failed)
         return self._mirror
+
+    def _mirroring_failed(self, error: Exception) -> None:
+        if isinstance(error, RunError):
+            self._damaged = True
+            self.progress.warn(str(error))
+        else:
+            self.progress.warn(
+                f"MLflow at {without_password(self.uri)} is not taking updates ({type(error).__name__}). "
+                f"Training goes on, and it will be caught up. See {self._log(error)}"
+            )
 
     def _log(self, error: Exception) -> Path:
         path = self.record.folder / "mlflow-error.log"
@@ -154,7 +158,7 @@ class _Launch:
             except OSError as error:
                 self.progress.warn(f"the report could not be written: {error}")
         self._ended = True
-        if not follower.finish(self.interruption.out_of_patience):
+        if not follower.finish(self.interruption.out_of_patience) and not self._damaged:
             self.progress.warn("MLflow is behind. Nothing is lost: the same command again brings it up to date.")
 
     def _conclude(self) -> None:

@@ -46,7 +46,7 @@ def plan(inputs: "Inputs", options: Options, progress: SweepProgress) -> tuple[M
         code_hashes=inputs.code_hashes,
     )
     if not (folder / FILE).exists():
-        if (folder / JOURNAL).exists():
+        if (folder / JOURNAL).exists() and (folder / JOURNAL).stat().st_size:
             raise InputError(f"{folder} has a journal but no {FILE}. Restore that file, or use --set name=NEW.")
         return manifest, False
     earlier = Record(folder, read_manifest(folder))

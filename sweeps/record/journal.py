@@ -53,6 +53,10 @@ class _Journal(JournalFileBackend):
         raise RunError(f"cannot write {self._file_path}: {self.failure}. Free some space, then resume.")
 
 
+class Busy(InputError):
+    """Another driver has the sweep."""
+
+
 @contextmanager
 def driving(folder: Path) -> Iterator[None]:
     """Be the sweep's only writer. The system frees the lock however this process ends."""
@@ -60,7 +64,7 @@ def driving(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         held = filelock.FileLock(folder / LOCK).acquire(timeout=1)
     except filelock.Timeout:
-        raise InputError(
+        raise Busy(
             f"another driver is running the sweep in {folder}. Watch it with `relvae trials`, or stop it first."
         ) from None
     except OSError as error:
@@ -82,6 +86,16 @@ def _has_driver(folder: Path) -> bool:
         return False
 
 
+def _check_journal_is_there(folder: Path) -> None:
+    """Opening a journal creates it, and a sweep would then seem never to have run."""
+    has_run = any((folder / name).exists() for name in ("trials", "results.csv", run_ids.FILE))
+    if has_run and not (folder / JOURNAL).exists():
+        raise InputError(
+            f"{folder / JOURNAL} is missing, and it is the record of this sweep's trials. Restore it from a copy or, "
+            "to start over, remove the folder."
+        )
+
+
 def study_name(cell: str, role: Role) -> str:
     return cell if role is Role.SEARCH else f"{cell} ({role})"
 
@@ -90,6 +104,7 @@ class Record:
     """Anyone may read it. Write only inside `driving`. `run_ids` are the trials' runs in MLflow, as far as known."""
 
     def __init__(self, folder: Path, manifest: Manifest, live_launch: int | None = None) -> None:
+        _check_journal_is_there(folder)
         self.folder, self.manifest = folder, manifest
         self.trials: dict[Key, Trial] = {}
         self.run_ids: dict[Key, str] = {}

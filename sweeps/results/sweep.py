@@ -96,6 +96,11 @@ class Sweep:
                         f"weights. Train it again with\n  {rerun_command(record, found)}"
                     )
                 Path(scratch, name).write_bytes(content)
+            if not folders.is_whole(folders.read_info(Path(scratch)), Path(scratch, folders.WEIGHTS).read_bytes()):
+                raise InputError(
+                    f"the weights in {storage.uri}/{folder} are truncated or corrupt. "
+                    f"Train them again with\n  {rerun_command(record, found)}"
+                )
             return relvae.load(scratch, replica=replica, device=device, include=include)
 
 

@@ -21,7 +21,7 @@ from sweeps.record import run_ids
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.storage import Storage, trial_folder
-from sweeps.record.trial import Role, Trial
+from sweeps.record.trial import Key, Role, Trial
 from sweeps.results.retention import displaced
 from sweeps.results.standings import Standing, Standings, standings
 from sweeps.results.wording import searched_values
@@ -46,6 +46,7 @@ class _Run:
 
     id: str
     artifact_uri: str
+    start: int
     digest: str | None = None
     deleted: bool = False
     sent_steps: int = 0
@@ -66,19 +67,28 @@ class Mirror:
                 self._connect()
             table, losers = standings(self.record), displaced(self.record)
             sweep = self._run("sweep", self.spec.name, {"kind": "sweep"})
+            errors = []
             for result in table.results:
-                cell = result.cell
-                trials = self.record.of(cell) + self.record.of(cell, Role.CONFIRMATION)
-                if trials:
-                    parent = self._run(cell.slug, cell.name, _cell_tags(cell, "cell"), sweep)
-                    for trial in trials:
-                        self._trial(cell, trial, parent, _honours(table, result, trial), trial.key in losers)
-                    self._cell(result, parent, table, ended)
+                try:
+                    self._cell_and_trials(result, sweep, table, losers, ended)
+                except Exception as error:  # One cell's trouble must not hold up the others.
+                    errors.append(error)
+                    self.client.get_experiment(self.experiment)  # If the store itself is away, this ends the round.
             self._sweep(sweep, table, ended)
+            if errors:
+                raise errors[0]
         except Exception:
             # The server may have done what it failed to answer, so look again before trusting our notes.
             self._connected = False
             raise
+
+    def _cell_and_trials(self, result: Standing, sweep: _Run, table: Standings, losers: set[Key], ended: bool) -> None:
+        cell = result.cell
+        if trials := result.trials + self.record.of(cell, Role.CONFIRMATION):
+            parent = self._run(cell.slug, cell.name, _cell_tags(cell, "cell"), sweep)
+            for trial in trials:
+                self._trial(cell, trial, parent, _honours(table, result, trial), trial.key in losers)
+            self._cell(result, parent, table, ended)
 
     def _connect(self) -> None:
         from mlflow.entities import ViewType
@@ -103,7 +113,7 @@ class Mirror:
                 info, found = run.info, run.data.tags
                 deleted = info.lifecycle_stage == "deleted"
                 self._runs[found["relvae.key"]] = _Run(
-                    info.run_id, info.artifact_uri, found.get("relvae.digest"), deleted
+                    info.run_id, info.artifact_uri, info.start_time, found.get("relvae.digest"), deleted
                 )
             if not (token := page.token):
                 break
@@ -118,6 +128,8 @@ class Mirror:
         start: float | None = None,
     ) -> _Run:
         key = f"{tags['kind']}/{key}"
+        if start and key in self._runs and self._runs[key].start != int(1000 * start):
+            self._set_apart(key)
         if key not in self._runs:
             tags = tags | {
                 "relvae.sweep": self.record.manifest.id,
@@ -127,8 +139,20 @@ class Mirror:
             if parent:
                 tags["mlflow.parentRunId"] = parent.id
             info = self.client.create_run(self.experiment, int(1000 * (start or time.time())), tags, name[:240]).info
-            self._runs[key] = _Run(info.run_id, info.artifact_uri)
+            self._runs[key] = _Run(info.run_id, info.artifact_uri, info.start_time)
         return self._runs[key]
+
+    def _set_apart(self, key: str) -> None:
+        """The run is of a trial that an older copy of the journal has forgotten, and its number is in use again."""
+        run = self._runs[key]
+        if run.deleted:
+            self.client.restore_run(run.id)  # A deleted run takes no tags.
+        tags = {"kind": "forgotten", "winner": "false", "champion": "false", "relvae.key": f"forgotten/{run.id}"}
+        for name, value in tags.items():
+            self.client.set_tag(run.id, name, value)
+        if run.deleted:
+            self.client.delete_run(run.id)
+        del self._runs[key]
 
     def _update(
         self,
@@ -257,8 +281,8 @@ class Mirror:
 
     def _register(self, result: Standing, alias: str) -> None:
         if (winner := result.winner) and winner.key in self.record.run_ids:
-            run = self._runs[f"trial/{result.cell.slug}/{winner.number}"]
-            if not run.deleted:
+            run = self._runs.get(f"{Role.SEARCH}/{result.cell.slug}/{winner.number}")
+            if run and not run.deleted:
                 files = self._files(winner, weights=True)
                 registry.register(
                     self.client,

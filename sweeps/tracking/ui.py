@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from relvae.errors import InputError, RunError
-from sweeps.record.journal import Record, driving
+from relvae.errors import InputError, RunError, notice
+from sweeps.record.journal import Busy, Record, driving
 from sweeps.record.manifest import read_manifest, sweep_names
 from sweeps.record.roots import store_uri, without_password
 from sweeps.tracking.mirror import Mirror
@@ -26,10 +26,12 @@ START_SECONDS = 120
 def _catch_up(root: Path, uri: str) -> None:
     """A killed driver leaves runs RUNNING. A live one keeps its own up to date."""
     for name in sweep_names(root):
-        manifest = read_manifest(root / name)
-        if store_uri(root, manifest.tracking_uri) == without_password(uri):
-            with suppress(InputError, RunError, OSError), driving(root / name):
-                Mirror(Record(root / name, read_manifest(root / name)), uri).catch_up(ended=True)
+        try:
+            if store_uri(root, read_manifest(root / name).tracking_uri) == without_password(uri):
+                with suppress(Busy), driving(root / name):
+                    Mirror(Record(root / name, read_manifest(root / name)), uri).catch_up(ended=True)
+        except (InputError, RunError, OSError) as error:
+            notice(f"MLflow may be behind on the sweep '{name}': {error}")
 
 
 def _links(uri: str, address: str) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch._inductor.config
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Split
@@ -102,6 +103,17 @@ def test_auto_compiles_when_that_pays(digits, monkeypatch, recwarn, fields, shar
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert Run(RunConfig.parse(fields), digits, CPU, sharers=sharers).config.compile == "never"
     assert any("runs uncompiled" in str(warning.message) for warning in recwarn) == compiled
+
+
+@needs_a_compiler
+def test_a_compiler_that_fails_costs_only_speed(digits, monkeypatch, tmp_path):
+    (compiler := tmp_path / "g++").write_text('#!/bin/sh\n[ "$1" = --version ] && echo "g++ 4.8"')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    with torch._inductor.config.patch({"cpp.cxx": (str(compiler),)}), pytest.warns(Notice, match="compiler failed"):
+        run = Run(RunConfig(compile="always", latent_size=3, context=[]), digits, CPU)
+    run.train(2)
+    assert run.config.compile == "never"
 
 
 def test_when_the_tracer_fails_training_is_eager_and_says_why(digits, monkeypatch):

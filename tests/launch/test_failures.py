@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests import harness
@@ -62,8 +64,9 @@ def test_running_out_of_memory_fails_a_trial_and_stops_a_hopeless_sweep_early(tr
         assert run.info.status == "FAILED" and "greedy.py" in error.read()
 
 
-def test_an_impossible_request_names_the_largest_node(new_sweep):
-    sweep = new_sweep(resources={"cpu": 4096})
-    output = sweep.run(code=2)
-    assert "asks for 4096 CPU" in output and "The largest" in output and "Traceback" not in output
+def test_an_impossible_request_names_the_largest_node_with_its_allowed_cores_under_any_tmpdir(new_sweep, tmp_path):
+    sweep, core = new_sweep(resources={"cpu": 4096}), min(os.sched_getaffinity(0))
+    (long := tmp_path / ("long" * 20)).mkdir()
+    output = sweep.run(code=2, env={"TMPDIR": str(long)}, preexec_fn=lambda: os.sched_setaffinity(0, [core]))
+    assert "asks for 4096 CPU" in output and "has 1 CPU" in output and "Traceback" not in output
     assert not sweep.trials()

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import shutil
 import statistics
 
 import numpy as np
@@ -13,13 +12,6 @@ import relvae
 from tests import harness
 
 OBJECTIVE = "val/zero_shot_f1"
-
-
-@pytest.fixture
-def moved(finished, new_sweep):
-    sweep = new_sweep(**harness.FINISHED)
-    sweep.root = shutil.copytree(finished.root, sweep.root.with_name("données 100% moved"))
-    return sweep
 
 
 def test_the_record_optuna_and_mlflow_agree(finished):

@@ -105,6 +105,14 @@ def test_a_newer_or_damaged_folder_is_refused(copy, name, content, message):
         relvae.load(copy)
 
 
+def test_one_changed_bit_in_the_weights_is_noticed(copy):
+    content = bytearray((copy / "model.safetensors").read_bytes())
+    content[-1] ^= 1
+    (copy / "model.safetensors").write_bytes(content)
+    with pytest.raises(relvae.InputError, match="checksum is wrong"):
+        relvae.load(copy)
+
+
 def test_encode_gives_the_same_embeddings_in_every_format(folder, digits, tmp_path):
     images = digits.splits["test"].images[:3]
     expected = relvae.load(folder).encode(images).numpy()

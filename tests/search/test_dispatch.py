@@ -9,6 +9,7 @@ import pytest
 from relvae import atomic
 from relvae.errors import RunError
 from relvae.parsing.documents import Document
+from sweeps.cluster.tuning import CellSearcher, _Link
 from sweeps.record.journal import JOURNAL, Record, driving
 from sweeps.record.manifest import Manifest
 from sweeps.record.messages import Message, State, Update
@@ -125,6 +126,12 @@ def test_a_trial_that_keeps_killing_its_worker_fails_without_a_score(tmp_path):
         driver.on_worker_lost("slot", "killed")
     (trial,) = driver.record.trials.values()
     assert trial.state == "failed" and "too little memory" in trial.error and driver.error is None
+
+
+def test_a_bug_in_the_driver_ends_the_launch_with_its_own_traceback(tmp_path):
+    driver = dispatcher(tmp_path, slots=None)
+    assert CellSearcher(_Link(driver, lambda: False)).suggest("slot") == CellSearcher.FINISHED
+    assert "in next_job" in str(driver.error) and "TypeError" in str(driver.error)
 
 
 def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
