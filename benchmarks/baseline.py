@@ -65,7 +65,7 @@ class EagerTrainer:
         self.optimiser = torch.optim.Adam(groups)
         self.schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, config.steps)
         self.coefficients = torch.tensor([config.beta, config.lambda_, config.mask_sparsity], device=device)
-        self.random = torch.Generator(device).manual_seed(config.seed)
+        self.random = torch.Generator().manual_seed(config.seed)
 
     def step(self) -> Tensor:
         images, labels = next(self.batches)

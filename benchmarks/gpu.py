@@ -19,7 +19,8 @@ def replicas() -> Iterator[Row]:
     if not torch.cuda.is_available():
         yield Row(what, "30×", "not measured", "no GPU")
         return
-    config = RunConfig.parse({"dataset": "mnist", "steps": 1_000_000, "replicas": REPLICAS})
+    # The embedded digits at MNIST's size: a step's time depends on the shapes alone, and nothing is downloaded.
+    config = RunConfig.parse({"image_size": 28, "steps": 1_000_000, "replicas": REPLICAS})
     dataset = load_dataset(config)
     with arithmetic(1):
         eager = EagerTrainer(config, dataset, from_memory(dataset, 64, "cuda"), "cuda")

@@ -10,7 +10,7 @@ from relvae.data.datasets import Dataset
 from relvae.data.lessons import lessons
 from relvae.data.triples import block_steps
 from relvae.engine.hardware import on_device
-from relvae.engine.randomness import stream
+from relvae.engine.randomness import send, stream
 
 RESERVED_SHARE = 0.5  # Of a batch, for the images that scarce labels, factors and pairs need.
 FEWEST_PLACES = 4
@@ -38,19 +38,19 @@ class Batches:
         first, offset = divmod(block * steps, per_epoch)
         epochs = []
         for epoch in range(first, first + (offset + steps - 1) // per_epoch + 1):
-            random = stream(seed, self.split, "epoch", epoch, device=self.device)
-            order = torch.randperm(len(self.images), generator=random, device=self.device)
+            random = stream(seed, self.split, "epoch", epoch)
+            order = torch.randperm(len(self.images), generator=random)
             epochs.append(order[: per_epoch * size].view(per_epoch, size))
-        return torch.cat(epochs)[offset : offset + steps]
+        return send(torch.cat(epochs)[offset : offset + steps], self.device)
 
     def draw(self, seed: int, block: int) -> list[Tensor]:
-        random = stream(seed, self.split, "block", block, device=self.device)
+        random = stream(seed, self.split, "block", block)
         reserved, places = self._reserved(random)
         others = self.indices(seed, block, max(1, self.size - sum(map(len, places))))
         indices = torch.cat([*reserved, others], dim=1)
         steps, size = indices.shape
-        noise = torch.randn(steps, size, self.config.latent_size, generator=random, device=self.device)
-        corners = torch.randint(2 * self.shift + 1, (steps, 2, size), generator=random, device=self.device)
+        noise = send(torch.randn(steps, size, self.config.latent_size, generator=random), self.device)
+        corners = send(torch.randint(2 * self.shift + 1, (steps, 2, size), generator=random), self.device)
         return [indices, corners, noise, *self._triples(indices, places, random)]
 
     def _reserved(self, random: torch.Generator) -> tuple[list[Tensor], list[range]]:
@@ -78,7 +78,7 @@ class Batches:
             pairs, weights = lesson.draw_triples(indices, own, count, random)
             all_pairs.append(pairs)
             all_weights.append(weights.new_zeros(*weights.shape[:2], relations))
-            all_weights[-1][..., lesson.columns] = share * weights
+            all_weights[-1][..., send(torch.tensor(lesson.columns), self.device)] = share * weights
         return [torch.cat(all_pairs, dim=2), torch.cat(all_weights, dim=1)]
 
     @cached_property

@@ -7,9 +7,10 @@ from torch import Tensor
 
 
 class ImagesByLabel:
-    """Draws, for each label asked, the index of a random image that has it."""
+    """Draws, for each label asked, the index of a random image that has it. It works on the CPU."""
 
     def __init__(self, labels: Tensor) -> None:
+        labels = labels.cpu()
         self.order = labels.argsort(stable=True)
         self.counts = labels.bincount()
         self.starts = self.counts.cumsum(0) - self.counts
@@ -17,7 +18,7 @@ class ImagesByLabel:
     def draw(self, labels: Tensor, random: torch.Generator, avoid: Tensor | None = None) -> Tensor:
         """With `avoid`, never the image at the same place in it."""
         counts = self.counts[labels]
-        number = torch.randint(2**40, labels.shape, generator=random, device=labels.device)
+        number = torch.randint(2**40, labels.shape, generator=random)
         picked = self.order[self.starts[labels] + number % counts]
         if avoid is None:
             return picked
@@ -27,10 +28,10 @@ class ImagesByLabel:
 
 def draw_pairs(images: ImagesByLabel, classes: Sequence[int], count: int, random: torch.Generator) -> Tensor:
     """Indices (2, count) of two different images within `classes`: even pairs unequal, odd ones equal."""
-    device, size = random.device, len(classes)
-    first = torch.randint(size, (count,), generator=random, device=device)
-    offset = torch.randint(1, size, (count,), generator=random, device=device)
+    size = len(classes)
+    first = torch.randint(size, (count,), generator=random)
+    offset = torch.randint(1, size, (count,), generator=random)
     offset[1::2] = 0
-    labels = torch.tensor(classes, device=device)
+    labels = torch.tensor(classes)
     left = images.draw(labels[first], random)
     return torch.stack([left, images.draw(labels[(first + offset) % size], random, avoid=left)])

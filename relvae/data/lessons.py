@@ -11,6 +11,7 @@ from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor
 from relvae.data.triples import allowed_pairs, draw_triples, truth_table
 from relvae.engine.hardware import on_device
+from relvae.engine.randomness import send
 from relvae.errors import InputError, suggest
 from relvae.extensions import is_import_path
 from relvae.relations import MEANINGFUL, PREDICATES, FactorKind, split_relation
@@ -125,8 +126,8 @@ class FromValues(Lesson):
     def draw_images(self, steps: int, places: int, random: torch.Generator) -> Tensor:
         """Runs of a random order, so that no batch has one twice."""
         count, device = len(self.known), self.known.device
-        order = self.known[torch.randperm(count, generator=random, device=device)]
-        starts = torch.randint(count, (steps, 1), generator=random, device=device)
+        order = self.known[send(torch.randperm(count, generator=random), device)]
+        starts = send(torch.randint(count, (steps, 1), generator=random), device)
         return order[(starts + torch.arange(min(places, count), device=device)) % count]
 
     def draw_triples(self, indices: Tensor, own: range, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -152,15 +153,13 @@ class FromPairs(Lesson):
         drawn = []
         for side in self.sides:
             pairs = side if len(side) else side.new_zeros(1, 2)
-            drawn.append(pairs[torch.randint(len(pairs), (steps, places // 4), generator=random, device=side.device)])
+            drawn.append(pairs[send(torch.randint(len(pairs), (steps, places // 4), generator=random), side.device)])
         return torch.cat(drawn, dim=2).flatten(1)
 
     def draw_triples(self, indices: Tensor, own: range, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
         pairs = torch.arange(own.start, own.stop, device=indices.device).view(-1, 2).t()
-        weights = torch.tensor([min(1.0, len(side)) for side in self.sides], device=indices.device).repeat(
-            len(own) // 4
-        )
-        weights = weights / weights.sum().clamp(min=1)
+        weights = torch.tensor([min(1.0, len(side)) for side in self.sides]).repeat(len(own) // 4)
+        weights = send(weights / weights.sum().clamp(min=1), indices.device)
         return pairs.expand(len(indices), -1, -1), weights[:, None].expand(len(indices), -1, -1)
 
 

@@ -10,24 +10,23 @@ CANDIDATES = 6
 
 def draw_puzzle_labels(count: int, classes: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
     """Labels (count, 14) of 8 panel tiles and 6 candidates, and the right candidate's position (count,)."""
-    device = random.device
-    total, middle = torch.tril_indices(classes, classes, device=device)
+    total, middle = torch.tril_indices(classes, classes)
     sums = torch.stack([total - middle, middle, total], dim=1)
 
     def draw_rows(number: int) -> Tensor:
-        return sums[torch.randint(len(sums), (number, 3), generator=random, device=device)]
+        return sums[torch.randint(len(sums), (number, 3), generator=random)]
 
     rows = draw_rows(count)
     # With both middle tiles 0, the complete rows fit addition and subtraction alike.
     while (ambiguous := (rows[:, :2, 1] == 0).all(dim=1)).any():
         rows[ambiguous] = draw_rows(int(ambiguous.sum()))
-    subtract = torch.rand(count, 1, 1, generator=random, device=device) < 0.5
+    subtract = torch.rand(count, 1, 1, generator=random) < 0.5
     tiles = rows.flip(2).where(subtract, rows).flatten(1)
 
-    priority = torch.rand(count, classes, generator=random, device=device).scatter_(1, tiles[:, 8:], 2.0)
+    priority = torch.rand(count, classes, generator=random).scatter_(1, tiles[:, 8:], 2.0)
     candidates = priority.topk(CANDIDATES, dim=1).indices  # The answer, then the others in random order.
-    position = torch.randint(CANDIDATES, (count,), generator=random, device=device)
-    rotation = (torch.arange(CANDIDATES, device=device) - position[:, None]) % CANDIDATES
+    position = torch.randint(CANDIDATES, (count,), generator=random)
+    rotation = (torch.arange(CANDIDATES) - position[:, None]) % CANDIDATES
     return torch.cat([tiles[:, :8], candidates.gather(1, rotation)], dim=1), position
 
 

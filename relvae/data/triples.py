@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
+from relvae.engine.randomness import send
 from relvae.relations import predicate
 
 
@@ -38,7 +39,7 @@ def draw_triples(labels: Tensor, allowed: Tensor, count: int, random: torch.Gene
     weight is 0, and the other triples of the same truth make up for it.
     """
     steps, device, relations = len(labels), labels.device, len(allowed)
-    relation = torch.randint(relations, (steps, count), generator=random, device=device)
+    relation = send(torch.randint(relations, (steps, count), generator=random), device)
     kind = 2 * relation + torch.arange(count, device=device) % 2
     rows = torch.arange(steps, device=device)[:, None]
     tables = allowed.flatten(0, 1)
@@ -61,5 +62,5 @@ def draw_triples(labels: Tensor, allowed: Tensor, count: int, random: torch.Gene
 def _pick(cumulative: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
     """An index drawn in proportion to whole-number weights, and whether any weight was positive."""
     total = cumulative[..., -1:]
-    rank = (torch.rand(total.shape, generator=random, device=total.device) * total).floor().minimum(total - 1)
+    rank = (send(torch.rand(total.shape, generator=random), total.device) * total).floor().minimum(total - 1)
     return torch.searchsorted(cumulative, rank, right=True).squeeze(-1), total.squeeze(-1) > 0

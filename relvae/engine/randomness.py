@@ -15,8 +15,14 @@ def _mix(key: tuple[int | str, ...]) -> int:
     return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:7], "big")
 
 
-def stream(*key: int | str, device: torch.device | str = "cpu") -> torch.Generator:
-    return torch.Generator(device).manual_seed(_mix(key))
+def stream(*key: int | str) -> torch.Generator:
+    """Always the CPU's, since a GPU's generator gives other numbers for the same seed. `send` what is drawn."""
+    return torch.Generator().manual_seed(_mix(key))
+
+
+def send(drawn: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Only a copy from pinned memory is queued behind the GPU's work. Any other waits for that to end."""
+    return (drawn.contiguous().pin_memory() if device.type == "cuda" else drawn).to(device, non_blocking=True)
 
 
 @contextmanager
@@ -28,7 +34,7 @@ def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
     seed, gpus = _mix(key), [device] if device.type == "cuda" else []
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=gpus):
+        with torch.random.fork_rng(devices=gpus, device_type="cuda"):
             torch.default_generator.manual_seed(seed)
             for gpu in gpus:
                 with torch.cuda.device(gpu):

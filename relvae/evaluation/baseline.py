@@ -10,7 +10,7 @@ from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset
 from relvae.engine.learner import Task
 from relvae.engine.modes import side_learner
-from relvae.engine.randomness import stream
+from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
 from relvae.models.joint import bernoulli_error, build_decoder, recipe
 from relvae.parsing.documents import FieldError
@@ -57,8 +57,8 @@ def fit_baselines(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Te
     images, seen = ImagesByLabel(labels), with_pairs(seen_labels(config, dataset), dataset, "train")
 
     def draw(seed: int, block: int) -> list[Tensor]:
-        random = stream(seed, "baseline", block, device=codes.device)
-        return [draw_pairs(images, seen, BLOCK_STEPS * PAIRS_A_STEP, random).view(2, BLOCK_STEPS, -1).transpose(0, 1)]
+        pairs = draw_pairs(images, seen, BLOCK_STEPS * PAIRS_A_STEP, stream(seed, "baseline", block))
+        return [send(pairs, codes.device).view(2, BLOCK_STEPS, -1).transpose(0, 1)]
 
     task = Task(
         name="baseline",

@@ -18,7 +18,7 @@ from relvae.data.pixels import viewable
 from relvae.data.puzzles import CANDIDATES, draw_puzzles
 from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
-from relvae.engine.randomness import stream
+from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
 from relvae.evaluation.base import Coded, Evaluation, Exam, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
@@ -59,9 +59,9 @@ def reasoner_task(build: Callable[[int], nn.Module], train: Coded, seeds: Sequen
     images = ImagesByLabel(train.labels)
 
     def draw(seed: int, block: int) -> list[Tensor]:
-        random = stream(seed, "puzzles", block, device=train.codes.device)
+        random = stream(seed, "puzzles", block)
         puzzles = draw_puzzles(BLOCK_STEPS * BATCH_SIZE, images, random)
-        return [part.unflatten(0, (BLOCK_STEPS, BATCH_SIZE)) for part in puzzles]
+        return [send(part, train.codes.device).unflatten(0, (BLOCK_STEPS, BATCH_SIZE)) for part in puzzles]
 
     return Task(
         name="reasoner",
@@ -89,7 +89,7 @@ def score_puzzles(
     scale = deviation.maximum(0.1 * deviation.amax(2, keepdim=True)).clamp(min=1e-8)
     codes = {name: (split.codes - mean) / scale for name, split in splits.items()}
     puzzles = {
-        name: draw_puzzles(PUZZLES[name], ImagesByLabel(split.labels.cpu()), stream(name, "puzzles"))
+        name: draw_puzzles(PUZZLES[name], ImagesByLabel(split.labels), stream(name, "puzzles"))
         for name, split in splits.items()
         if name != "train"
     }

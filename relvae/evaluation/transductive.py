@@ -26,7 +26,7 @@ def score_equality(
     equal: Callable[[Tensor, Tensor], Tensor], codes: Tensor, labels: Tensor, classes: Sequence[int]
 ) -> dict[str, float]:
     """F1, accuracy and AUROC of the logits `equal` on balanced pairs, the same pairs for every model."""
-    pairs = draw_pairs(ImagesByLabel(labels.cpu()), classes, 2 * PAIRS, stream("pairs")).to(codes.device)
+    pairs = draw_pairs(ImagesByLabel(labels), classes, 2 * PAIRS, stream("pairs")).to(codes.device)
     logits = torch.cat([equal(*codes[part]) for part in pairs.split(4096, dim=1)]).cpu().numpy()
     if not np.isfinite(logits).all():
         return dict.fromkeys(("f1", "accuracy", "auroc"), float("nan"))
