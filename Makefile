@@ -13,7 +13,7 @@ test: $(VENV)/.installed
 
 # Also needs PostgreSQL, SeaweedFS and Chromium. A test whose program is missing skips, and says so.
 test-cluster: $(VENV)/.installed-cluster
-	$(BIN)/pytest -n 2 --dist loadgroup -m cluster
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'cluster and not chaos'
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -27,8 +27,11 @@ bench: $(VENV)/.installed
 bench-gpu: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.gpu
 
-chaos: $(VENV)/.installed
+# Also needs SeaweedFS, and Slurm with munge.
+chaos: $(VENV)/.installed-cluster
+	$(BIN)/pytest -m chaos
 	$(BIN)/python -m tests.chaos --kills 20
+	$(BIN)/python -m tests.cluster.chaos --faults 100
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "relvae needs Python 3.11 or newer: make PYTHON=python3.11")'

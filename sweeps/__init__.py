@@ -90,12 +90,14 @@ def run(
 
         from sweeps.launch import launch, plan
         from sweeps.spec import preflight
+        from sweeps.tracking.store import check_version
 
         with explaining_old_data(plan.has_format_1(folder / parsed.name)), document.blame():
             inputs = preflight.load_inputs(parsed, cells, included, arrays, shown)
             if cluster is None:
                 slots.check_memory(inputs, [slots.this_machine()])
         with tracking.settings(), log_level("optuna", logging.ERROR):
+            check_version(roots.store_uri(folder, uri))
             if dry_run:
                 plan.dry_run(inputs, options, shown)
             else:

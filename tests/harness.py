@@ -22,6 +22,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from sweeps import cli
 from sweeps.record.journal import Record
+from sweeps.record.roots import store_uri
 from sweeps.tracking.store import open_store
 
 REPOSITORY = Path(__file__).parents[1]
@@ -186,7 +187,7 @@ class Sweep:
         return json.loads(self.command(command, self.name, "--json").out)
 
     def client(self, uri=None):
-        return open_store(uri or f"sqlite:///{self.root}/mlflow.db")
+        return open_store(uri or store_uri(self.root, None))
 
     def runs(self, query="", uri=None):
         client = self.client(uri)
@@ -219,4 +220,4 @@ class Sweep:
                     (point.step, point.value) for point in client.get_metric_history(run.info.run_id, metric)
                 )
                 assert logged == sorted(trial.curve(metric).items())
-        assert not [path for path in self.folder.rglob("checkpoint.pt") if path.is_file()]
+        assert not [path for path in self.folder.rglob("checkpoint.pt*") if path.is_file()]

@@ -62,11 +62,15 @@ def _options(
     pass
 
 
-def _record(root: Path | None, name: str) -> "Record":
+def _record(root: Path | None, name: str, tracking_uri: str | None) -> "Record":
+    """`tracking_uri` is for the commands that are printed, if the store is no longer where the sweep logged to."""
     from sweeps.record.journal import Record
     from sweeps.record.manifest import find_sweep
 
-    return Record.read(find_sweep(find_root(root), name))
+    record = Record.read(find_sweep(find_root(root), name))
+    if tracking_uri:
+        record.manifest = record.manifest.model_copy(update={"tracking_uri": named_tracking_uri(tracking_uri)})
+    return record
 
 
 @app.command()
@@ -114,7 +118,7 @@ def trials(name: Name, as_json: Json = False, root: Root = None, tracking_uri: T
     from sweeps.display import tables
     from sweeps.results import listing
 
-    record = _record(root, name)
+    record = _record(root, name, tracking_uri)
     if as_json:
         print(json.dumps([listing.trial_json(record, t) for cell in record.manifest.cells for t in record.of(cell)]))
     else:
@@ -128,7 +132,7 @@ def best(name: Name, as_json: Json = False, root: Root = None, tracking_uri: Tra
     from sweeps.results import listing, wording
     from sweeps.results.standings import standings
 
-    record = _record(root, name)
+    record = _record(root, name, tracking_uri)
     table = standings(record)
     if as_json:
         print(json.dumps([listing.winner_json(record, table, r) for r in table.results if r.winner]))
@@ -144,7 +148,7 @@ def best(name: Name, as_json: Json = False, root: Root = None, tracking_uri: Tra
 @app.command()
 def report(name: Name, root: Root = None, tracking_uri: TrackingUri = None) -> None:
     """Write report.html and results.csv in the sweep's folder."""
-    record = _record(root, name)
+    record = _record(root, name, tracking_uri)
     from sweeps.report import write_report
 
     print(*write_report(record), sep="\n")
@@ -171,19 +175,20 @@ def rerun(
     reference: Annotated[str, typer.Argument(metavar="REF", help="An MLflow run id, or models:/NAME@ALIAS.")],
     out: Out,
     assignments: Set = None,
-    device: Device = "auto",
+    device: Annotated[
+        str, typer.Option(help="auto is the logged kind, if there is one. cpu, cuda or cuda:N.")
+    ] = "auto",
     include: Include = None,
     root: Root = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Retrain a logged run without Ray, and compare it with what was logged."""
     uri, included = store_uri(find_root(root), named_tracking_uri(tracking_uri)), extensions.include(include or [])
-    from relvae.engine.hardware import choose_device
     from sweeps import tracking
     from sweeps.cli.rerun import rerun
 
     with tracking.settings():
-        rerun(reference, find_root(root), uri, out.expanduser(), assignments or [], included, choose_device(device))
+        rerun(reference, find_root(root), uri, out.expanduser(), assignments or [], included, device)
 
 
 @app.command()

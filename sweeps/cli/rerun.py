@@ -8,6 +8,7 @@ import torch
 
 from relvae import extensions
 from relvae.config import SAVED_ARRAYS, Affects, fields_that, parse_config, read_document
+from relvae.engine.hardware import choose_device, describe
 from relvae.errors import InputError, notice
 from relvae.metrics import is_per_unit
 from relvae.parsing.documents import Document
@@ -25,12 +26,15 @@ def rerun(
     out: Path,
     assignments: list[str],
     included: Mapping[str, Path],
-    device: torch.device,
+    asked_device: str,
 ) -> None:
+    device = choose_device(asked_device)
     local.check_out(out)
     with tempfile.TemporaryDirectory() as scratch:
         original = Path(scratch)
         logged = fetch(reference, uri, original)
+        if asked_device.lower() == "auto" and logged.device == "cpu":
+            device = choose_device("cpu")
         document = read_document(original / folders.CONFIG)
         document.name, document.origins = f"run {logged.run_id}", {}
         before = parse_config(document).plain()
@@ -49,6 +53,12 @@ def rerun(
         if modules := extensions.changed(code_then, checked.code):
             notice(f"the code of {modules} has changed since the logged run.")
         print(f"Re-running {logged.name} ({logged.run_id})")
+        if logged.device not in (None, here := describe(device)["device"]):
+            print(
+                f"It was trained on {logged.device}, and now is on {here}. The first weights, the batches and the "
+                "noise are the same, but rounding differs and grows with training, and so do Dropout's masks. "
+                "Expect other weights, and scores about as close as another seed's, or closer."
+            )
         scores.show_trained(local.train(checked, out, device, Printed()).metrics, out)
         if not finished:
             print(f"The logged trial is {logged.state}, so it has no final result to compare with.")
@@ -85,6 +95,13 @@ def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> N
             view.add_row(name, f"{logged.metrics[name]:.6g}", f"{metrics[name]:.6g}", f"{gap:+.3g}")
     if view.rows:
         tables.console().print(view)
+    if logged.objective in metrics and len(logged.confirmed) > 1:
+        score, low, high = metrics[logged.objective], min(logged.confirmed), max(logged.confirmed)
+        where = "below" if score < low else "above" if score > high else "within"
+        print(
+            f"\n{logged.objective} is {score:.4g}, {where} the range of the {len(logged.confirmed)} confirmation "
+            f"seeds: {low:.4g} to {high:.4g}."
+        )
     changes = changes + [
         f"{key}: {value} there, {here['environment'].get(key)} here"
         for key, value in there["environment"].items()

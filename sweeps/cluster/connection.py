@@ -12,7 +12,6 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-import joblib
 import platformdirs
 
 import relvae
@@ -21,11 +20,13 @@ import sweeps
 from relvae import atomic
 from relvae.errors import InputError
 from relvae.process import environment, log_level
+from sweeps.cluster import slots
 
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",  # Or Tune retries the trial too, beside the dispatcher.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
@@ -135,12 +136,15 @@ def _start(includes: Sequence[Path]) -> None:
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
     ensure_token_if_auth_enabled()  # In the user's own home, as `ray.init()` would: a process keeps its first token.
+    machine = slots.this_machine()
+    cores, gpus = int(machine.cpu), int(machine.gpu)
     # Despite their names, these are what keep the driver and the other processes on 127.0.0.1, on Linux too.
     with (
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} | _local_environment(includes)),
     ):
-        ray.init(address="local", num_cpus=joblib.cpu_count(), include_dashboard=False, **QUIETLY)
+        # Ray's own count takes in cores that are not allowed, and GPUs that torch has no use for.
+        ray.init(address="local", num_cpus=cores, num_gpus=gpus, include_dashboard=False, **QUIETLY)
 
 
 def _ray_temporary_folder() -> str:

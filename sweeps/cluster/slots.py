@@ -1,7 +1,6 @@
-"""The cluster's nodes: how many trials they can run, and whether they reach the storage."""
+"""The cluster's nodes, and how many trials each can run."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING
 from relvae import memory
 from relvae.config import Affects
 from relvae.errors import InputError
-from sweeps.record.storage import MARKER, Storage
 from sweeps.spec.cells import in_spec
 from sweeps.spec.spec import Resources
 
@@ -17,7 +15,6 @@ if TYPE_CHECKING:
     from sweeps.spec.preflight import Inputs
 
 DEFAULT_GPU_SHARE = 0.25
-PROBE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -34,9 +31,18 @@ class Node:
         return min(by_cpu, int(self.gpu) * math.floor(1 / request["gpu"] + 1e-9)) if request["gpu"] else by_cpu
 
 
+def draining() -> set[str]:
+    """The ids of the nodes that are about to be pre-empted or removed."""
+    from ray._private.state import state
+
+    return set(state.get_draining_nodes())
+
+
 def nodes() -> list[Node]:
+    """Those that live and are not draining."""
     import ray
 
+    leaving = draining()
     return [
         Node(
             node["NodeID"],
@@ -46,7 +52,7 @@ def nodes() -> list[Node]:
             node["Resources"].get("memory", math.inf),
         )
         for node in ray.nodes()
-        if node["Alive"]
+        if node["Alive"] and node["NodeID"] not in leaving
     ]
 
 
@@ -69,6 +75,8 @@ def request_for(resources: Resources, available: Sequence[Node], wait: bool) -> 
     if gpu is None:
         gpu = DEFAULT_GPU_SHARE if any(node.gpu and node.cpu for node in available) else 0
     request = {"cpu": resources.cpu, "gpu": gpu}
+    if not wait and not available:
+        raise InputError("all the cluster's nodes are draining. Pass --wait-for-nodes if others will join.")
     if not wait and not any(node.slots(request) for node in available):
         largest = max(available, key=lambda node: (node.gpu if gpu else 0, node.cpu))
         raise InputError(
@@ -91,49 +99,3 @@ def check_memory(inputs: "Inputs", available: Sequence[Node]) -> None:
     with in_spec(inputs.spec):
         for config in shapes.values():
             check_fits(config, inputs.datasets[data_key(config)], largest.memory, f"free on {largest.name}")
-
-
-class Slots:
-    """How many trials the cluster can run now."""
-
-    def __init__(self, request: dict[str, float]) -> None:
-        self.request, self._count, self._counted_at = request, 0, -math.inf
-
-    def __call__(self) -> int:
-        if time.monotonic() - self._counted_at > 1:
-            self._count = sum(node.slots(self.request) for node in nodes())
-            self._counted_at = time.monotonic()
-        return self._count
-
-
-def _probe(uri: str, node_id: str) -> None:
-    storage = Storage(uri)
-    if storage.read(MARKER) is None:
-        raise FileNotFoundError("it does not see the file that the driver wrote there")
-    storage.write(f"probe-{node_id}", b"")
-    storage.delete(f"probe-{node_id}")
-
-
-def check_nodes_reach(storage: Storage, request: dict[str, float]) -> None:
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    probe = ray.remote(num_cpus=0, max_retries=0)(_probe)
-    pending = {
-        node: probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)).remote(
-            storage.uri, node.id
-        )
-        for node in nodes()
-        if node.slots(request)
-    }
-    problems = []
-    for node, answer in pending.items():
-        try:
-            ray.get(answer, timeout=PROBE_SECONDS)
-        except ray.exceptions.RayError as error:
-            problems.append(f"{node.name}: {getattr(error, 'cause', error)}")
-    if problems:
-        raise InputError(
-            f"not every node can use the storage {storage.uri}:\n  " + "\n  ".join(problems) + "\n"
-            "Give --storage a folder that all nodes share, or an s3:// URI with credentials on each node."
-        )

@@ -1,8 +1,10 @@
 """The one Ray Tune experiment of a launch, with the thin parts that connect it to the dispatcher."""
 
+import pickle
 import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,9 @@ from ray.tune.search import Searcher
 
 from relvae.data.datasets import DataKey, Dataset
 from relvae.errors import RunError
-from sweeps.cluster.shipping import Bundle
+from sweeps.cluster.fleet import RayFleet
 from sweeps.cluster.trainable import RelvaeTrainable
-from sweeps.record.messages import Message
+from sweeps.record.messages import Died, Loss, Message
 from sweeps.search.dispatch import Dispatcher
 
 
@@ -50,8 +52,8 @@ class CellSearcher(Searcher):
     def suggest(self, trial_id: str) -> Any:
         dispatcher = self.link.dispatcher
         if not self.link.stopping and (job := self.link.call(dispatcher.next_job, trial_id)):
-            return {"job": job.to_json()}
-        return None if dispatcher.live and not self.link.stopping else Searcher.FINISHED
+            return {"job": job.to_json(), "left_out": list(dispatcher.fleet.left_out)}
+        return Searcher.FINISHED if self.link.stopping or dispatcher.done else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has seen to it: only it is shown a trial's last result."""
@@ -75,9 +77,15 @@ class CellScheduler(FIFOScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if not self.link.stopping:
-            details = Path(trial.local_path, "error.txt")
-            text = details.read_text() if details.exists() else ""
-            self.link.call(self.link.dispatcher.on_worker_lost, trial.trial_id, text)
+            self.link.call(self.link.dispatcher.on_loss, trial.trial_id, _loss(trial))
+
+
+def _loss(trial: Any) -> Loss:
+    if trial.pickled_error_file:
+        with suppress(Exception):  # An error of the user's own may not unpickle.
+            if isinstance(cause := pickle.loads(Path(trial.pickled_error_file).read_bytes()).cause, Loss):
+                return cause
+    return Died(Path(trial.error_file).read_text() if trial.error_file else "")
 
 
 class _Stopper(tune.Stopper):
@@ -91,18 +99,20 @@ class _Stopper(tune.Stopper):
         return self.link.stopping
 
 
+def _placement(request: dict[str, float], left_out: Collection[str]) -> tune.PlacementGroupFactory:
+    """A node that is left out stays so. Were it let back in, a trial that is already waiting would not know."""
+    selectors = [{"ray.io/node-id": f"!in({','.join(sorted(left_out))})"}] if left_out else None
+    return tune.PlacementGroupFactory([{"CPU": request["cpu"], "GPU": request["gpu"]}], bundle_label_selector=selectors)
+
+
 def run_experiment(
-    dispatcher: Dispatcher,
-    datasets: dict[DataKey, Dataset],
-    code: Bundle,
-    request: dict[str, float],
-    interrupted: Callable[[], bool],
+    dispatcher: Dispatcher, fleet: RayFleet, datasets: dict[DataKey, Dataset], interrupted: Callable[[], bool]
 ) -> None:
-    link = _Link(dispatcher, interrupted)
-    trainable = tune.with_parameters(RelvaeTrainable, datasets=datasets, code=code)
+    link, request = _Link(dispatcher, interrupted), fleet.needs.request
+    trainable = tune.with_parameters(RelvaeTrainable, datasets=datasets, code=fleet.needs.code)
     with tempfile.TemporaryDirectory(prefix="relvae-tune-", ignore_cleanup_errors=True) as scratch:
         tune.Tuner(
-            tune.with_resources(trainable, request),
+            tune.with_resources(trainable, lambda config: _placement(request, config["left_out"])),
             tune_config=tune.TuneConfig(
                 search_alg=CellSearcher(link),
                 scheduler=CellScheduler(link),

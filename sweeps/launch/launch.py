@@ -2,8 +2,9 @@
 
 import signal
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from relvae.config import SAVED_ARRAYS
 from relvae.data.datasets import data_key
@@ -13,7 +14,7 @@ from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower
 from sweeps.launch.plan import Options, plan
 from sweeps.launch.signals import Interruption
-from sweeps.record import datasets, run_ids
+from sweeps.record import datasets, lock, run_ids
 from sweeps.record.journal import JOURNAL, Record, driving
 from sweeps.record.roots import store_uri, without_password
 from sweeps.record.storage import MARKER, Storage
@@ -23,6 +24,9 @@ from sweeps.results.wording import signs_of_failure
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.spec.preflight import Inputs
+
+if TYPE_CHECKING:
+    from sweeps.cluster.fleet import RayFleet
 
 
 def launch(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
@@ -75,6 +79,7 @@ class _Launch:
             if stop.code != signal.SIGTERM:
                 raise
             self.interruption.signal = signal.SIGTERM
+        lock.check_not_replaced(record.folder)
         self._wrap_up()
         self._conclude()
 
@@ -87,34 +92,32 @@ class _Launch:
             raise InputError(f"cannot write to the storage {storage.uri}: {error}. Check --storage.") from error
         with connection.connected(options.address, list(self.inputs.modules.values()), record.folder / "ray.log"):
             self.interruption.listen()
-            from sweeps.cluster.tuning import run_experiment
-            from sweeps.search.dispatch import Dispatcher
+            from sweeps.cluster.fleet import Needs, RayFleet
 
             request = slots.request_for(record.manifest.spec.resources, slots.nodes(), options.wait_for_nodes)
-            if options.address:
-                if not options.wait_for_nodes:
-                    slots.check_memory(self.inputs, slots.nodes())
-                slots.check_nodes_reach(storage, request)
-            count = slots.Slots(request)
-            self.progress.say(f"{count()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
+            if options.address and not options.wait_for_nodes:
+                slots.check_memory(self.inputs, slots.nodes())
+            needs = Needs(request, storage, code, self.inputs.imported_by_trials())
+            with closing(RayFleet(needs, self.progress.warn, not options.address, options.wait_for_nodes)) as fleet:
+                fleet.await_first_checks(self.interruption.requested)
+                self.progress.say(f"{fleet.slots()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
+                self._dispatch(planner, fleet)
 
-            def capacity() -> int:
-                if not count():
-                    self.progress.warn("no node can run a trial. Waiting for one to join.")
-                # A trial that waits for a node is what makes an autoscaler add one.
-                return max(1, count() + options.wait_for_nodes * max(1, count() // 2))
+    def _dispatch(self, planner: Planner, fleet: "RayFleet") -> None:
+        from sweeps.cluster.tuning import run_experiment
+        from sweeps.search.dispatch import Dispatcher
 
-            dispatcher = Dispatcher(record, planner, self.progress, capacity, bool(request["gpu"]))
-            self._follow_with_mlflow()
-            janitor = Follower(Janitor(record).tidy, self._tidying_failed)
-            try:
-                with self.progress.following(record):
-                    run_experiment(dispatcher, self.inputs.datasets, code, request, self.interruption.requested)
-            except Exception as error:
-                dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
-            dispatcher.interrupt_all()
-            janitor.finish(self.interruption.out_of_patience)
-            self.error = dispatcher.error
+        dispatcher = Dispatcher(self.record, planner, self.progress, fleet, bool(fleet.needs.request["gpu"]))
+        self._follow_with_mlflow()
+        janitor = Follower(Janitor(self.record).tidy, self._tidying_failed)
+        try:
+            with self.progress.following(self.record):
+                run_experiment(dispatcher, fleet, self.inputs.datasets, self.interruption.requested)
+        except Exception as error:
+            dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
+        dispatcher.interrupt_all()
+        janitor.finish(self.interruption.out_of_patience)
+        self.error = dispatcher.error
 
     def _tidying_failed(self, error: Exception) -> None:
         self.progress.warn(f"old checkpoints could not be deleted: {error}")
@@ -123,7 +126,7 @@ class _Launch:
         if self._mirror is None:
             from sweeps.tracking.mirror import Mirror
 
-            mirror = Mirror(self.record, self.uri)
+            mirror = Mirror(self.record, self.uri, self.progress.warn)
             self._mirror = Follower(lambda: mirror.catch_up(self._ended), self._mirroring_failed)
         return self._mirror
 
@@ -159,7 +162,7 @@ class _Launch:
                 self.progress.warn(f"the report could not be written: {error}")
         self._ended = True
         if not follower.finish(self.interruption.out_of_patience) and not self._damaged:
-            self.progress.warn("MLflow is behind. Nothing is lost: the same command again brings it up to date.")
+            self.progress.warn("MLflow is behind. The sweep's own record is whole, and the same command catches it up.")
 
     def _conclude(self) -> None:
         record = self.record

@@ -12,20 +12,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from relvae.errors import InputError, RunError
-from sweeps.record import run_ids
+from sweeps.record import lock, run_ids
 from sweeps.record.manifest import Manifest, read_manifest
 from sweeps.record.messages import State, Update
 from sweeps.record.trial import Key, Role, Trial
 from sweeps.spec.cells import Cell
 
-JOURNAL, LOCK = "optuna.log", "driver.lock"
+JOURNAL = "optuna.log"
 UPDATES = "report/"  # With a count, the attribute of an Optuna trial that holds an update.
 TOLD_AS = {
     State.FINISHED: TrialState.COMPLETE,
@@ -44,6 +43,7 @@ class _Journal(JournalFileBackend):
         self.failure: OSError | None = None
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        lock.check_not_replaced(Path(self._file_path).parent)
         # A failed write may have left half a line, and nothing may follow that.
         if self.failure is None:
             try:
@@ -53,37 +53,14 @@ class _Journal(JournalFileBackend):
         raise RunError(f"cannot write {self._file_path}: {self.failure}. Free some space, then resume.")
 
 
-class Busy(InputError):
-    """Another driver has the sweep."""
-
-
 @contextmanager
 def driving(folder: Path) -> Iterator[None]:
-    """Be the sweep's only writer. The system frees the lock however this process ends."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        held = filelock.FileLock(folder / LOCK).acquire(timeout=1)
-    except filelock.Timeout:
-        raise Busy(
-            f"another driver is running the sweep in {folder}. Watch it with `relvae trials`, or stop it first."
-        ) from None
-    except OSError as error:
-        raise InputError(f"cannot write in {folder}: {error.strerror}. Choose another --root.") from error
-    with held:
+    """Be the sweep's only writer."""
+    with lock.held(folder):
         if (journal := folder / JOURNAL).exists():
             with journal.open("rb+") as file:
                 file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
         yield
-
-
-def _has_driver(folder: Path) -> bool:
-    try:
-        with filelock.FileLock(folder / LOCK, timeout=0.1):
-            return False
-    except filelock.Timeout:
-        return True
-    except OSError:
-        return False
 
 
 def _check_journal_is_there(folder: Path) -> None:
@@ -124,7 +101,7 @@ class Record:
     @classmethod
     def read(cls, folder: Path) -> "Record":
         manifest = read_manifest(folder)
-        return cls(folder, manifest, manifest.launch if _has_driver(folder) else None)
+        return cls(folder, manifest, manifest.launch if lock.has_driver(folder) else None)
 
     def _load(self, cell: str, role: Role, live_launch: int | None) -> None:
         name = study_name(cell, role)

@@ -30,6 +30,7 @@ class Job:
     """A trial, as a worker is asked to run it.
 
     Attributes:
+        attempt: Tells this try at the trial from any other.
         folder: Its run folder, within `storage`.
         reported_step: How far the driver has heard of it.
         rungs: The steps at which it measures `metrics`, and no others. It must have them at its end too.
@@ -39,6 +40,7 @@ class Job:
     """
 
     config: dict[str, Any]
+    attempt: str
     storage: str
     folder: str
     reported_step: int
@@ -88,25 +90,33 @@ class Update:
 
 
 @dataclass(frozen=True)
-class StorageLost:
-    """The worker cannot use the storage. That is no fault of the trial, and is not recorded."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
 class Message:
-    """A worker's answer to one call. `notes` are warnings for the user."""
+    """A worker's answer to one call: its node's id, what there is to record, and warnings for the user."""
 
-    content: Update | StorageLost
+    node: str
+    update: Update | None = None
     notes: list[str] = field(default_factory=list)
 
     def to_json(self) -> str:
-        content = self.content.plain() if isinstance(self.content, Update) else {"lost": self.content.reason}
-        return json.dumps(content | {"notes": self.notes})
+        return json.dumps([self.node, self.update and self.update.plain(), self.notes])
 
     @classmethod
     def from_json(cls, text: str) -> "Message":
-        data = json.loads(text)
-        notes = data.pop("notes")
-        return cls(StorageLost(data["lost"]) if "lost" in data else Update.parse(data), notes)
+        node, update, notes = json.loads(text)
+        return cls(node, update and Update.parse(update), notes)
+
+
+class Loss(Exception):
+    """An attempt ended without an outcome. Its worker is never used again, since an error can outlast its trial."""
+
+
+class NodeFault(Loss):
+    """The worker's node cannot run trials. The text follows the node's name, as in "cannot use its GPU"."""
+
+
+class Raised(Loss):
+    """The trial's code raised an exception. The text is its traceback."""
+
+
+class Died(Loss):
+    """The worker is gone. The text is Ray's account of it."""

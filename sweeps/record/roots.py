@@ -2,13 +2,17 @@
 
 import os
 import re
+import uuid
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
+from filelock import FileLock
+
+from relvae import atomic
 from relvae.errors import InputError
 
-DATABASE = "mlflow.db"
-SCHEMES = ("sqlite", "postgresql", "mysql", "mssql", "http", "https", "databricks")
+DATABASE, ROOT_ID = "mlflow.db", ".root-id"
+SCHEMES = ("sqlite", "postgresql", "mysql", "mssql", "http", "https")
 
 
 def default_root() -> Path:
@@ -22,22 +26,48 @@ def find_root(given: str | Path | None) -> Path:
 def named_tracking_uri(given: str | None) -> str | None:
     """The store that the user named, or None for the root's own."""
     uri = given or os.environ.get("MLFLOW_TRACKING_URI") or None
-    if uri and (urlsplit(uri).scheme.partition("+")[0] or uri) not in SCHEMES:
+    if uri and uri.startswith("databricks"):
+        raise InputError(
+            "relvae cannot log to Databricks, which needs paths as experiment names, and whose workspace registry has "
+            "no aliases. Give an MLflow server as --tracking-uri, or leave that and MLFLOW_TRACKING_URI out."
+        )
+    if uri and urlsplit(uri).scheme.partition("+")[0] not in SCHEMES:
         raise InputError(
             f"the tracking URI '{without_password(uri)}' is not a server or a database. "
             "Use http://HOST:PORT or sqlite:///PATH, or leave it out for the root's own store."
         )
-    if uri and (path := sqlite_path(uri)):
-        return f"sqlite:///{path}"
-    return uri
+    return uri and _spelled_one_way(uri)
 
 
 def store_uri(root: Path, named: str | None) -> str:
-    return named or f"sqlite:///{root / DATABASE}"
+    return _spelled_one_way(named) if named else sqlite_uri(root / DATABASE)
+
+
+def _spelled_one_way(uri: str) -> str:
+    return sqlite_uri(path) if (path := sqlite_path(uri)) else uri
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith("http")
+
+
+def sqlite_uri(path: Path) -> str:
+    """SQLAlchemy decodes `%20` in a path, and ends the path at a `?`."""
+    return "sqlite:///" + re.sub(r"\?|%(?=[0-9A-Fa-f]{2})", lambda found: quote(found[0]), str(path))
 
 
 def sqlite_path(uri: str) -> Path | None:
-    return Path(uri.removeprefix("sqlite:///")).expanduser().resolve() if uri.startswith("sqlite:///") else None
+    if not uri.startswith("sqlite:///"):
+        return None
+    return Path(unquote(uri.removeprefix("sqlite:///"))).expanduser().resolve()
+
+
+def root_id(root: Path) -> str:
+    """Tells roots apart in a shared store. Their paths cannot: a root may move, and two hosts may have one path."""
+    with FileLock(root / f"{ROOT_ID}.lock"):
+        if not (root / ROOT_ID).exists():
+            atomic.write(root / ROOT_ID, uuid.uuid4().hex.encode())
+    return (root / ROOT_ID).read_text()
 
 
 def without_password(uri: str) -> str:

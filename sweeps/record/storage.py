@@ -1,6 +1,7 @@
 """Where trials keep their checkpoints and run folders: a folder that all nodes share, or S3."""
 
 import os
+import uuid
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from sweeps.record.journal import Record
 from sweeps.record.trial import Role, Trial
 
 MARKER = "sweep-id"
+PARTIAL = ".partial"  # The ending of a file that does not count yet.
 
 
 def normalise(given: str | Path | None) -> str | None:
@@ -69,6 +71,18 @@ class Storage:
                 return bytes(stream.read())
         except FileNotFoundError:
             return None
+
+    def move(self, name: str, target: str) -> None:
+        self._files.move(self._path(name), self._path(target))
+
+    def try_out(self) -> None:
+        """Raises unless this process sees the driver's marker, and can do all that a worker does here."""
+        if self.read(MARKER) is None:
+            raise FileNotFoundError("it does not see the file that the driver wrote there")
+        name = f"probe-{uuid.uuid4().hex}"
+        self.write(name + PARTIAL, b"")
+        self.move(name + PARTIAL, name)
+        self.delete(name)
 
     def names(self, folder: str) -> list[str]:
         """The files under a folder, relative to it."""

@@ -2,7 +2,7 @@
 
 from relvae.runs.folders import CHECKPOINT, WEIGHTS
 from sweeps.record.journal import Record
-from sweeps.record.storage import Storage, trial_folder
+from sweeps.record.storage import PARTIAL, Storage, trial_folder
 from sweeps.record.trial import Key
 from sweeps.results.standings import standing
 
@@ -28,6 +28,6 @@ class Janitor:
             if trial.settled and self._tidied.get(key) != (key in losers):
                 folder = trial_folder(self.record, trial)
                 for name in self.storage.names(folder):
-                    if name == CHECKPOINT or name.endswith(".partial") or (name == WEIGHTS and key in losers):
+                    if name == CHECKPOINT or name.endswith(PARTIAL) or (name == WEIGHTS and key in losers):
                         self.storage.delete(f"{folder}/{name}")
                 self._tidied[key] = key in losers

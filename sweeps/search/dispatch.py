@@ -1,20 +1,19 @@
 """The driver's decisions: it hands out jobs, judges each update, and knows when to stop."""
 
-from collections import Counter
-from collections.abc import Callable
+import uuid
 from dataclasses import replace
 
 from relvae.errors import RunError
 from relvae.metrics import Metrics
 from sweeps.record.journal import Record
-from sweeps.record.messages import Job, Message, State, StorageLost, Update
+from sweeps.record.messages import Job, Loss, Message, NodeFault, Raised, State, Update
 from sweeps.record.storage import Storage, trial_folder
-from sweeps.record.trial import Key, Role, Trial
+from sweeps.record.trial import Role, Trial
+from sweeps.search.blame import Blame, Fleet
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.search.pruning import Rungs
 
-MAX_LOSSES = 3
 SAME_FAILURES = 3
 SAME_FAILURE_CELLS = 8
 
@@ -22,14 +21,15 @@ SAME_FAILURE_CELLS = 8
 class Dispatcher:
     """Trials in a slot go by Tune's id for them. `error`, once set, ends the launch."""
 
-    def __init__(
-        self, record: Record, planner: Planner, progress: SweepProgress, slots: Callable[[], int], gpu: bool
-    ) -> None:
-        self.record, self.planner, self.progress, self.slots, self.gpu = record, planner, progress, slots, gpu
+    def __init__(self, record: Record, planner: Planner, progress: SweepProgress, fleet: Fleet, gpu: bool) -> None:
+        self.record, self.planner, self.progress, self.fleet, self.gpu = record, planner, progress, fleet, gpu
         self.spec = spec = record.manifest.spec
         self.live: dict[str, Trial] = {}
         self.error: RunError | None = None
-        self._losses: Counter[Key] = Counter()
+        self.done = False
+        self._blame = Blame(fleet)
+        self._nodes: dict[str, str] = {}
+        self._lost: set[str] = set()  # Those of `live` that wait for a verdict.
         self._ended: list[Trial] = []
         self._healthy = False
         self._sharers = {cell.name: cell.sharers(spec) for cell in record.manifest.cells}
@@ -52,12 +52,16 @@ class Dispatcher:
         return any(verdicts)
 
     def next_job(self, tune_id: str) -> Job | None:
-        trial = self.planner.next() if len(self.live) < self.slots() else None
-        if trial is None:
+        self._judge_the_lost()
+        if self.error or len(self.live) >= self.fleet.capacity():
+            return None
+        if (trial := self.planner.next()) is None:
+            self.done = not self.live
             return None
         self.live[tune_id] = trial
         return Job(
             config=trial.config,
+            attempt=uuid.uuid4().hex[:8],
             storage=Storage.of(self.record).uri,
             folder=trial_folder(self.record, trial),
             reported_step=trial.step,
@@ -72,38 +76,52 @@ class Dispatcher:
 
     def on_message(self, tune_id: str, message: Message) -> bool:
         """Whether the trial goes on."""
-        trial, update = self.live[tune_id], message.content
+        trial, update = self.live[tune_id], message.update
+        self._nodes[tune_id] = message.node
+        self._blame.heard_from_a_worker()
         for note in message.notes:
             self.progress.warn(note)
-        if isinstance(update, StorageLost):
-            if self._lose(trial):
-                self.error = RunError(f"{update.reason}. Mend that, then resume.")
-            self.planner.release(self.live.pop(tune_id))
-            return False
+        if update is None:
+            return True
         if self._prunes(trial, update.rows) and update.outcome is None:
             update = replace(update, outcome=State.PRUNED)
         if update.step > trial.step:
-            self._losses.pop(trial.key, None)
+            self._blame.progressed(trial.key, message.node)
         self._record(tune_id, update)
         return tune_id in self.live
 
-    def on_worker_lost(self, tune_id: str, error: str) -> None:
-        if trial := self.live.get(tune_id):
-            if self._lose(trial):
-                died = f"The trial's worker died {MAX_LOSSES} times without progress: a crash, or too little memory."
-                self._record(tune_id, Update(trial.step, outcome=State.FAILED, error=f"{error}\n{died}"))
-            else:
-                self.progress.warn(f"{trial.cell} #{trial.number} lost its worker, and restarts from its checkpoint.")
-                self.planner.release(self.live.pop(tune_id))
+    def on_loss(self, tune_id: str, loss: Loss) -> None:
+        if (trial := self.live.get(tune_id)) is None:
+            return
+        self._lost.add(tune_id)
+        self._blame.lost(trial.key, self._nodes.get(tune_id), loss)
+        if self._blame.verdict(trial.key) is None:
+            what = "lost its worker"
+            if isinstance(loss, Raised):
+                what = f"raised an error ({_last_line(str(loss))})"
+            elif isinstance(loss, NodeFault):
+                what = f"was on a node that {loss}"
+            self.progress.warn(f"{trial.cell} #{trial.number} {what}, and restarts from its checkpoint.")
+        self._judge_the_lost()
 
-    def _lose(self, trial: Trial) -> bool:
-        self._losses[trial.key] += 1
-        return self._losses[trial.key] >= MAX_LOSSES
+    def _judge_the_lost(self) -> None:
+        for tune_id in sorted(self._lost):
+            trial = self.live[tune_id]
+            if self._blame.is_decided(trial.key):
+                self._lost.remove(tune_id)
+                if error := self._blame.verdict(trial.key):
+                    self._record(tune_id, Update(trial.step, outcome=State.FAILED, error=error))
+                else:
+                    self._release(tune_id)
+
+    def _release(self, tune_id: str) -> None:
+        self._nodes.pop(tune_id, None)
+        self.planner.release(self.live.pop(tune_id))
 
     def _record(self, tune_id: str, update: Update) -> None:
         trial = self.live[tune_id] = self.record.update(self.live[tune_id], update)
         if trial.settled:
-            self.planner.release(self.live.pop(tune_id))
+            self._release(tune_id)
             self.progress.settled(trial)
             self._healthy |= trial.state is not State.FAILED
             if not self._healthy:
@@ -125,6 +143,10 @@ class Dispatcher:
             self.record.interrupt(self.live.popitem()[1])
 
 
+def _last_line(error: str) -> str:
+    return error.strip().rpartition("\n")[2]
+
+
 def failure_kind(trial: Trial) -> str:
     """The error's last line without its numbers, which differ from trial to trial."""
-    return "".join(c for c in (trial.error or "").strip().rpartition("\n")[2] if not c.isdigit())
+    return "".join(c for c in _last_line(trial.error or "") if not c.isdigit())

@@ -44,6 +44,11 @@ class Inputs:
         """Each cell's, at the ends of its ranges."""
         return [config for cell in self.cells for config in cell.corners()]
 
+    def imported_by_trials(self) -> list[str]:
+        """The modules of the configs' import paths. A dataset's function runs on the driver alone."""
+        paths = {path for config in self.configs() for path in config.import_paths() if path != config.dataset}
+        return sorted({path.partition(":")[0] for path in paths})
+
     def confirming(self, winner: RunConfig) -> RunConfig:
         return _confirming(self.spec, winner, self.datasets[data_key(winner)])
 

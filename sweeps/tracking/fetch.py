@@ -3,27 +3,44 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from relvae.errors import InputError, RunError, check_format
 from relvae.runs import folders
+from sweeps.record.messages import State
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
 from sweeps.tracking import FORMAT
-from sweeps.tracking.store import FORMAT_TAG, open_store
+from sweeps.tracking.experiments import NAME_TAG, SWEEP_TAG
+from sweeps.tracking.store import FORMAT_TAG, open_store, readable
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 
 @dataclass(frozen=True)
 class Logged:
+    """`confirmed` has the `objective` of each confirmation seed, if the run is a winner or one of those seeds."""
+
     run_id: str
     name: str
     state: str
     sweep: str
     data_hash: str | None
+    device: str | None
     metrics: dict[str, float]
+    objective: str | None
+    confirmed: list[float]
 
 
 def fetch(reference: str, uri: str, folder: Path) -> Logged:
     """Download the run's config, and its weights and run.json if it has them. Never any code."""
+    with readable(uri) as source:
+        return _fetch(reference, source, without_password(uri), folder)
+
+
+def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -45,7 +62,8 @@ def fetch(reference: str, uri: str, folder: Path) -> Logged:
         if FORMAT_TAG not in tags or tags.get("kind") not in list(Role):
             raise InputError(f"the run {run_id} is not a relvae trial, and has no winner. Choose a trial's run.")
         check_format(f"The run {run_id}", int(tags[FORMAT_TAG]), FORMAT)
-        sweep = client.get_experiment(run.info.experiment_id).name
+        experiment = client.get_experiment(run.info.experiment_id)
+        objective, confirmed = _confirmation(client, run)
         repository = get_artifact_repository(run.info.artifact_uri, uri)
         for info in repository.list_artifacts():
             if info.path in (folders.CONFIG, folders.INFO, folders.WEIGHTS):
@@ -53,16 +71,34 @@ def fetch(reference: str, uri: str, folder: Path) -> Logged:
     except MlflowException as error:
         if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             raise InputError(
-                f"{reference} is not in {without_password(uri)}: {error.message}. Check it, --root and --tracking-uri."
+                f"{reference} is not in {store}: {error.message}. Check it, --root and --tracking-uri."
             ) from error
-        raise RunError(f"MLflow at {without_password(uri)} failed: {error.message}") from error
+        raise RunError(f"MLflow at {store} failed: {error.message}") from error
     if not (folder / folders.CONFIG).exists():
         raise RunError(f"the run's {folders.CONFIG} is not at {run.info.artifact_uri}. Copy the whole root.")
     return Logged(
         run.info.run_id,
         run.info.run_name,
         tags.get("state", "running"),
-        sweep,
+        experiment.tags.get(NAME_TAG, experiment.name),
         tags.get("env.data_hash"),
+        tags.get("env.device"),
         run.data.metrics,
+        objective,
+        confirmed,
     )
+
+
+def _confirmation(client: "MlflowClient", run: "Run") -> tuple[str | None, list[float]]:
+    """A trial's name starts with its cell and its number, and so do those of the seeds that confirm it."""
+
+    def relatives(kind: str) -> list["Run"]:
+        found = client.search_runs([run.info.experiment_id], f"tags.kind = '{kind}'")
+        return [other for other in found if other.data.tags.get(SWEEP_TAG) == run.data.tags.get(SWEEP_TAG)]
+
+    objective = next((sweep.data.tags.get("objective") for sweep in relatives("sweep")), None)
+    if not (trial := re.match(rf"{re.escape(run.data.tags['cell'])} #\d+", run.info.run_name)):
+        return objective, []
+    seeds = [other for other in relatives(Role.CONFIRMATION) if other.info.run_name.startswith(f"{trial[0]} seed=")]
+    finished = [seed.data.metrics for seed in seeds if seed.data.tags.get("state") == State.FINISHED]
+    return objective, [metrics[objective] for metrics in finished if objective in metrics]

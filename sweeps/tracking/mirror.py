@@ -14,20 +14,20 @@ from pathlib import Path
 from typing import Any
 
 from relvae.config import RunConfig
-from relvae.errors import check_format
+from relvae.errors import notice
 from relvae.metrics import is_headline, is_per_unit
 from relvae.runs import folders
 from sweeps.record import run_ids
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
-from sweeps.record.storage import Storage, trial_folder
+from sweeps.record.storage import PARTIAL, Storage, trial_folder
 from sweeps.record.trial import Key, Role, Trial
 from sweeps.results.retention import displaced
 from sweeps.results.standings import Standing, Standings, standings
 from sweeps.results.wording import searched_values
 from sweeps.spec.cells import Cell, shown
-from sweeps.tracking import FORMAT, registry, views
-from sweeps.tracking.store import FORMAT_TAG, artifact_location, open_store
+from sweeps.tracking import FORMAT, experiments, registry, views
+from sweeps.tracking.store import FORMAT_TAG, open_store
 
 STATUS = {
     State.RUNNING: "RUNNING",
@@ -53,8 +53,8 @@ class _Run:
 
 
 class Mirror:
-    def __init__(self, record: Record, uri: str) -> None:
-        self.record, self.uri, self.spec = record, uri, record.manifest.spec
+    def __init__(self, record: Record, uri: str, warn: Callable[[str], None] = notice) -> None:
+        self.record, self.uri, self.warn, self.spec = record, uri, warn, record.manifest.spec
         self.storage = Storage.of(record)
         self._runs: dict[str, _Run] = {}
         self._seen: dict[Any, Any] = {}
@@ -94,20 +94,18 @@ class Mirror:
         from mlflow.entities import ViewType
 
         client = self.client = open_store(self.uri, create=True)
-        name = self.record.folder.name
-        if experiment := client.get_experiment_by_name(name):
-            check_format(f"The MLflow experiment {name}", int(experiment.tags.get(FORMAT_TAG, FORMAT)), FORMAT)
-            self.experiment = experiment.experiment_id
-            if experiment.lifecycle_stage == "deleted":
-                client.restore_experiment(self.experiment)
-        else:
-            tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
-            self.experiment = client.create_experiment(name, artifact_location(self.uri, name), tags)
-        for key, value in views.outdated(self.spec, experiment.tags if experiment else {}).items():
+        self.place = experiments.find_or_create(client, self.uri, self.record)
+        self.experiment = self.place.experiment_id
+        if (name := self.record.folder.name) != self.place.name:
+            self.warn(
+                f"another root has a sweep named {name} in this MLflow store, so this one's experiment and "
+                f"registered model are named {self.place.name}."
+            )
+        for key, value in views.outdated(self.spec, client.get_experiment(self.experiment).tags).items():
             client.set_experiment_tag(self.experiment, key, value)
         self._runs, self._seen, token = {}, {}, None
         while True:
-            query = f"tags.`relvae.sweep` = '{self.record.manifest.id}'"
+            query = f"tags.`{experiments.SWEEP_TAG}` = '{self.record.manifest.id}'"
             page = client.search_runs([self.experiment], query, ViewType.ALL, 500, page_token=token)
             for run in page:
                 info, found = run.info, run.data.tags
@@ -132,7 +130,7 @@ class Mirror:
             self._set_apart(key)
         if key not in self._runs:
             tags = tags | {
-                "relvae.sweep": self.record.manifest.id,
+                experiments.SWEEP_TAG: self.record.manifest.id,
                 "relvae.key": key,
                 FORMAT_TAG: str(FORMAT),
             }
@@ -224,9 +222,7 @@ class Mirror:
         if not trial.finished:
             return files
         for name in self.storage.names(folder):
-            wanted = (
-                name != folders.CHECKPOINT and not name.endswith(".partial") and (weights or name != folders.WEIGHTS)
-            )
+            wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name != folders.WEIGHTS)
             if wanted and (content := self.storage.read(f"{folder}/{name}")) is not None:
                 files[name] = content
         return files
@@ -286,7 +282,7 @@ class Mirror:
                 files = self._files(winner, weights=True)
                 registry.register(
                     self.client,
-                    self.record.folder.name,
+                    self.place,
                     alias,
                     run.id,
                     run.artifact_uri,

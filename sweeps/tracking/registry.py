@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import relvae
 from relvae.errors import RunError
 from relvae.runs import folders
+from sweeps.tracking.experiments import Place
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -17,7 +18,7 @@ CHAMPION = "champion"
 
 def register(
     client: "MlflowClient",
-    name: str,
+    place: Place,
     alias: str,
     run_id: str,
     artifact_uri: str,
@@ -27,6 +28,7 @@ def register(
     """Point `alias` at the run's model version, which is made from the run folder's `files` if new."""
     from mlflow.exceptions import MlflowException
 
+    name = place.name
     versions = [version for version in client.search_model_versions(f"run_id = '{run_id}'") if version.name == name]
     if not versions:
         if not _are_sound(files):
@@ -35,7 +37,7 @@ def register(
                 f"registered. `relvae rerun {run_id} --out DIR` trains them again."
             )
         try:
-            client.create_registered_model(name, description=f"The winners of the relvae sweep {name}.")
+            client.create_registered_model(name, place.owner, f"The winners of the relvae sweep {name}.")
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise

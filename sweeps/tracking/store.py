@@ -1,14 +1,18 @@
 """Opening an MLflow store. An SQLite one is created whole, and follows its folder when that moves."""
 
+import os
+import shutil
 import sqlite3
-from contextlib import closing
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from relvae.errors import InputError
-from sweeps.record.roots import sqlite_path
+from sweeps.record.roots import is_server, sqlite_path, sqlite_uri, without_password
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -33,14 +37,54 @@ def open_store(uri: str, create: bool = False) -> "MlflowClient":
         with FileLock(f"{database}.lock"):
             if not database.exists():
                 _create(database)
+            check_version(uri)
             _relocate(database)
     return MlflowClient(uri, uri)
 
 
-def artifact_location(uri: str, experiment: str) -> str | None:
-    """Beside an SQLite file. A server decides for itself."""
+@contextmanager
+def readable(uri: str) -> Iterator[str]:
+    """The URI to read a store by. Opening one writes to it, so a read-only one is read through a copy."""
     database = sqlite_path(uri)
-    return (database.parent / ARTIFACTS / experiment).as_uri() if database else None
+    if not (database and database.exists()) or all(os.access(path, os.W_OK) for path in (database, database.parent)):
+        yield uri
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copyfile(database, Path(scratch, database.name))
+        Path(scratch, ARTIFACTS).symlink_to(database.parent / ARTIFACTS)
+        yield sqlite_uri(copy)
+
+
+def check_version(uri: str) -> None:
+    """Refuses a database that this MLflow cannot use. One that does not answer passes: it is caught up later."""
+    database = sqlite_path(uri)
+    if is_server(uri) or (database and not database.exists()):
+        return
+    import mlflow
+    import sqlalchemy
+    from mlflow.store.db import utils
+
+    shown, patience = without_password(uri), {"connect_timeout": 10} if uri.startswith(("postgres", "mysql")) else {}
+    try:
+        engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool, connect_args=patience)
+    except (ImportError, ValueError, sqlalchemy.exc.ArgumentError) as error:
+        raise InputError(f"cannot use {shown}: {error}. Check the URI, and install its database's driver.") from error
+    try:
+        found = utils._get_schema_version(engine)
+    except sqlalchemy.exc.DBAPIError:
+        return
+    if found not in (None, utils._get_latest_schema_revision()):
+        raise InputError(
+            f"the store {shown} was made by another version of MLflow than this one, {mlflow.__version__}. If that "
+            "was older, back the store up and run `mlflow db upgrade URI`. Or give another store, or the address of "
+            "this one's own server, as --tracking-uri."
+        )
+
+
+def artifact_location(uri: str, root: Path, experiment: str) -> str | None:
+    """Beside an SQLite file, and in the root for any other database. A server decides for itself."""
+    database = sqlite_path(uri)
+    return None if is_server(uri) else ((database.parent if database else root) / ARTIFACTS / experiment).as_uri()
 
 
 def _create(database: Path) -> None:
@@ -50,7 +94,7 @@ def _create(database: Path) -> None:
     partial = database.with_name(f"{database.name}.partial")
     for leftover in database.parent.glob(f"{partial.name}*"):
         leftover.unlink()
-    SqlAlchemyStore(f"sqlite:///{partial}", (database.parent / ARTIFACTS).as_uri()).engine.dispose()
+    SqlAlchemyStore(sqlite_uri(partial), (database.parent / ARTIFACTS).as_uri()).engine.dispose()
     partial.replace(database)
 
 

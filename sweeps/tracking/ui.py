@@ -12,9 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from relvae.errors import InputError, RunError, notice
-from sweeps.record.journal import Busy, Record, driving
+from sweeps.record.journal import Record, driving
+from sweeps.record.lock import Busy
 from sweeps.record.manifest import read_manifest, sweep_names
-from sweeps.record.roots import store_uri, without_password
+from sweeps.record.roots import is_server, store_uri, without_password
+from sweeps.tracking.experiments import is_deleted
 from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.store import FORMAT_TAG, open_store
 from sweeps.tracking.views import link
@@ -27,9 +29,12 @@ def _catch_up(root: Path, uri: str) -> None:
     """A killed driver leaves runs RUNNING. A live one keeps its own up to date."""
     for name in sweep_names(root):
         try:
-            if store_uri(root, read_manifest(root / name).tracking_uri) == without_password(uri):
-                with suppress(Busy), driving(root / name):
-                    Mirror(Record(root / name, read_manifest(root / name)), uri).catch_up(ended=True)
+            folder = root / name
+            if store_uri(root, read_manifest(folder).tracking_uri) == without_password(uri):
+                with suppress(Busy), driving(folder):
+                    record = Record(folder, read_manifest(folder))
+                    if not is_deleted(open_store(uri, create=True), record):
+                        Mirror(record, uri).catch_up(ended=True)
         except (InputError, RunError, OSError) as error:
             notice(f"MLflow may be behind on the sweep '{name}': {error}")
 
@@ -41,7 +46,7 @@ def _links(uri: str, address: str) -> str:
 
 def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], None]) -> None:
     uri = store_uri(root, named_uri)
-    if uri.startswith("http"):
+    if is_server(uri):
         from mlflow.exceptions import MlflowException
 
         try:

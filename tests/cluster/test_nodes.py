@@ -1,26 +1,40 @@
-"""Several Ray nodes on loopback, with pretend GPUs."""
-
-import os
-from unittest.mock import patch
+"""Nodes that join, leave, or are not fit to run a trial."""
 
 import pytest
 
 from sweeps.cluster.slots import Node
+from tests.cluster import nodes
 
 pytestmark = pytest.mark.cluster
+POISONING = """
+import os, pathlib, sys
+from relvae.models.decoders import NeuralTensorNetwork
+
+FIRST = pathlib.Path({!r})
+
+class Net(NeuralTensorNetwork):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        if "default_worker" in sys.argv[0]:
+            if not FIRST.exists():
+                FIRST.write_text(str(os.getpid()))
+            if FIRST.read_text() == str(os.getpid()):
+                raise RuntimeError("an error that lasts as long as the process")
+"""
 
 
-def add_bare_node(cluster, folder, **resources):
-    """A node with relvae's dependencies, and without relvae, a dataset or a real GPU."""
-    for package in ("relvae", "sweeps", "search_spaces"):
-        (folder / "bare" / package).mkdir(parents=True, exist_ok=True)
-        (folder / "bare" / package / "__init__.py").write_text("raise ImportError('not installed on this node')")
-    with patch.dict(os.environ, PYTHONPATH=str(folder / "bare"), RELVAE_DATA=str(folder / "nowhere")):
-        return cluster.add_node(object_store_memory=100 << 20, **resources)
+def add_bare_node(cluster, folder, lacking=(), **resources):
+    """A node with relvae's dependencies, and without relvae, a dataset or a GPU that works."""
+    folder = folder / "-".join(["bare", *lacking])
+    for package in ("relvae", "sweeps", "search_spaces", *lacking):
+        (folder / package).mkdir(parents=True, exist_ok=True)
+        (folder / package / "__init__.py").write_text(f"raise ImportError('{package} is not installed here')")
+    env = {"PYTHONPATH": str(folder), "RELVAE_DATA": str(folder / "nowhere"), "CUDA_VISIBLE_DEVICES": "99"}
+    return nodes.add(cluster, env, **resources)
 
 
-def running(sweep):
-    return [trial for trial in sweep.trials() if trial.state == "running" and trial.step]
+def step(sweep):
+    return sweep.trials()[0].step if sweep.trials() else 0
 
 
 @pytest.mark.parametrize(("gpu", "slots"), [(0.4, 4), (0.25, 8), (1, 2), (0, 16)])
@@ -28,22 +42,34 @@ def test_fractions_do_not_add_up_across_cards(gpu, slots):
     assert Node("", "", cpu=16, gpu=2).slots({"cpu": 1, "gpu": gpu}) == slots
 
 
-def test_a_sweep_grows_onto_a_new_node_and_outlives_a_removed_one(cluster, new_sweep, tmp_path):
-    (tmp_path / "own.py").write_text("from relvae.models.decoders import NeuralTensorNetwork as Net")
-    base = {"steps": 8000, "decoder": "own:Net", "image_size": 4, "batch_size": 16}
-    sweep = new_sweep(base=base, trials=2, asha=None, resources={"gpu": 0.6}, checkpoint_seconds=0.5)
-    arguments = ("--address", cluster.address, "--storage", tmp_path / "shared", "--include", tmp_path / "own.py")
-    assert "asks for 1 CPU and 0.6 GPU" in sweep.run(*arguments, code=2)
+def test_a_gpu_that_torch_cannot_use_makes_a_bad_node(cluster, new_sweep, tmp_path):
+    sweep, node = new_sweep(resources={"gpu": 0.6}), add_bare_node(cluster, tmp_path, num_gpus=1)
+    output = sweep.run("--address", cluster.address, code=2)
+    assert f"node {node.node_id[:8]}) has a GPU that torch" in output and "--device cpu" in output
+    assert not sweep.trials()
 
-    first = add_bare_node(cluster, tmp_path, num_cpus=2, num_gpus=1)
-    driver = sweep.start(*arguments)
-    driver.until(lambda: running(sweep))
-    assert "1 slots" in driver.output and len(sweep.trials()) == 1
-    add_bare_node(cluster, tmp_path, num_cpus=2, num_gpus=2)
-    driver.until(lambda: len(sweep.trials()) == 2)
-    assert sweep.trials()[0].state == "running"
-    cluster.remove_node(first, allow_graceful=False)
-    assert "#0 lost its worker" in driver.ends_with(0)
+
+def test_a_trial_outlives_a_poisoned_worker_a_bad_node_a_drained_one_and_a_dead_one(cluster, new_sweep, tmp_path):
+    (tmp_path / "own.py").write_text(POISONING.format(str(tmp_path / "first-worker")))
+    base = {"steps": 6000, "decoder": "own:Net", "image_size": 4, "batch_size": 16}
+    sweep = new_sweep(base=base, trials=1, checkpoint_seconds=0.2)
+    arguments = ("--address", cluster.address, "--storage", tmp_path / "shared", "--include", tmp_path / "own.py")
+
+    first, driver = add_bare_node(cluster, tmp_path), sweep.start(*arguments)
+    driver.until(lambda: "#0 raised an error (RuntimeError: an error that lasts" in driver.output)
+    bad = add_bare_node(cluster, tmp_path, lacking=["torch"], num_cpus=8)
+    driver.until(lambda: step(sweep))
+    nodes.drain(cluster, first, 600)
+    driver.until(lambda: "#0 was on a node that is being drained" in driver.output)
+
+    second, before = add_bare_node(cluster, tmp_path), step(sweep)
+    driver.until(lambda: step(sweep) > before)
+    nodes.drain(cluster, second, 0)
+    cluster.remove_node(second, allow_graceful=False)
+    add_bare_node(cluster, tmp_path)
+    output = driver.ends_with(0)
+    assert f"{bad.node_id[:8]}) cannot import what a trial needs (ImportError: torch is not installed" in output
+    assert output.count("left out") == 1
     sweep.audit()
-    assert [trial.state for trial in sweep.trials()] == ["finished"] * 2
+    assert [trial.state for trial in sweep.trials()] == ["finished"]
     sweep.reproduces(sweep.listed()[0]["run_id"], *arguments[-2:])

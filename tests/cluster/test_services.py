@@ -8,12 +8,14 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 
 from tests import harness
+from tests.cluster import nodes
 from tests.harness import answers, free_port, serving
 
 pytestmark = pytest.mark.cluster
@@ -36,15 +38,17 @@ def postgres(tmp_path):
             yield f"postgresql+psycopg2://mlflow@127.0.0.1:{port}/postgres"
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    """A client of the bucket `sweeps`, and the environment that reaches it."""
+def s3_ports():
+    parts = ("master", "volume", "filer", "s3")
+    return {f"-{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+
+
+@contextmanager
+def s3_server(folder, ports):
+    """A client, and the environment that reaches the server."""
     if not shutil.which("weed"):
         pytest.skip("needs SeaweedFS")
-    boto3, folder = pytest.importorskip("boto3"), tmp_path_factory.mktemp("s3")
-    ports = {
-        f"-{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
+    boto3 = pytest.importorskip("boto3")
     url, keys = f"http://127.0.0.1:{ports['-s3.port']}", {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
     command = ["weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
     command += [
@@ -59,9 +63,16 @@ def s3(tmp_path_factory):
         client = boto3.client(
             "s3", "us-east-1", endpoint_url=url, **{key.lower(): value for key, value in keys.items()}
         )
-        client.create_bucket(Bucket="sweeps")
         yield client, keys | {"AWS_ENDPOINT_URL": url}
         server.kill()
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """With the bucket `sweeps`."""
+    with s3_server(tmp_path_factory.mktemp("s3"), s3_ports()) as (client, access):
+        client.create_bucket(Bucket="sweeps")
+        yield client, access
 
 
 def test_a_submitted_job_reruns_from_the_tracking_uri_and_run_id_alone(ray_home, postgres, s3, new_sweep, tmp_path):
@@ -113,14 +124,34 @@ def test_a_submitted_job_reruns_from_the_tracking_uri_and_run_id_alone(ray_home,
         assert json.loads((laptop / "again/metrics.json").read_text())["val/zero_shot_f1"] == winner["objective"]
 
 
-def test_the_node_that_cannot_reach_the_storage_is_named(cluster, s3, new_sweep):
-    _, access = s3
+def test_a_late_node_without_the_storage_is_left_out_and_a_databases_artifacts_go_in_the_root(
+    cluster, s3, postgres, new_sweep, tmp_path
+):
+    (_, access), sweep = s3, new_sweep(trials=3, asha=None, base={"steps": 1500})
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        nodes = []
-        for endpoint in (access["AWS_ENDPOINT_URL"], f"http://127.0.0.1:{closed.getsockname()[1]}"):
-            with patch.dict(os.environ, access | {"AWS_ENDPOINT_URL": endpoint}):
-                nodes.append(cluster.add_node(num_cpus=1, object_store_memory=100 << 20))
-        sweep = new_sweep()
-        output = sweep.run("--storage", "s3://sweeps/other", env=access | {"RAY_ADDRESS": cluster.address}, code=2)
-    assert [node.node_id[:8] in output for node in nodes] == [False, True] and not sweep.trials()
+        sound, arguments = nodes.add(cluster, access), ("--storage", "s3://sweeps/other", "--tracking-uri", postgres)
+        driver = sweep.start(*arguments, env=access | {"RAY_ADDRESS": cluster.address})
+        driver.until(sweep.trials)
+        late = nodes.add(cluster, access | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{closed.getsockname()[1]}"})
+        output = driver.ends_with(0)
+    assert f"{late.node_id[:8]}) cannot use the storage" in output and sound.node_id[:8] not in output
+    sweep.audit(postgres)
+    assert [trial.state for trial in sweep.trials()] == ["finished"] * 3
+    assert list(sweep.root.glob("mlartifacts/demo/*/artifacts/model")) and not (tmp_path / "mlruns").exists()
+
+
+@pytest.mark.chaos
+def test_a_minute_without_s3_is_ridden_out(new_sweep, tmp_path_factory):
+    s3_folder = tmp_path_factory.mktemp("s3")
+    sweep, ports = new_sweep(trials=4, asha=None, base={"steps": 1500}, checkpoint_seconds=1), s3_ports()
+    with s3_server(s3_folder, ports) as (client, access):
+        client.create_bucket(Bucket="sweeps")
+        driver = sweep.start("--storage", "s3://sweeps/team", env=access)
+        driver.until(lambda: any(trial.step for trial in sweep.trials()))
+    time.sleep(60)
+    with s3_server(s3_folder, ports):
+        assert "Waiting for it to come back" in driver.ends_with(0)
+    sweep.audit()
+    for trial in sweep.listed():
+        sweep.reproduces(trial["run_id"])

@@ -17,7 +17,7 @@ def test_damaged_weights_are_not_loaded_or_registered_and_the_other_cell_is(move
     slugs = {cell.name: cell.slug for cell in Record.read(moved.folder).manifest.cells}
     weights = moved.folder / f"trials/{slugs[first['cell']]}/{first['trial']}/model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-100])
-    with pytest.raises(relvae.InputError, match="truncated or corrupt. Train them again with\n  relvae rerun"):
+    with pytest.raises(relvae.InputError, match=r"truncated or corrupt\. Train them again with\n  relvae rerun"):
         sweeps.open("demo", root=moved.root).load()
     moved.client().delete_registered_model("demo")
     for run in moved.runs("tags.kind = 'cell'"):

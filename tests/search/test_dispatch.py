@@ -14,11 +14,32 @@ from sweeps.record.journal import JOURNAL, Record, driving
 from sweeps.record.manifest import Manifest
 from sweeps.record.messages import Message, State, Update
 from sweeps.report import write_report
+from sweeps.search.blame import Fleet, Health
 from sweeps.search.dispatch import Dispatcher
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.spec.cells import parse_spec
 from tests.harness import BETA
+
+
+class Nodes(Fleet):
+    """Each node is sound, unless `healths` says otherwise. A check lasts until the test ends it."""
+
+    def __init__(self, slots):
+        self.slots, self.healths, self.left_out = slots, {}, {}
+
+    def capacity(self):
+        return self.slots
+
+    def health(self, node):
+        return self.healths.get(node, Health.SOUND)
+
+    def check(self, node, fault=None):
+        if self.health(node) is Health.SOUND:
+            self.healths[node] = Health.UNDER_CHECK
+
+    def progressed(self, node):
+        pass
 
 
 def dispatcher(folder, slots=1, **fields):
@@ -29,7 +50,7 @@ def dispatcher(folder, slots=1, **fields):
         record = Record(folder, manifest)
     for trial in record.trials.values():
         record.tell(trial)
-    return Dispatcher(record, Planner(record, lambda config: config), SweepProgress(), lambda: slots, gpu=False)
+    return Dispatcher(record, Planner(record, lambda config: config), SweepProgress(), Nodes(slots), gpu=False)
 
 
 def peaked(trial):
@@ -41,7 +62,8 @@ def play(driver, score=peaked, trials=10**6):
         trial, trials = driver.live["slot"], trials - 1
         for step in (step for step in (*job.rungs, 400) if step > job.reported_step):
             rows, outcome = {step: {driver.spec.objective.val: score(trial)}}, State.FINISHED if step == 400 else None
-            if not driver.on_message("slot", Message.from_json(Message(Update(step, rows, outcome=outcome)).to_json())):
+            message = Message("node", Update(step, rows, outcome=outcome))
+            if not driver.on_message("slot", Message.from_json(message.to_json())):
                 break
     return sorted((t.key, t.config["beta"], t.state, t.step) for t in driver.record.trials.values())
 
@@ -117,15 +139,6 @@ def test_every_slot_is_filled_and_no_more(tmp_path):
     driver = dispatcher(tmp_path, slots=5)
     assert [bool(driver.next_job(str(slot))) for slot in range(6)] == [True] * 5 + [False]
     assert sorted(trial.cell for trial in driver.live.values()) == ["dc"] * 3 + ["ntn"] * 2
-
-
-def test_a_trial_that_keeps_killing_its_worker_fails_without_a_score(tmp_path):
-    driver = dispatcher(tmp_path)
-    for _ in range(3):
-        driver.next_job("slot")
-        driver.on_worker_lost("slot", "killed")
-    (trial,) = driver.record.trials.values()
-    assert trial.state == "failed" and "too little memory" in trial.error and driver.error is None
 
 
 def test_a_bug_in_the_driver_ends_the_launch_with_its_own_traceback(tmp_path):

@@ -1,0 +1,170 @@
+"""Which nodes may run trials. Each is checked as it joins and after a fault, and a bad one is left out for good."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from relvae.errors import InputError, RunError
+from sweeps.cluster import checks, slots
+from sweeps.cluster.shipping import Bundle
+from sweeps.cluster.slots import Node
+from sweeps.record.messages import NodeFault
+from sweeps.record.storage import Storage
+from sweeps.search.blame import Fleet, Health
+
+CHECK_SECONDS = 180
+PAUSE_SECONDS = 3
+GRACE_SECONDS = 120  # For a node that has been sound, or that does not answer, to come round.
+HOPE_SECONDS = 600  # For a sound node to join a cluster whose nodes are all bad.
+MAX_FAULTS = 5  # In a row and without progress, on a node that passes each check in between.
+ADVICE = (
+    "Each node needs relvae's dependencies and the storage: a folder that all share, or an s3:// URI with credentials. "
+    "To do without GPUs, pass --device cpu."
+)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a trial needs of its node. `modules` are the user's that it imports."""
+
+    request: dict[str, float]
+    storage: Storage
+    code: Bundle
+    modules: Sequence[str]
+
+
+class RayFleet(Fleet):
+    """`local`: Ray was started by this process, on this machine. `autoscaled`: more nodes are counted on."""
+
+    def __init__(self, needs: Needs, warn: Callable[[str], None], local: bool, autoscaled: bool) -> None:
+        self.needs, self.warn, self.local, self.autoscaled = needs, warn, local, autoscaled
+        self.left_out: dict[str, str] = {}
+        self._nodes: dict[str, Node] = {}
+        self._checks: dict[str, threading.Thread] = {}
+        self._were_sound: set[str] = set()
+        self._faults: Counter[str] = Counter()
+        self._listed_at, self._hoped_at = -math.inf, time.monotonic()
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        """Call it before Ray is shut down: a check that went on would start Ray again."""
+        self._closed.set()
+        for thread in self._checks.values():
+            thread.join()
+
+    def await_first_checks(self, give_up: Callable[[], bool]) -> None:
+        while self._nodes_that_are(Health.UNDER_CHECK) and not give_up():
+            time.sleep(0.05)
+        if self.left_out and not self.slots() and not self.autoscaled and not give_up():
+            raise InputError(self._no_sound_node())
+
+    def slots(self) -> int:
+        return sum(node.slots(self.needs.request) for node in self._nodes_that_are(Health.SOUND))
+
+    def capacity(self) -> int:
+        count = self.slots()
+        if count or self._nodes_that_are(Health.UNDER_CHECK):
+            self._hoped_at = time.monotonic()
+            return count + (max(1, count // 2) if self.autoscaled else 0)
+        if self.local or (self._nodes and not self.autoscaled and time.monotonic() - self._hoped_at > HOPE_SECONDS):
+            raise RunError(self._no_sound_node())
+        self.warn("no node can run a trial. Waiting for one to join.")
+        return 1  # A trial that waits for a node is what makes an autoscaler add one.
+
+    def _no_sound_node(self) -> str:
+        return "no node can run a trial:\n  " + "\n  ".join(self.left_out.values()) + f"\n{ADVICE}"
+
+    def _nodes_that_are(self, health: Health) -> list[Node]:
+        if time.monotonic() - self._listed_at > 1:
+            self._list()
+        return [node for node in self._nodes.values() if self.health(node.id) is health]
+
+    def _list(self) -> None:
+        self._nodes = {node.id: node for node in slots.nodes() if node.slots(self.needs.request)}
+        self._listed_at = time.monotonic()
+        for node in self._nodes.keys() - self._checks.keys():
+            self._begin_check(self._nodes[node], None)
+
+    def health(self, node: str) -> Health:
+        # In this order, since a check records its verdict and then ends.
+        under_check = node in self._checks and self._checks[node].is_alive()
+        if node in self.left_out or node not in self._nodes:
+            return Health.UNUSABLE
+        return Health.UNDER_CHECK if under_check else Health.SOUND
+
+    def progressed(self, node: str) -> None:
+        self._faults.pop(node, None)
+
+    def check(self, node: str, fault: str | None = None) -> None:
+        self._list()
+        if self.health(node) is Health.SOUND:
+            self._faults[node] += fault is not None
+            self._begin_check(self._nodes[node], fault if self._faults[node] >= MAX_FAULTS else None)
+
+    def _begin_check(self, node: Node, persistent_fault: str | None) -> None:
+        def check() -> None:
+            if (fault := self._find_fault(node) or persistent_fault) and self._is_there(node):
+                self.left_out[node.id] = f"{node.name} {fault}"
+                self.warn(f"{node.name} {fault}, so it is left out.")
+            else:
+                self._were_sound.add(node.id)
+
+        self._checks[node.id] = threading.Thread(target=check, daemon=True)
+        self._checks[node.id].start()
+
+    def _is_there(self, node: Node) -> bool:
+        return node.id in self._nodes and not self._closed.is_set()
+
+    def _find_fault(self, node: Node) -> str | None:
+        """An outage of the storage itself is no node's fault, and is waited out."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self._is_there(node):
+            if self._reaches_storage():
+                try:
+                    self._probe(node)
+                    return None
+                except NodeFault as error:
+                    fault, is_final = str(error), node.id not in self._were_sound
+                except ray.exceptions.RayError as error:
+                    fault, is_final = f"does not answer ({type(error).__name__})", False
+                if self._reaches_storage():
+                    if is_final or time.monotonic() > deadline:
+                        return fault
+                    self._closed.wait(PAUSE_SECONDS)
+                    continue
+            self._closed.wait(PAUSE_SECONDS)
+            deadline = time.monotonic() + GRACE_SECONDS
+        return None
+
+    def _reaches_storage(self) -> bool:
+        try:
+            self.needs.storage.try_out()
+        except OSError:
+            self.warn(f"the storage {self.needs.storage.uri} cannot be used. Waiting for it to come back.")
+            return False
+        return True
+
+    def _probe(self, node: Node) -> None:
+        needs, needs_gpu = self.needs, bool(self.needs.request["gpu"])
+        if self.local and not needs_gpu:
+            return  # This process has shown all the rest.
+        there = NodeAffinitySchedulingStrategy(node.id, soft=False)
+        probe: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(checks.everything)
+        answer = probe.options(scheduling_strategy=there).remote(
+            Storage(needs.storage.uri), needs.code, needs.modules, needs_gpu
+        )
+        deadline = time.monotonic() + CHECK_SECONDS
+        while not ray.wait([answer], timeout=0.2)[0] and self._is_there(node) and time.monotonic() < deadline:
+            pass
+        try:
+            ray.get(answer, timeout=0)
+        except ray.exceptions.RayTaskError as error:
+            cause = str(error.cause).strip().rpartition("\n")[2]
+            raise NodeFault(cause if isinstance(error.cause, NodeFault) else f"cannot run relvae ({cause})") from None

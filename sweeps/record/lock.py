@@ -1,0 +1,116 @@
+"""One driver to a sweep.
+
+The system frees a file lock however its process ends, but some shared file systems keep locks on each host apart. So a
+driver also keeps a heartbeat in the sweep's folder, by which those on other hosts know of it.
+"""
+
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from relvae import atomic
+from relvae.errors import InputError, RunError, notice
+
+LOCK, HEARTBEAT = "driver.lock", "driver.heartbeat"
+BEAT_SECONDS = 2.0
+SILENCE_SECONDS = 20.0
+CLOCK_SKEW_SECONDS = 600.0
+
+
+class Busy(InputError):
+    """Another driver has the sweep."""
+
+
+class _Beat(NamedTuple):
+    host: str
+    time: float
+
+
+def _foreign_beat(folder: Path) -> _Beat | None:
+    """The last beat, if it is from another host. On this one the lock tells."""
+    with suppress(OSError, ValueError):
+        host, when = (folder / HEARTBEAT).read_text().rsplit(maxsplit=1)
+        if host != socket.gethostname():
+            return _Beat(host, float(when))
+    return None
+
+
+def check_not_replaced(folder: Path) -> None:
+    """A driver that stalled for long may find that another has taken over."""
+    if beat := _foreign_beat(folder):
+        raise RunError(f"a driver on {beat.host} has taken over the sweep in {folder}, so this one stops.")
+
+
+def has_driver(folder: Path) -> bool:
+    if (beat := _foreign_beat(folder)) and time.time() - beat.time < SILENCE_SECONDS:
+        return True
+    try:
+        with filelock.FileLock(folder / LOCK, timeout=0.1):
+            return False
+    except filelock.Timeout:
+        return True
+    except OSError:
+        return False
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(folder / LOCK).acquire(timeout=1))
+            _await_silence(folder)
+            stack.enter_context(_beating(folder))
+        except filelock.Timeout:
+            raise _busy(folder, "") from None
+        except OSError as error:
+            raise InputError(f"cannot write in {folder}: {error.strerror}. Choose another --root.") from error
+        yield
+
+
+def _busy(folder: Path, where: str) -> Busy:
+    return Busy(
+        f"another driver{where} is running the sweep in {folder}. Watch it with `relvae trials`, or stop it first."
+    )
+
+
+def _await_silence(folder: Path) -> None:
+    """It watches for a change, since the hosts' clocks need not agree."""
+    last = _foreign_beat(folder)
+    if last is None or time.time() - last.time > CLOCK_SKEW_SECONDS:
+        return
+    notice(f"a driver on {last.host} had this sweep. Waiting up to {SILENCE_SECONDS:g} s to see if it still lives.")
+    deadline = time.monotonic() + SILENCE_SECONDS
+    while time.monotonic() < deadline and (beat := _foreign_beat(folder)):
+        if beat != last:
+            raise _busy(folder, f" on {beat.host}")
+        time.sleep(0.2)
+
+
+@contextmanager
+def _beating(folder: Path) -> Iterator[None]:
+    def beat() -> None:
+        atomic.write(folder / HEARTBEAT, f"{socket.gethostname()} {time.time()}\n".encode())
+
+    def keep_beating() -> None:
+        while not ended.wait(BEAT_SECONDS) and not _foreign_beat(folder):
+            with suppress(OSError):
+                beat()
+
+    ended, thread = threading.Event(), threading.Thread(target=keep_beating, daemon=True)
+    beat()
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+        if not _foreign_beat(folder):
+            with suppress(OSError):
+                (folder / HEARTBEAT).unlink()

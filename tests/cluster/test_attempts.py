@@ -1,0 +1,57 @@
+"""A worker that was cut off lives on. It may end the call that it was in, and gets no other."""
+
+import dataclasses
+
+import pytest
+
+from relvae.config import RunConfig
+from relvae.data.datasets import data_key
+from relvae.runs import folders
+from sweeps.cluster.attempt import Attempt
+from sweeps.record.messages import Job, NodeFault
+from sweeps.record.storage import MARKER
+
+CONFIG = RunConfig(steps=20, evaluations=(), compile="never")
+
+
+@pytest.fixture
+def attempt(digits, tmp_path):
+    (tmp_path / MARKER).touch()
+    job = Job(CONFIG.plain(), "", str(tmp_path), "trial", 0, [10], [], False, False, 60, 1, {})
+
+    def new(name, seed=0):
+        """Another seed stands for another kind of processor, on which a trial ends with other bits."""
+        config = CONFIG.replace({"seed": seed}).plain()
+        return Attempt(dataclasses.replace(job, attempt=name, config=config), {data_key(CONFIG): digits})
+
+    return new
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*.*") if path.suffix != ".partial"}
+
+
+@pytest.mark.filterwarnings("ignore:.*checkpoint")
+@pytest.mark.parametrize("calls", range(3), ids=["in training", "at a checkpoint", "about to publish"])
+def test_an_earlier_attempt_cannot_overwrite_its_successor(attempt, tmp_path, calls):
+    earlier, successor = attempt("earlier", seed=1), attempt("successor")
+    for _ in range(calls):
+        earlier.work()
+    while not ((update := successor.work()) and update.outcome):
+        pass
+    before = files(tmp_path)
+    if calls == 2:
+        with pytest.raises(NodeFault):
+            earlier.work()
+    else:
+        earlier.work()
+    assert files(tmp_path) == before and folders.read_config(tmp_path / "trial").seed == 0
+    assert folders.read_metrics(tmp_path / "trial")["val/loss"] == update.rows[20]["val/loss"]
+
+
+def test_an_attempt_that_is_told_to_stop_leaves_its_checkpoint(attempt):
+    first = attempt("first")
+    assert first.work().step == 10
+    first.save()
+    second = attempt("second")
+    assert (second.work().step, second.run.step) == (10, 10) and second.run.history == first.run.history
