@@ -8,6 +8,8 @@ spec:
   backoffLimit: 3
   shutdownAfterJobFinishes: true
   rayClusterSpec:
+    rayVersion: "2.61.0"  # That of the image. Without it KubeRay probes the pods with wget.
+    authOptions: {mode: token}  # KubeRay 1.6 or newer makes the token, and gives it to every pod.
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}  # No trials beside the driver.

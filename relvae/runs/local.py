@@ -24,7 +24,7 @@ from relvae.progress import SILENT, Progress
 from relvae.runs import defaults, folders, footprint
 from relvae.runs.checks import check_run
 from relvae.runs.diagnosis import diagnose
-from relvae.runs.run import Run, curve_steps
+from relvae.runs.run import Run, Unfit, curve_steps
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,10 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
 
 
 def _resume(run: Run, out: Path) -> None:
-    if not run.restore((out / folders.CHECKPOINT).read_bytes()):
-        raise InputError(f"{out} holds an unfinished run of another config or other data. Choose another --out.")
+    try:
+        run.restore((out / folders.CHECKPOINT).read_bytes())
+    except Unfit as error:
+        raise InputError(f"{out} holds an unfinished run that cannot go on: {error}. Choose another --out.") from error
     if not run.has_its_losses():  # A checkpoint of format 1 has no hash of its data.
         notice(
             "training goes on from a checkpoint whose loss has changed, as it does on another kind of device, with "

@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import torch
 
@@ -13,6 +14,7 @@ from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.batches import Batches
 from relvae.data.datasets import Dataset
+from relvae.data.summary import summary
 from relvae.engine import hardware
 from relvae.engine.modes import new_learner
 from relvae.engine.randomness import seeded
@@ -28,6 +30,10 @@ from relvae.training import joint_task, measure_losses
 CHECKPOINT_FORMAT = 2
 CURVE_POINTS = 24
 CURVE_BATCHES = 4
+
+
+class Unfit(Exception):
+    """A run cannot go on from a checkpoint. The message says why."""
 
 
 def curve_steps(steps: int) -> list[int]:
@@ -105,8 +111,8 @@ class Run:
         return findings
 
     def _note(self, scores: list[Metrics]) -> None:
-        summary = scoring.summarise(scores, self.step)
-        self.history.setdefault(self.step, {}).update(summary)
+        metrics = scoring.summarise(scores, self.step)
+        self.history.setdefault(self.step, {}).update(metrics)
 
     def finish(self, test: bool) -> dict[str, bytes]:
         """Run every evaluation of the config, and return the run folder's files."""
@@ -136,6 +142,7 @@ class Run:
             "format": CHECKPOINT_FORMAT,
             "config": self.config.plain(),
             "data_hash": self.dataset.hash,
+            "data_summary": self._data_summary,
             "code": self.code,
             "history": self.history,
         }
@@ -143,22 +150,31 @@ class Run:
         torch.save(about | self.learner.state_dict(), buffer)
         return buffer.getvalue()
 
-    def restore(self, checkpoint: bytes) -> bool:
-        """False, with nothing changed, if the checkpoint is damaged, or is of another config, data or network."""
+    def restore(self, checkpoint: bytes) -> None:
+        """Raises `Unfit`, with nothing changed, if the checkpoint is damaged or is of another run."""
         try:
             state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
-        except Exception:
-            return False
+        except Exception as error:
+            raise Unfit("it is damaged") from error
         check_format("The checkpoint", state.get("format"), CHECKPOINT_FORMAT)
-        if (
-            RunConfig.parse(state["config"]) != self.config
-            or state.get("data_hash", self.dataset.hash) != self.dataset.hash
-        ):
-            return False
+        then, now = RunConfig.parse(state["config"]).plain(), self.config.plain()
+        if changed := [field for field in now if then[field] != now[field]]:
+            raise Unfit("; ".join(f"{field} was {then[field]}, and is now {now[field]}" for field in changed))
+        if state.get("data_hash", self.dataset.hash) != self.dataset.hash:
+            raise Unfit(f"the data has changed {_difference(state['data_summary'], self._data_summary)}")
         if not self.learner.fits(state):
-            return False
+            raise Unfit("its network has other shapes")
         if modules := extensions.changed(state.get("code", {}), self.code):
             notice(f"the code of {modules} has changed since the checkpoint from which training goes on.")
         self.learner.load_state_dict(state)
         self.history = state["history"]
-        return True
+
+    @cached_property
+    def _data_summary(self) -> str:
+        return summary(self.dataset, self.config)
+
+
+def _difference(then: str, now: str) -> str:
+    if then == now:
+        return "in some image, label or split, though its size and classes are the same"
+    return f'from "{then}" to "{now}"'

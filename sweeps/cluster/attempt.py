@@ -19,7 +19,7 @@ from relvae.metrics import is_of_a_replica
 from relvae.runs import folders
 from sweeps.cluster import checks
 from sweeps.record.messages import Job, NodeFault, Raised, State, Update
-from sweeps.record.storage import MARKER, PARTIAL, Storage
+from sweeps.record.storage import PARTIAL, Storage
 
 if TYPE_CHECKING:
     from relvae.runs.run import Run
@@ -113,8 +113,7 @@ class Attempt:
     def _start(self) -> "Run":
         folder = self.job.folder
         with checks.using(self.storage):
-            if self.storage.read(MARKER) is None:
-                raise FileNotFoundError("it does not see the file that the driver wrote there")
+            self.storage.check_is_there()
             for name in self.storage.names(folder):
                 if name.endswith(PARTIAL):
                     self.storage.delete(f"{folder}/{name}")
@@ -123,14 +122,17 @@ class Attempt:
         if self.job.gpu:
             checks.gpu()
         from relvae.engine.hardware import choose_device
-        from relvae.runs.run import Run
+        from relvae.runs.run import Run, Unfit
 
         if not gc.get_freeze_count():
             gc.freeze()  # Or each full collection walks all that torch and Ray imported.
         config, device = RunConfig.parse(self.job.config), choose_device("cuda" if self.job.gpu else "cpu")
         run = Run(config, self.datasets[data_key(config)], device, self.job.code, self.job.sharers)
-        if checkpoint and not run.restore(checkpoint):
-            notice(f"the checkpoint in {folder} is unusable, so that trial starts over.")
+        if checkpoint:
+            try:
+                run.restore(checkpoint)
+            except Unfit as error:
+                notice(f"the checkpoint in {folder} is unusable ({error}), so that trial starts over.")
         self._saved_step = run.step
         return run
 

@@ -75,10 +75,14 @@ class Storage:
     def move(self, name: str, target: str) -> None:
         self._files.move(self._path(name), self._path(target))
 
-    def try_out(self) -> None:
-        """Raises unless this process sees the driver's marker, and can do all that a worker does here."""
+    def check_is_there(self) -> None:
+        """A shared folder that is not mounted looks like an empty one."""
         if self.read(MARKER) is None:
-            raise FileNotFoundError("it does not see the file that the driver wrote there")
+            raise FileNotFoundError("the file that the driver wrote there is not to be seen")
+
+    def try_out(self) -> None:
+        """Raises unless this process can do all that a worker does here."""
+        self.check_is_there()
         name = f"probe-{uuid.uuid4().hex}"
         self.write(name + PARTIAL, b"")
         self.move(name + PARTIAL, name)

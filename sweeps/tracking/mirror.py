@@ -225,6 +225,7 @@ class Mirror:
             wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name != folders.WEIGHTS)
             if wanted and (content := self.storage.read(f"{folder}/{name}")) is not None:
                 files[name] = content
+        self.storage.check_is_there()  # Or the run would be taken as whole, without its files.
         return files
 
     def _artifacts(self, trial: Trial, run: _Run, loser: bool) -> None:

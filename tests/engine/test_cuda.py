@@ -115,7 +115,7 @@ def test_a_replayed_graph_trains_as_plain_launches_do(digits):
 def test_a_checkpoint_crosses_devices(digits, source, target, mode):
     first, second = (Run(CONFIG.replace({"compile": mode}), digits, device) for device in (source, target))
     first.train(4)
-    assert second.restore(first.checkpoint())
+    second.restore(first.checkpoint())
     for run in (first, second):
         run.train(8)
     assert second.history[8] == pytest.approx(first.history[8], rel=1e-3)

@@ -45,7 +45,7 @@ def test_what_cannot_be_traced_trains_eagerly_and_resumes_bit_for_bit(digits, na
     first.train(13)
     first.evaluate()
     torch.manual_seed(99)
-    assert second.restore(first.checkpoint())
+    second.restore(first.checkpoint())
     second.train(30)
     assert same(weights(straight), weights(second)) and second.evaluate()["val/loss"] < before
 

@@ -8,6 +8,7 @@ import relvae
 import sweeps
 from relvae.errors import Notice
 from sweeps.record.journal import JOURNAL, Record, driving
+from sweeps.record.roots import store_uri
 from sweeps.tracking import ui
 from sweeps.tracking.mirror import Mirror
 
@@ -23,7 +24,7 @@ def test_damaged_weights_are_not_loaded_or_registered_and_the_other_cell_is(move
     for run in moved.runs("tags.kind = 'cell'"):
         moved.client().delete_tag(run.info.run_id, "relvae.digest")
     said = moved.command("sweep", moved.file).out
-    assert f"the weights of {first['cell']}'s winner are missing or damaged" in said and "Nothing is lost" not in said
+    assert f"the weights of {first['cell']}'s winner are missing or damaged" in said and "catches it up" not in said
     assert moved.client().get_registered_model("demo").aliases.keys() == {slugs[second["cell"]]}
 
 
@@ -59,3 +60,12 @@ def test_one_damaged_manifest_does_not_keep_the_ui_from_the_other_sweeps(moved):
     with pytest.warns(Notice, match="the sweep 'broken'"):
         ui._catch_up(moved.root, moved.client().tracking_uri)
     moved.audit()
+
+
+def test_a_storage_that_is_away_is_not_mirrored_as_empty(moved):
+    (moved.root / "mlflow.db").unlink()
+    (moved.folder / "sweep-id").unlink()
+    shutil.rmtree(moved.folder / "trials")
+    with pytest.raises(FileNotFoundError):
+        Mirror(Record.read(moved.folder), store_uri(moved.root, None)).catch_up(ended=True)
+    assert not [run for run in moved.runs("tags.state = 'finished'") if "relvae.digest" in run.data.tags]

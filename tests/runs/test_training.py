@@ -3,6 +3,7 @@ import json
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,7 +11,7 @@ from relvae.config import RunConfig
 from relvae.errors import Diverged, InputError
 from relvae.progress import Progress
 from relvae.runs import folders, local
-from relvae.runs.run import Run
+from relvae.runs.run import Run, Unfit
 from tests.harness import QUICK
 
 CPU = torch.device("cpu")
@@ -28,15 +29,27 @@ def test_evaluating_and_resuming_change_no_bit(digits, fields):
     first.evaluate(["zero_shot_f1", "rpm_accuracy"])
     first.train(103)
     torch.manual_seed(99)
-    assert second.restore(first.checkpoint())
+    second.restore(first.checkpoint())
     second.train(120)
     assert second.finish(test=False) == straight.finish(test=False)
 
 
 def test_a_torn_foreign_or_newer_checkpoint_is_not_loaded(digits):
     fresh, saved = Run(config(), digits, CPU), Run(config(), digits, CPU).checkpoint()
-    assert not fresh.restore(saved[: len(saved) // 2])
-    assert not fresh.restore(Run(config(beta=2), digits, CPU).checkpoint())
+
+    def on_other_data(train):
+        return Run(config(), replace(digits, splits=digits.splits | {"train": train}), CPU).checkpoint()
+
+    train = digits.splits["train"]
+    darker, fewer = replace(train, images=train.images // 2), replace(train, labels=np.r_[-1, train.labels[1:]])
+    for checkpoint, reason in (
+        (saved[: len(saved) // 2], "damaged"),
+        (Run(config(beta=2), digits, CPU).checkpoint(), "beta was 2.0, and is now"),
+        (on_other_data(darker), "has changed in some image"),
+        (on_other_data(fewer), r"has changed from .*1,796 labelled.* to .*all labelled"),
+    ):
+        with pytest.raises(Unfit, match=reason):
+            fresh.restore(checkpoint)
     torch.save({"format": 3}, newer := io.BytesIO())
     with pytest.raises(InputError, match="Upgrade relvae"):
         fresh.restore(newer.getvalue())
@@ -56,7 +69,7 @@ def test_an_interrupted_local_run_goes_on(digits, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         local.train(checked, tmp_path, CPU, Impatient())
     for other in (replace(checked, config=config(beta=2)), replace(checked, dataset=digits.with_label_budget(500))):
-        with pytest.raises(InputError, match="another config or other data"):
+        with pytest.raises(InputError, match=r"cannot go on: (beta was|the data has changed)"):
             local.train(other, tmp_path, CPU)
     assert local.train(checked, tmp_path, CPU).metrics == local.train(checked, None, CPU).metrics
 
