@@ -33,12 +33,10 @@ chaos: $(VENV)/.installed-cluster
 	$(BIN)/python -m tests.chaos --kills 20
 	$(BIN)/python -m tests.cluster.chaos --faults 100
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: EXTRAS := dev
+$(VENV)/.installed-cluster: EXTRAS := dev,cluster,services
+$(VENV)/.installed $(VENV)/.installed-cluster: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "relvae needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
-	@touch $@
-
-$(VENV)/.installed-cluster: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable '.[dev,cluster,services]'
-	@touch $@
+	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
+	@touch $(VENV)/.installed $@
