@@ -46,6 +46,7 @@ def isolate():
             del os.environ[name]
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", no_proxy="127.0.0.1,localhost")
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
+    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112  Or the other test process starves a sweep's workers.
 
 
 class Outcome(NamedTuple):
@@ -181,7 +182,7 @@ class Sweep:
         return relvae(*arguments, "--root", self.root, code=code)
 
     def trials(self):
-        return list(Record.read(self.folder).trials.values()) if (self.folder / "optuna.log").exists() else []
+        return list(Record.read(self.folder).trials.values()) if (self.folder / "sweep.json").exists() else []
 
     def listed(self, command="trials"):
         return json.loads(self.command(command, self.name, "--json").out)

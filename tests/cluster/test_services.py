@@ -124,6 +124,7 @@ def test_a_submitted_job_reruns_from_the_tracking_uri_and_run_id_alone(ray_home,
         assert json.loads((laptop / "again/metrics.json").read_text())["val/zero_shot_f1"] == winner["objective"]
 
 
+@pytest.mark.chaos
 def test_a_late_node_without_the_storage_is_left_out_and_a_databases_artifacts_go_in_the_root(
     cluster, s3, postgres, new_sweep, tmp_path
 ):

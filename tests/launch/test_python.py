@@ -118,5 +118,5 @@ def test_the_example_notebook_runs(tmp_path):
     notebook = nbformat.read(harness.REPOSITORY / "docs/examples/notebook.ipynb", 4)
     nbclient.NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     shown = str([cell.get("outputs") for cell in notebook.cells])
-    assert "finished at step" in shown and "<table" in shown and "Warning" not in shown
+    assert "finished at step" in shown and "<table" in shown and "Warning" not in shown, shown
     assert sweeps.open("neighbours", root=tmp_path / "runs").best()["search/val/neighbour_accuracy"][0] > 0.6
