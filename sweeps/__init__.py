@@ -4,6 +4,7 @@ Those libraries are imported inside the functions, so that `relvae --help` does 
 """
 
 import logging
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,6 +65,7 @@ def run(
         >>> sweep.best()
     """
     with preserved():
+        _import_optuna_quietly()
         from relvae import extensions
         from relvae.data.sources.npz import given_arrays
         from relvae.runs.folders import explaining_old_data
@@ -118,8 +120,16 @@ def open(name: str, *, root: str | Path | None = None) -> "Sweep":
         >>> model = sweep.load()
     """
     with preserved():
+        _import_optuna_quietly()
         from sweeps.record.manifest import find_sweep
         from sweeps.record.roots import find_root
         from sweeps.results.sweep import Sweep
 
         return Sweep(find_sweep(find_root(root), name))
+
+
+def _import_optuna_quietly() -> None:
+    """In a notebook without widgets it warns about a progress bar that relvae never shows."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")
+        import optuna  # noqa: F401

@@ -35,6 +35,15 @@ MpiDefault=none
 NodeName={host} NodeAddr=127.0.0.1 CPUs=1
 PartitionName=all Nodes={host} Default=YES
 """
+SLOW = """
+import time
+from relvae.models.decoders import DynamicComparator
+
+class Slow(DynamicComparator):
+    def forward(self, *codes):
+        time.sleep(0.1)  # So that the trial outlasts the time limit on any machine.
+        return super().forward(*codes)
+"""
 
 
 @pytest.fixture
@@ -42,6 +51,10 @@ def slurm(tmp_path):
     """The environment in which Slurm's commands reach it."""
     if not (shutil.which("slurmctld") and shutil.which("munged")):
         pytest.skip("needs Slurm and munge")
+    try:
+        socket.getaddrinfo("127.0.0.1", None, socket.AF_INET, flags=socket.AI_ADDRCONFIG)
+    except socket.gaierror:
+        pytest.skip("Slurm resolves nothing if 127.0.0.1 is the only address: ip address add 127.0.0.2/8 dev lo")
     with tempfile.TemporaryDirectory() as short:
         folder, host = Path(short), socket.gethostname().partition(".")[0]
         text = SETTINGS.format(folder=folder, host=host, user=getpass.getuser(), ports=[free_port(), free_port()])
@@ -67,17 +80,18 @@ def slurm(tmp_path):
 
 def test_the_example_stops_at_its_time_limit_and_finishes_when_submitted_again(ray_home, slurm, new_sweep, tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
-    sweep = new_sweep(base={"steps": 100_000}, trials=1, resources={})
+    (tmp_path / "slow.py").write_text(SLOW)
+    sweep = new_sweep(base={"steps": 2000, "decoder": "slow:Slow", "compile": "eager"}, trials=1, resources={})
 
     def submit(minutes, code):
         size = ["--nodes=1", "--cpus-per-task=1", "--gpus-per-node=0", f"--time={minutes}", "--signal=B:TERM@30"]
         script, output = harness.REPOSITORY / "docs/examples/sweep.sbatch", tmp_path / f"{minutes}.out"
-        command = ["sbatch", "--wait", f"--output={output}", *size, script, sweep.file]
+        command = ["sbatch", "--wait", f"--output={output}", *size, script, sweep.file, "--include", "slow.py"]
         job = harness.Process(command, tmp_path / "sbatch.log", slurm)
         assert job.wait(60 * minutes + 120) == code, job.output + output.read_text()
         return output.read_text()
 
-    assert "Interrupted, and saved." in submit(2, code=143)
+    assert "Interrupted, and saved." in submit(3, code=143)
     (trial,) = sweep.trials()
     assert trial.state == "interrupted" and trial.step and (sweep.folder / "trials/all/0/checkpoint.pt").exists()
     assert "1 go on" in submit(30, code=0)
