@@ -114,10 +114,15 @@ def _logging_to(log: Path | None) -> Iterator[None]:
             patch.multiple(logging.getLogger("ray"), handlers=[handler], propagate=False),
             patch.multiple(logging.getLogger("ray.tune"), handlers=[handler], propagate=False),
             log_level("ray.tune.analysis", logging.ERROR),  # It lists each trial without a log file.
+            patch("ray._private.worker.print_to_stdstream", _log_lines),  # It prints pages for each lost node.
         ):
             yield
     finally:
         handler.close()
+
+
+def _log_lines(data: dict[str, Any], ignore_prefix: bool) -> None:
+    logging.getLogger("ray").warning("\n".join(data["lines"]))
 
 
 def _join(address: str, includes: Sequence[Path]) -> None:

@@ -136,7 +136,7 @@ class _Launch:
             self.progress.warn(str(error))
         else:
             self.progress.warn(
-                f"MLflow at {without_password(self.uri)} is not taking updates ({type(error).__name__}). "
+                f"MLflow at {without_password(self.uri)} could not be updated ({type(error).__name__}). "
                 f"Training goes on, and it will be caught up. See {self._log(error)}"
             )
 

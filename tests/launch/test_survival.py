@@ -63,7 +63,7 @@ def test_a_killed_worker_a_second_driver_and_a_failed_checkpoint_cost_nothing(ne
         with suppress(OSError):
             checkpoint.unlink()
             checkpoint.mkdir()
-    assert "a checkpoint could not be written" in driver.ends_with(0)
+    assert "a checkpoint could not be written" in driver.ends_with(0) and "(raylet)" not in driver.output
     sweep.audit()
     sweep.reproduces(sweep.listed()[0]["run_id"])
 
