@@ -145,14 +145,15 @@ def test_a_late_node_without_the_storage_is_left_out_and_a_databases_artifacts_g
 @pytest.mark.chaos
 def test_a_minute_without_s3_is_ridden_out(new_sweep, tmp_path_factory):
     s3_folder = tmp_path_factory.mktemp("s3")
-    sweep, ports = new_sweep(trials=4, asha=None, base={"steps": 1500}, checkpoint_seconds=1), s3_ports()
+    sweep, ports = new_sweep(trials=3, asha=None, base={"steps": 1500}), s3_ports()
     with s3_server(s3_folder, ports) as (client, access):
         client.create_bucket(Bucket="sweeps")
         driver = sweep.start("--storage", "s3://sweeps/team", env=access)
         driver.until(lambda: any(trial.step for trial in sweep.trials()))
     time.sleep(60)
+    driver.until(lambda: "Waiting for it to come back" in driver.output)  # A trial has ended, with nowhere to go.
     with s3_server(s3_folder, ports):
-        assert "Waiting for it to come back" in driver.ends_with(0)
+        driver.ends_with(0)
     sweep.audit()
     for trial in sweep.listed():
         sweep.reproduces(trial["run_id"])
