@@ -29,6 +29,11 @@ def notice(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=2)
 
 
+def last_line(error: str) -> str:
+    """Of a traceback, that is the exception and its message."""
+    return error.strip().rpartition("\n")[2]
+
+
 def suggest(given: object, known: Iterable[object]) -> str:
     """The nearest of the known names as a question, or else all of them."""
     names = {str(name).lower(): str(name) for name in known}

@@ -11,7 +11,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from relvae.errors import InputError, RunError
+from relvae.errors import InputError, RunError, last_line
 from sweeps.cluster import checks, slots
 from sweeps.cluster.shipping import Bundle
 from sweeps.cluster.slots import Node
@@ -166,5 +166,5 @@ class RayFleet(Fleet):
         try:
             ray.get(answer, timeout=0)
         except ray.exceptions.RayTaskError as error:
-            cause = str(error.cause).strip().rpartition("\n")[2]
+            cause = last_line(str(error.cause))
             raise NodeFault(cause if isinstance(error.cause, NodeFault) else f"cannot run relvae ({cause})") from None

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from rich.live import Live
 from rich.table import Table
 
+from relvae.errors import last_line
 from relvae.progress import Printed
 from sweeps.display.tables import console, table, winners_table
 from sweeps.record.journal import Record
@@ -89,7 +90,7 @@ class _Tally:
     def line(self, trial: Trial) -> str:
         cell, objective = self.cells[trial.cell], self.spec.objective
         which = f"#{trial.number}" if trial.role is Role.SEARCH else f"seed {trial.config['seed']}"
-        outcome = (trial.error or f"{objective} {number(trial.latest(objective.val))}").strip().rpartition("\n")[2]
+        outcome = last_line(trial.error or f"{objective} {number(trial.latest(objective.val))}")
         values = f" ({searched_values(cell, trial)})" if cell.search else ""
         return f"{cell.name} {which}{values} {trial.state} at step {trial.step}: {outcome} [{self._status()}]"
 

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import replace
 
-from relvae.errors import RunError
+from relvae.errors import RunError, last_line
 from relvae.metrics import Metrics
 from sweeps.record.journal import Record
 from sweeps.record.messages import Job, Loss, Message, NodeFault, Raised, State, Update
@@ -98,7 +98,7 @@ class Dispatcher:
         if self._blame.verdict(trial.key) is None:
             what = "lost its worker"
             if isinstance(loss, Raised):
-                what = f"raised an error ({_last_line(str(loss))})"
+                what = f"raised an error ({last_line(str(loss))})"
             elif isinstance(loss, NodeFault):
                 what = f"was on a node that {loss}"
             self.progress.warn(f"{trial.cell} #{trial.number} {what}, and restarts from its checkpoint.")
@@ -143,10 +143,6 @@ class Dispatcher:
             self.record.interrupt(self.live.popitem()[1])
 
 
-def _last_line(error: str) -> str:
-    return error.strip().rpartition("\n")[2]
-
-
 def failure_kind(trial: Trial) -> str:
     """The error's last line without its numbers, which differ from trial to trial."""
-    return "".join(c for c in _last_line(trial.error or "") if not c.isdigit())
+    return "".join(c for c in last_line(trial.error or "") if not c.isdigit())

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from relvae.config import RunConfig
-from relvae.errors import notice
+from relvae.errors import last_line, notice
 from relvae.metrics import is_headline, is_per_unit
 from relvae.runs import folders
 from sweeps.record import run_ids
@@ -198,7 +198,7 @@ class Mirror:
         if trial.finished:
             tags["weights"] = "dropped" if loser else "kept"
         if trial.error:
-            tags["error"] = trial.error.strip().rpartition("\n")[2]
+            tags["error"] = last_line(trial.error)
 
         def rest() -> None:
             if run.digest is None:
