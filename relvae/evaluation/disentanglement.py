@@ -35,7 +35,8 @@ def _binned(column: np.ndarray) -> np.ndarray:
 def information(sample: Sample) -> np.ndarray:
     """Each unit's mutual information with the factor, in nats, over equal-width bins."""
     sample = sample.head()
-    return np.array([mutual_info_score(sample.levels(), _binned(column)) for column in sample.codes.T])
+    levels = sample.levels()
+    return np.array([mutual_info_score(levels, _binned(column)) for column in sample.codes.T])
 
 
 def _gap(scores: Sequence[float] | np.ndarray) -> float:

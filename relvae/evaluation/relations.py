@@ -69,10 +69,10 @@ class Relations(Evaluation):
     @torch.no_grad()
     def score(self, exam: Exam) -> Findings:
         scores: list[Metrics] = [{} for _ in exam.joints]
+        names, relations = list(exam.dataset.splits), self._relations(exam.config, exam.dataset)
         for split in exam.splits:
-            names = list(exam.dataset.splits)
             codes = torch.cat([exam.coded(name).codes for name in names[: names.index(split) + 1]], dim=1)
-            for relation in self._relations(exam.config, exam.dataset):
+            for relation in relations:
                 metric = f"relation_accuracy/{metric_part(relation)}"
                 if not exam.wants(metric):
                     continue
