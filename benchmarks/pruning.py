@@ -14,7 +14,7 @@ import search_spaces
 from relvae.config import read_document
 from relvae.data.loading import load_dataset
 from relvae.runs.run import Run
-from sweeps.search.planner import suggest_params
+from sweeps.record.distributions import distributions, to_point
 from sweeps.search.pruning import Rungs
 from sweeps.spec.cells import parse_spec
 from sweeps.spec.spec import Asha
@@ -37,7 +37,7 @@ def measure() -> None:
         for seed, cell in enumerate(cell for cell in cells if cell.name in CELLS):
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
             for number in range(TRIALS):
-                params = suggest_params(study.ask(), cell)
+                params = to_point(cell, study.ask(distributions(cell)).params)
                 run = Run(cell.config.replace(params), dataset, torch.device("cpu"), sharers=cell.sharers(spec))
                 for step in STEPS:
                     run.train(step)

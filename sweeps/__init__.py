@@ -4,6 +4,7 @@ Those libraries are imported inside the functions, so that `relvae --help` does 
 """
 
 import logging
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,6 +32,7 @@ def run(
     wait_for_nodes: bool = False,
     device: str = "auto",
     include: Sequence[str | Path] = (),
+    retry_failed: bool = False,
     dry_run: bool = False,
     progress: bool = True,
 ) -> "Sweep":
@@ -51,7 +53,8 @@ def run(
         wait_for_nodes: Whether to count on an autoscaler to add nodes.
         device: `auto` follows `resources.gpu`. `cpu` and `cuda` override it.
         include: Files or packages of your own code that Python cannot import yet.
-        dry_run: Only check the spec, and show the plan.
+        retry_failed: Whether to run the trials that failed again, once their cause is mended.
+        dry_run: Only check the spec, and show the plan with an estimate of its time and disk space.
         progress: Whether to show progress. Warnings are given either way.
 
     Raises:
@@ -64,6 +67,7 @@ def run(
         >>> sweep = sweeps.run(spec, images=x, labels=y, root="runs")
         >>> sweep.best()
     """
+    began = time.monotonic()
     with preserved():
         _import_optuna_quietly()
         from relvae import extensions
@@ -87,9 +91,10 @@ def run(
         for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
         uri, cluster = roots.named_tracking_uri(tracking_uri), connection.check_address(address)
-        options = Options(folder, uri, cluster, normalise(storage), wait_for_nodes)
+        options = Options(folder, uri, cluster, normalise(storage), wait_for_nodes, retry_failed, began)
         included = extensions.include(include)
 
+        from sweeps.launch import dry_run as rehearsal
         from sweeps.launch import launch, plan
         from sweeps.spec import preflight
         from sweeps.tracking.store import check_version
@@ -101,7 +106,7 @@ def run(
         with tracking.settings(), log_level("optuna", logging.ERROR):
             check_version(roots.store_uri(folder, uri))
             if dry_run:
-                plan.dry_run(inputs, options, shown)
+                rehearsal.dry_run(inputs, options, shown)
             else:
                 launch.launch(inputs, options, shown)
         return Sweep(folder / parsed.name)

@@ -206,11 +206,11 @@ class Sweep:
         assert not [run.info.run_name for run in runs.values() if run.info.status == "RUNNING"]
         kinds = Counter(run.data.tags["kind"] for run in runs.values())
         assert (kinds["sweep"], kinds["cell"]) == (1, len(record.manifest.cells))
-        assert kinds["trial"] + kinds["confirmation"] == len(record.trials)
+        assert kinds["trial"] + kinds["final"] + kinds["confirmation"] == len(record.trials)
         storage = JournalStorage(JournalFileBackend(str(self.folder / "optuna.log")))
         told = {"finished": "COMPLETE", "pruned": "PRUNED", "diverged": "FAIL", "failed": "FAIL"}
         for cell in record.manifest.cells:
-            assert len(record.of(cell)) == cell.budget(spec)
+            assert record.spent(cell) == record.manifest.budget(cell)
             states = [frozen.state.name for frozen in optuna.load_study(study_name=cell.name, storage=storage).trials]
             assert states == [told[trial.state] for trial in record.of(cell)]
         for key, trial in record.trials.items():

@@ -11,6 +11,11 @@ from relvae.errors import notice
 STEPS_A_RUN, STEPS_IN_ALL = 1000, 6000
 
 
+def is_compiled(asked: str, steps: int, models: float) -> bool:
+    """If there is a compiler. `models` is how many are expected to train with the graph."""
+    return asked == Mode.COMPILED or (asked == "auto" and steps >= STEPS_A_RUN and steps * models >= STEPS_IN_ALL)
+
+
 def new_learner(task: Task, asked: str, sharers: float = 1) -> Learner:
     """The fastest learner that `asked`, a config's `compile`, allows and that works. It says why if it is slower.
 
@@ -18,8 +23,7 @@ def new_learner(task: Task, asked: str, sharers: float = 1) -> Learner:
     """
     if asked == Mode.EAGER:
         return EagerLearner(task)
-    pays = task.steps >= STEPS_A_RUN and task.steps * len(task.seeds) * sharers >= STEPS_IN_ALL
-    compiled = asked == Mode.COMPILED or (asked == "auto" and pays)
+    compiled = is_compiled(asked, task.steps, len(task.seeds) * sharers)
     if compiled and not has_compiler():
         notice("without a C++ compiler and Python's headers, training runs uncompiled, and slower.")
         compiled = False

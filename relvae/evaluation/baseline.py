@@ -52,15 +52,14 @@ def with_pairs(labels: Sequence[int], dataset: Dataset, split: str) -> list[int]
     return [label for label in labels if sizes[label] > 1]
 
 
-def fit_baselines(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Tensor) -> Sequence[nn.Module]:
-    """An Eq decoder for each replica, fitted on its training codes of the classes that are not held out."""
+def baseline_task(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Tensor) -> Task:
     images, seen = ImagesByLabel(labels), with_pairs(seen_labels(config, dataset), dataset, "train")
 
     def draw(seed: int, block: int) -> list[Tensor]:
         pairs = draw_pairs(images, seen, BLOCK_STEPS * PAIRS_A_STEP, stream(seed, "baseline", block))
         return [send(pairs, codes.device).view(2, BLOCK_STEPS, -1).transpose(0, 1)]
 
-    task = Task(
+    return Task(
         name="baseline",
         build=lambda: _EqualityLoss(build_decoder(config, 1, shared=False)),
         recipe=recipe(config, dataset.shape),
@@ -70,6 +69,10 @@ def fit_baselines(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Te
         rate=lambda _: config.relation_learning_rate,
         steps=config.baseline_steps,
     )
-    learner = side_learner(task, config.compile)
-    learner.train(task.steps)
+
+
+def fit_baselines(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Tensor) -> Sequence[nn.Module]:
+    """An Eq decoder for each replica, fitted on its training codes of the classes that are not held out."""
+    learner = side_learner(baseline_task(config, dataset, codes, labels), config.compile)
+    learner.train(config.baseline_steps)
     return [loss.decoder for loss in learner.modules]

@@ -117,6 +117,11 @@ class TrainedModel(nn.Module):
         return self.baseline(a, b)[:, 0]
 
     def _checked(self, images: Any) -> Tensor:
+        if torch.jit.is_tracing():
+            raise InputError(
+                "a trace of this method would return the example's result for every input. "
+                "`relvae export DIR --out FILE` writes the encoder as .onnx or .pt2."
+            )
         array = images.detach().cpu().numpy() if isinstance(images, Tensor) else np.asarray(images)
         array = self._channels_first(array)
         if array.size and array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:

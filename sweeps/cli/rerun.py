@@ -14,9 +14,10 @@ from relvae.metrics import is_per_unit
 from relvae.parsing.documents import Document
 from relvae.progress import Printed
 from relvae.runs import folders, local
+from sweeps.cli.references import download
 from sweeps.display import scores, tables
 from sweeps.record.messages import State
-from sweeps.tracking.fetch import Logged, fetch
+from sweeps.tracking.fetch import Logged
 
 
 def rerun(
@@ -32,7 +33,7 @@ def rerun(
     local.check_out(out)
     with tempfile.TemporaryDirectory() as scratch:
         original = Path(scratch)
-        logged = fetch(reference, uri, original)
+        logged = download(reference, root, uri, original)
         if asked_device.lower() == "auto" and logged.device == "cpu":
             device = choose_device("cpu")
         document = read_document(original / folders.CONFIG)
@@ -47,7 +48,7 @@ def rerun(
                     f"this run uses {path}, and rerun imports only code that you name. "
                     f"Pass --include {module}.py, or --include {module} if it is installed."
                 )
-        finished = logged.state == State.FINISHED
+        finished = logged.state == State.FINISHED and (original / folders.INFO).exists()
         info = folders.read_info(original) if finished else {"environment": {}}
         checked, code_then = _check(document, included, device, logged), folders.code_hashes(info)
         if modules := extensions.changed(code_then, checked.code):
@@ -61,7 +62,8 @@ def rerun(
             )
         scores.show_trained(local.train(checked, out, device, Printed()).metrics, out)
         if not finished:
-            print(f"The logged trial is {logged.state}, so it has no final result to compare with.")
+            why = "has lost its files" if logged.state == State.FINISHED else f"is {logged.state}"
+            print(f"The logged trial {why}, so it has no final result to compare with.")
             return
         # The environments tell of these: the data's hash, and how the run was really trained.
         after, told = checked.config.plain(), fields_that(Affects.PLACE | Affects.ROUNDING)

@@ -10,13 +10,14 @@ from rich.table import Table
 
 from relvae.errors import last_line
 from relvae.progress import Printed
-from sweeps.display.tables import console, table, winners_table
+from sweeps.display.tables import afterword, console, table, winners_table
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Role, Trial
 from sweeps.results.standings import Standings, standing
-from sweeps.results.wording import command, duration, number, rerun_command, searched_values
+from sweeps.results.wording import command, duration, number, rerun_command, run_label, searched_values
 from sweeps.search.progress import SweepProgress
+from sweeps.search.timetable import final_runs
 
 MAX_ROWS = 24
 
@@ -53,6 +54,8 @@ class Terminal(SweepProgress, Printed):
     def concluded(self, record: Record, standings: Standings) -> None:
         self.say("")
         self._print(winners_table(record, standings))
+        for line in afterword(record, standings):
+            self.say(line)
         self.say(f"\nReport: {record.folder / 'report.html'}\nNext:\n  {command(record, 'ui', tracking=True)}")
         self.say(f"  {command(record, 'best', record.folder.name)}")
         if standings.champion and standings.champion.winner:
@@ -71,28 +74,34 @@ class _Tally:
     def __init__(self, record: Record) -> None:
         self.record, self.spec = record, record.manifest.spec
         self.cells = {cell.name: cell for cell in record.manifest.cells}
-        self.total = sum(cell.budget(self.spec) + self.spec.confirm_seeds for cell in self.cells.values())
         self._began, self._done_before = time.monotonic(), self._done()
+
+    @property
+    def total(self) -> int:
+        spec, manifest = self.spec, self.record.manifest
+        return sum(manifest.budget(cell) + final_runs(spec, cell) + spec.confirm_seeds for cell in manifest.cells)
 
     def _done(self) -> float:
         results = [standing(self.record, cell) for cell in self.cells.values()]
         trials = [trial for result in results for trial in result.trials]
-        trials += [trial for result in results if result.searched for trial in result.retrainings]
+        trials += [run for result in results if result.searched for each in result.finalists for run in each.runs]
+        trials += [trial for result in results if result.decided for trial in result.retrainings]
         return sum(1 if trial.settled else trial.step / trial.config["steps"] for trial in trials)
 
     def _status(self) -> str:
         done, elapsed = min(self._done(), self.total), time.monotonic() - self._began
         status = f"{done / self.total:.0%} after {duration(elapsed)}"
-        if done - self._done_before >= 1 and done < self.total:
+        if done - self._done_before >= 1 and done < self.total and not self.spec.time_limit:
             status += f", about {duration(elapsed * (self.total - done) / (done - self._done_before))} left"
         return status
 
     def line(self, trial: Trial) -> str:
         cell, objective = self.cells[trial.cell], self.spec.objective
-        which = f"#{trial.number}" if trial.role is Role.SEARCH else f"seed {trial.config['seed']}"
         outcome = last_line(trial.error or f"{objective} {number(trial.latest(objective.val))}")
         values = f" ({searched_values(cell, trial)})" if cell.search else ""
-        return f"{cell.name} {which}{values} {trial.state} at step {trial.step}: {outcome} [{self._status()}]"
+        return (
+            f"{cell.name} {run_label(trial)}{values} {trial.state} at step {trial.step}: {outcome} [{self._status()}]"
+        )
 
     def table(self) -> Table:
         view = table("cell", "trials", "running", "pruned", "failed", "confirmed", f"best {self.spec.objective}")
@@ -100,12 +109,12 @@ class _Tally:
         for cell in self.cells.values():
             result = standing(self.record, cell)
             states = Counter(trial.state for trial in result.trials)
-            running = [trial for trial in result.trials + result.retrainings if trial.state is State.RUNNING]
+            running = [trial for role in Role for trial in self.record.of(cell, role) if trial.state is State.RUNNING]
             shares = " ".join(f"{trial.step / trial.config['steps']:.0%}" for trial in running)
             rows.append(
                 [
                     cell.name,
-                    f"{sum(trial.settled for trial in result.trials)}/{cell.budget(self.spec)}",
+                    f"{sum(trial.settled for trial in result.trials)}/{self.record.manifest.budget(cell)}",
                     shares if len(running) < 4 else f"{len(running)} trials",
                     str(states[State.PRUNED] or ""),
                     str(states[State.FAILED] + states[State.DIVERGED] or ""),

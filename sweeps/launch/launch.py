@@ -1,6 +1,8 @@
 """One launch of a sweep, new or resumed, from its checked spec to its winners."""
 
+import math
 import signal
+import time
 import traceback
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,24 +11,31 @@ from typing import TYPE_CHECKING
 from relvae.config import SAVED_ARRAYS
 from relvae.data.datasets import data_key
 from relvae.data.sources import npz
+from relvae.engine.hardware import choose_device
 from relvae.errors import InputError, RunError, Stopped
 from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower
+from sweeps.launch.forecast import forecast, heavy_confirmation
 from sweeps.launch.plan import Options, plan
 from sweeps.launch.signals import Interruption
 from sweeps.record import datasets, lock, run_ids
 from sweeps.record.journal import JOURNAL, Record, driving
+from sweeps.record.messages import State
 from sweeps.record.roots import store_uri, without_password
 from sweeps.record.storage import MARKER, Storage
+from sweeps.results import caveats
 from sweeps.results.retention import Janitor
 from sweeps.results.standings import standings
-from sweeps.results.wording import signs_of_failure
+from sweeps.results.wording import command
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
+from sweeps.search.timetable import Timetable
 from sweeps.spec.preflight import Inputs
 
 if TYPE_CHECKING:
     from sweeps.cluster.fleet import RayFleet
+
+WRAP_UP_SECONDS = 15  # Of `time_limit`, for saving, the report and MLflow.
 
 
 def launch(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
@@ -61,10 +70,14 @@ class _Launch:
         self.error: RunError | None = None
         self._mirror: Follower | None = None
         self._ended = self._damaged = False
+        allowed = record.manifest.spec.seconds_allowed
+        self._deadline = options.began + allowed - WRAP_UP_SECONDS if allowed else math.inf
 
     def run(self) -> None:
         record, spec = self.record, self.record.manifest.spec
         planner = Planner(record, self.inputs.confirming)
+        if self.options.retry_failed:
+            planner.retry_failed()
         done = sum(trial.settled for trial in record.trials.values())
         self.progress.say(
             f"{'Resuming' if record.trials else 'Starting'} {spec.name} in {record.folder}: "
@@ -74,6 +87,7 @@ class _Launch:
         self.interruption.listen()
         try:
             if planner.has_work():
+                self._warn_of_waste()
                 self._train(planner)
         except SystemExit as stop:  # From the SIGTERM handler that ray.init sets, before ours is back.
             if stop.code != signal.SIGTERM:
@@ -82,6 +96,16 @@ class _Launch:
         lock.check_not_replaced(record.folder)
         self._wrap_up()
         self._conclude()
+
+    def _warn_of_waste(self) -> None:
+        spec = self.record.manifest.spec
+        if warning := heavy_confirmation(self.inputs):
+            self.progress.warn(warning)
+        if (most := max(cell.size for cell in self.record.manifest.cells)) < spec.trials and most > 1:
+            self.progress.warn(f"the ranges hold {most} points, so any trial after those repeats one. Lower `trials`.")
+
+    def _must_stop(self) -> bool:
+        return self.interruption.requested() or time.monotonic() > self._deadline
 
     def _train(self, planner: Planner) -> None:
         record, options, storage = self.record, self.options, Storage.of(self.record)
@@ -99,8 +123,12 @@ class _Launch:
                 slots.check_memory(self.inputs, slots.nodes())
             needs = Needs(request, storage, code, self.inputs.imported_by_trials())
             with closing(RayFleet(needs, self.progress.warn, not options.address, options.wait_for_nodes)) as fleet:
-                fleet.await_first_checks(self.interruption.requested)
+                fleet.await_first_checks(self._must_stop)
                 self.progress.say(f"{fleet.slots()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
+                if record.manifest.spec.time_limit:
+                    # On the CPU, since a GPU here may be the workers'. Finished trials then correct the pace.
+                    expected = forecast(self.inputs, record.manifest, 1, choose_device("cpu"))
+                    planner.timetable = Timetable(record, expected.costs, self._deadline, fleet.slots)
                 self._dispatch(planner, fleet)
 
     def _dispatch(self, planner: Planner, fleet: "RayFleet") -> None:
@@ -112,7 +140,7 @@ class _Launch:
         janitor = Follower(Janitor(self.record).tidy, self._tidying_failed)
         try:
             with self.progress.following(self.record):
-                run_experiment(dispatcher, fleet, self.inputs.datasets, self.interruption.requested)
+                run_experiment(dispatcher, fleet, self.inputs.datasets, self._must_stop)
         except Exception as error:
             dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
         dispatcher.interrupt_all()
@@ -172,19 +200,19 @@ class _Launch:
         if self.error:
             raise Stopped(str(self.error))
         table = standings(record)
+        spec, resume = record.manifest.spec, command(record, "resume", record.folder.name)
+        if not table.complete and self._must_stop():
+            raise Stopped(f"time_limit ({spec.time_limit}) ran out before the winners were confirmed. All is saved.")
         if not table.complete:
             raise Stopped(f"Ray ended before the sweep did: see {record.folder / 'ray.log'}.")
-        for sign in signs_of_failure(table):
-            self.progress.warn(sign)
+        for alarm in caveats.alarms(record, table):
+            self.progress.warn(alarm)
         self.progress.concluded(record, table)
         if empty := [result.cell for result in table.results if not result.winner]:
-            errors = [trial.error for cell in empty for trial in record.of(cell) if trial.error]
+            troubled = [trial for cell in empty for trial in record.of(cell) if trial.error]
+            retry = " --retry-failed" if any(trial.state is State.FAILED for trial in troubled) else " --set trials=N"
             raise RunError(
-                f"no trial finished in {', '.join(cell.name for cell in empty)}. Mend the cause and raise "
-                f"`trials` to try more, or start another sweep. The last error:\n\n{errors[-1] if errors else ''}"
+                f"no trial finished in {', '.join(cell.name for cell in empty)}. Mend the cause and run\n"
+                f"  {resume}{retry}\nor start another sweep. The last error:\n\n"
+                + "".join(str(trial.error) for trial in troubled[-1:])
             )
-        for result in table.results:
-            if len(result.confirmations) < record.manifest.spec.confirm_seeds:
-                self.progress.warn(
-                    f"only {len(result.confirmations)} confirmation runs of {result.cell.name} finished."
-                )

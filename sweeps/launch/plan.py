@@ -1,17 +1,20 @@
-"""What a launch will do: whether it starts a sweep or goes on with one, and how much work that is."""
+"""What a launch will do: whether it starts a sweep or goes on with one."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from relvae import extensions
+from relvae.data.datasets import data_key
 from relvae.errors import InputError
-from sweeps.cluster import connection, slots
 from sweeps.record.journal import JOURNAL, Record
-from sweeps.record.manifest import FILE, Manifest, continued, new_id, read_manifest
+from sweeps.record.manifest import FILE, Manifest, Sample, continued, new_id, read_manifest
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
 from sweeps.search.progress import SweepProgress
+from sweeps.spec.cells import Cell
 
 if TYPE_CHECKING:
     from sweeps.spec.preflight import Inputs
@@ -24,6 +27,8 @@ class Options:
     address: str | None
     storage: str | None
     wait_for_nodes: bool
+    retry_failed: bool
+    began: float  # On the monotonic clock. `time_limit` counts from it.
 
 
 def has_format_1(folder: Path) -> bool:
@@ -44,6 +49,7 @@ def plan(inputs: "Inputs", options: Options, progress: SweepProgress) -> tuple[M
         tracking_uri=options.tracking_uri and without_password(options.tracking_uri),
         include=[str(path) for path in inputs.modules.values()],
         code_hashes=inputs.code_hashes,
+        test_samples={cell.name: _test_sample(inputs, cell) for cell in inputs.cells},
     )
     if not (folder / FILE).exists():
         if (folder / JOURNAL).exists() and (folder / JOURNAL).stat().st_size:
@@ -60,40 +66,16 @@ def plan(inputs: "Inputs", options: Options, progress: SweepProgress) -> tuple[M
             "cannot be compared with the earlier ones: start another sweep with --set name=NEW."
         )
     # Every cell gets the same budget, so it cannot fall under what one of them has already had.
-    trials = max(spec.trials, *(len(earlier.of(cell)) for cell in earlier.manifest.cells))
+    trials = max(spec.trials, *(earlier.spent(cell) for cell in earlier.manifest.cells))
     return manifest.model_copy(update={"spec": spec.model_copy(update={"trials": trials})}), True
 
 
-def dry_run(inputs: "Inputs", options: Options, progress: SweepProgress) -> None:
-    manifest, resumed = plan(inputs, options, progress)
-    spec, rows, total = manifest.spec, [], 0
-    for cell in manifest.cells:
-        steps = cell.budget(spec) * cell.most_steps + spec.confirm_seeds * spec.confirm.get("steps", cell.most_steps)
-        total += steps
-        rows.append(
-            {
-                "cell": cell.name,
-                "searched": ", ".join(cell.search) or "nothing",
-                "trials": str(cell.budget(spec)),
-                "rungs": ", ".join(map(str, cell.rungs(spec))) or "none",
-                "most steps": f"{steps:,}",
-            }
-        )
-    progress.planned(rows)
-    if options.address:
-        with connection.connected(options.address, [], None):
-            available = slots.nodes()
-        if not options.wait_for_nodes:
-            slots.check_memory(inputs, available)
-    else:
-        available = [slots.this_machine()]
-    request = slots.request_for(spec.resources, available, options.wait_for_nodes)
-    count = sum(node.slots(request) for node in available)
-    goal = "maximising" if spec.objective.maximise else "minimising"
-    progress.say(
-        f"\n{len(manifest.cells)} cells, {goal} {spec.objective} "
-        f"with {spec.sampler}, and {spec.confirm_seeds} confirmation seeds each.\n"
-        f"{count} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.\n"
-        f"At most {total:,} steps, if nothing is pruned.\n"
-        f"It would {'resume' if resumed else 'start'} in {options.root / spec.name}."
-    )
+def _test_sample(inputs: "Inputs", cell: Cell) -> Sample:
+    dataset = inputs.datasets[data_key(cell.config)]
+    test, parts = dataset.splits["test"], inputs.spec.objective.parts
+    used = np.ones(len(test.labels), bool)
+    if any(part.startswith("zero_shot") for part in parts):
+        used = np.isin(test.labels, dataset.labels_of(cell.config.held_out))
+    elif any(part.startswith(("seen_f1", "rpm_")) or part == "probe_accuracy" for part in parts):
+        used = test.labels >= 0
+    return Sample(images=int(used.sum()), groups=None if test.groups is None else len(set(test.groups[used])))

@@ -1,4 +1,4 @@
-"""What has happened, durably: one Optuna study per cell, and one for its confirmation, in one journal.
+"""What has happened, durably: an Optuna study for each cell and role, in one journal.
 
 A worker's update is one journal line that holds its outcome too, and Optuna is told after. So whichever
 line a crash falls between, the next launch can finish the telling.
@@ -6,7 +6,7 @@ line a crash falls between, the next launch can finish the telling.
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from relvae.errors import InputError, RunError
 from sweeps.record import lock, run_ids
+from sweeps.record.distributions import distributions, to_params, within
 from sweeps.record.manifest import Manifest, read_manifest
 from sweeps.record.messages import State, Update
 from sweeps.record.trial import Key, Role, Trial
@@ -32,7 +33,6 @@ TOLD_AS = {
     State.DIVERGED: TrialState.FAIL,
     State.FAILED: TrialState.FAIL,
 }
-Sample = Callable[[optuna.Trial], dict[str, Any]]
 
 
 class _Journal(JournalFileBackend):
@@ -111,7 +111,7 @@ class Record:
                 self.run_ids[Key(cell, role, int(key.removeprefix("run_id/")))] = run_id
         for frozen in study.get_trials(deepcopy=False):
             if "start" in frozen.user_attrs:
-                self._put(_replay(cell, frozen, live_launch))
+                self._put(_replay(cell, role, frozen, live_launch))
 
     def _put(self, trial: Trial) -> Trial:
         self.trials[trial.key] = trial
@@ -132,22 +132,26 @@ class Record:
         study_id = self._storage.get_study_id_from_name(study_name(key.cell, key.role))
         return self._storage.get_trial_id_from_study_id_trial_number(study_id, key.number)
 
-    def add(self, cell: Cell, sample: Sample, confirms: int | None = None) -> Trial:
-        """Start the cell's next trial, with the config that `sample` gives."""
-        role = Role.SEARCH if confirms is None else Role.CONFIRMATION
+    def spent(self, cell: Cell) -> int:
+        """How much of its budget the cell has had. Another try at a failed trial takes none."""
+        return sum(trial.retrains is None for trial in self.of(cell))
+
+    def add(self, cell: Cell, config: dict[str, Any], role: Role = Role.SEARCH, retrains: int | None = None) -> Trial:
+        """Start the cell's next trial. It is added whole, since a stored study refuses to suggest from new ranges."""
         key, study = Key(cell.name, role, len(self.of(cell, role))), self.study(cell.name, role)
+        start = {"config": config, "confirms": retrains, "time": time.time(), "launch": self.manifest.launch}
         try:
-            asked = optuna.Trial(study, self._trial_id(key))  # Asked for just before a crash.
+            # In format 1 a trial took several lines, and a crash could fall between them.
+            self._storage.set_trial_user_attr(self._trial_id(key), "start", start)
         except KeyError:
-            asked = study.ask()
-        start = {
-            "config": sample(asked),
-            "confirms": confirms,
-            "time": time.time(),
-            "launch": self.manifest.launch,
-        }
-        asked.set_user_attr("start", start)
-        return self._put(_replay(cell.name, self._storage.get_trial(self._trial_id(key)), self.manifest.launch))
+            sampled = role is Role.SEARCH and within(cell, cell.point(config))
+            params, ranges = (to_params(cell.point(config)), distributions(cell)) if sampled else ({}, {})
+            study.add_trial(
+                optuna.create_trial(
+                    state=TrialState.RUNNING, params=params, distributions=ranges, user_attrs={"start": start}
+                )
+            )
+        return self._put(_replay(cell.name, role, self._storage.get_trial(self._trial_id(key)), self.manifest.launch))
 
     def resume(self, trial: Trial) -> Trial:
         self._storage.set_trial_user_attr(self._trial_id(trial.key), "launch", self.manifest.launch)
@@ -180,10 +184,12 @@ class Record:
             self.study(trial.cell, trial.role).tell(trial.number, score, TOLD_AS[trial.state])
 
 
-def _replay(cell: str, frozen: FrozenTrial, live_launch: int | None) -> Trial:
+def _replay(cell: str, role: Role, frozen: FrozenTrial, live_launch: int | None) -> Trial:
     start = frozen.user_attrs["start"]
     state = State.RUNNING if frozen.user_attrs.get("launch", start["launch"]) == live_launch else State.INTERRUPTED
-    trial = Trial(cell, frozen.number, start["config"], start["time"], start["confirms"], state, updated=start["time"])
+    trial = Trial(
+        cell, frozen.number, start["config"], start["time"], role, start["confirms"], state, updated=start["time"]
+    )
     for key, update in frozen.user_attrs.items():
         if key.startswith(UPDATES):
             trial = trial.after(Update.parse(update))

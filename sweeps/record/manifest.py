@@ -19,8 +19,18 @@ FORMAT = 2
 FILE = "sweep.json"
 
 
+class Sample(Strict):
+    """The test images that a cell's objective is measured on, and how many groups they come from, if any."""
+
+    images: int
+    groups: int | None = None
+
+
 class Manifest(Strict):
-    """`storage` and `tracking_uri` are None for the defaults, which move with the root."""
+    """`storage` and `tracking_uri` are None for the defaults, which move with the root.
+
+    `trials_in_time` is each cell's budget in the last launch, if `time_limit` cut it short.
+    """
 
     format: int = FORMAT
     id: str
@@ -32,6 +42,11 @@ class Manifest(Strict):
     tracking_uri: str | None = None
     include: list[str]
     code_hashes: dict[str, str] = Field(default_factory=dict)
+    test_samples: dict[str, Sample] = Field(default_factory=dict)
+    trials_in_time: int | None = None
+
+    def budget(self, cell: Cell) -> int:
+        return min(cell.budget(self.spec), self.trials_in_time or self.spec.trials)
 
     def write(self, folder: Path) -> None:
         atomic.write(folder / FILE, folders.json_bytes(self.plain()))
@@ -72,20 +87,28 @@ def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
     return identity | {key: spec[key] for key in ("objective", "direction", "sampler", "asha")}
 
 
+def _differences(cell: Cell, before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    changed = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)}
+    hashes = sorted((set(before["dataset"]), set(now["dataset"])), key=len)
+    if cell.search.keys() & fields_that(Affects.DATA) and hashes[0] <= hashes[1]:
+        changed.discard("dataset")  # Each choice is a dataset, and choices may come or go.
+    return [f"{key}: was {before.get(key)}, now {now.get(key)}" for key in sorted(changed)]
+
+
 def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
     """`new` as the next launch of `old`, or a refusal that shows what differs."""
     unmatched = [(cell, _comparable(new, cell)) for cell in new.cells]
-    cells, hashes, differences = [], {}, []
+    cells, differences = [], []
+    new_names = {}  # What each cell is called in `new`.
     for cell in old.cells:
         before = _comparable(old, cell)
-        match = next((pair for pair in unmatched if pair[1] == before), None)
+        match = next((pair for pair in unmatched if not _differences(cell, before, pair[1])), None)
         if match:
             unmatched.remove(match)
             cells.append(match[0].model_copy(update={"name": cell.name, "slug": cell.slug}))
-            hashes[cell.name] = new.data_hashes[match[0].name]
+            new_names[cell.name] = match[0].name
         elif now := next((now for other, now in unmatched if other.name == cell.name), None):
-            changed = sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
-            differences += [f"{key}: was {before.get(key)}, now {now.get(key)}" for key in changed]
+            differences += _differences(cell, before, now)
         else:
             differences.append(f"cells: {cell.name} is no longer among them")
     if old.format == 1 and any(line.startswith("dataset:") for line in differences):
@@ -102,6 +125,8 @@ def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
         )
     for cell, _ in unmatched:
         cells.append(with_unique_name(cell, cells))
-        hashes[cells[-1].name] = new.data_hashes[cell.name]
+        new_names[cells[-1].name] = cell.name
     kept = {"id": old.id, "launch": old.launch + 1, "storage": old.storage}
-    return new.model_copy(update=kept | {"cells": cells, "data_hashes": hashes})
+    hashes = {name: new.data_hashes[other] for name, other in new_names.items()}
+    samples = {name: new.test_samples[other] for name, other in new_names.items() if other in new.test_samples}
+    return new.model_copy(update=kept | {"cells": cells, "data_hashes": hashes, "test_samples": samples})

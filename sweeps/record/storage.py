@@ -11,10 +11,12 @@ from urllib.parse import quote, urlencode, urlsplit
 from relvae import atomic
 from relvae.errors import InputError
 from sweeps.record.journal import Record
+from sweeps.record.manifest import Manifest
 from sweeps.record.trial import Role, Trial
 
 MARKER = "sweep-id"
 PARTIAL = ".partial"  # The ending of a file that does not count yet.
+PREFIXES = {Role.SEARCH: "", Role.FINAL: "final-", Role.CONFIRMATION: "confirm-"}
 
 
 def normalise(given: str | Path | None) -> str | None:
@@ -39,9 +41,12 @@ class Storage:
 
     @classmethod
     def of(cls, record: Record) -> "Storage":
-        manifest = record.manifest
-        shared = f"{manifest.storage}/{manifest.spec.name}-{manifest.id}"
-        return cls(shared if manifest.storage else str(record.folder))
+        return cls.shared(record.manifest) or cls(str(record.folder))
+
+    @classmethod
+    def shared(cls, manifest: Manifest) -> "Storage | None":
+        """The sweep's part of its `--storage`, if it was given one."""
+        return cls(f"{manifest.storage}/{manifest.spec.name}-{manifest.id}") if manifest.storage else None
 
     @cached_property
     def _files(self) -> Any:
@@ -99,7 +104,11 @@ class Storage:
         with suppress(FileNotFoundError):
             self._files.delete_file(self._path(name))
 
+    def delete_all(self) -> None:
+        with suppress(FileNotFoundError):
+            self._files.delete_dir(self.uri.removeprefix("s3://"))
+
 
 def trial_folder(record: Record, trial: Trial) -> str:
     slug = next(cell.slug for cell in record.manifest.cells if cell.name == trial.cell)
-    return f"trials/{slug}/{'' if trial.role is Role.SEARCH else 'confirm-'}{trial.number}"
+    return f"trials/{slug}/{PREFIXES[trial.role]}{trial.number}"

@@ -12,6 +12,7 @@ class Role(StrEnum):
     """Why a trial is run. The value is its `kind` in MLflow."""
 
     SEARCH = "trial"
+    FINAL = "final"  # It retrains one of the best trials on another seed, to help choose the winner.
     CONFIRMATION = "confirmation"  # It retrains a winner on a fresh seed, and is scored on the test images too.
 
 
@@ -25,13 +26,17 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """A snapshot, so other threads can read it. `confirms` is the winner that a confirmation run retrains."""
+    """A snapshot, so other threads can read it.
+
+    `retrains` is the search trial whose config it runs again: a finalist, a winner, or one that failed.
+    """
 
     cell: str
     number: int
     config: dict[str, Any]
     started: float
-    confirms: int | None = None
+    role: Role = Role.SEARCH
+    retrains: int | None = None
     state: State = State.INTERRUPTED
     step: int = 0
     history: dict[int, Metrics] = field(default_factory=dict)
@@ -40,10 +45,6 @@ class Trial:
     seconds: float = 0.0
     error: str | None = None
     environment: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def role(self) -> Role:
-        return Role.SEARCH if self.confirms is None else Role.CONFIRMATION
 
     @property
     def key(self) -> Key:

@@ -14,7 +14,7 @@ from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
 from sweeps.report import findings, plots
-from sweeps.results import wording
+from sweeps.results import caveats, edges, wording
 from sweeps.results.claims import verdicts
 from sweeps.results.standings import standings
 
@@ -54,6 +54,7 @@ def write_report(record: Record) -> list[Path]:
             "curves": plots.curves(record, table),
         }
     winners = [(result, result.winner) for result in table.results if result.winner]
+    at_edges = edges.edges(table)
     tested = [f"test/{name}" for name in plots.headline_metrics(record)]
     page = environment.get_template("page.html").render(
         spec=spec,
@@ -63,14 +64,17 @@ def write_report(record: Record) -> list[Path]:
         protocol=findings.protocol(record, table),
         config=winners and folders.config_bytes(RunConfig.parse(winners[0][1].config)).decode(),
         columns=[name for name in (spec.objective.val, *tested) if any(r.confirmed(name) for r in table.results)],
-        edges=[edge for result in table.results for edge in findings.edges(result)],
+        edges=at_edges,
+        widening=edges.widening(record, at_edges),
         importances={
             cell.name: found for cell in record.manifest.cells if (found := findings.importances(record, cell))
         },
         fewest_for_importance=findings.MIN_TRIALS_FOR_IMPORTANCE,
         pruning=findings.steps_saved(record),
         troubled=[trial for trial in record.trials.values() if trial.state.troubled],
-        signs=wording.signs_of_failure(table),
+        alarms=caveats.alarms(record, table),
+        notes=caveats.notes(record, table),
+        seeds=wording.seeds,
         datasets=datasets.previews(record.folder, record.manifest),
         claims=verdicts(table),
         figures=[(result.cell.name, _figures(record, winner)) for result, winner in winners[:MAX_WINNERS_PICTURED]],

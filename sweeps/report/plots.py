@@ -16,7 +16,7 @@ from sweeps.record.messages import State
 from sweeps.record.trial import Role
 from sweeps.results.intervals import Estimate
 from sweeps.results.standings import Standing, Standings
-from sweeps.spec.cells import shown
+from sweeps.spec.ranges import shown
 
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 TRANSFER = ("zero_shot_f1", "rpm_accuracy")
@@ -70,7 +70,8 @@ def _split(table: Standings) -> str:
 
 
 def headline_metrics(record: Record) -> list[str]:
-    return list(dict.fromkeys([record.manifest.spec.objective.metric, *TRANSFER, "rpm_wren_accuracy"]))
+    objective = record.manifest.spec.objective
+    return list(dict.fromkeys([objective.metric, *objective.parts, *TRANSFER, "rpm_wren_accuracy"]))
 
 
 def comparison(record: Record, table: Standings) -> bytes | None:
@@ -118,11 +119,13 @@ def parameters(record: Record) -> bytes | None:
         return None
     figure, panels = _panels(len(fields), 3, 3.2, sharey=True)
     for axes, field in zip(panels, fields, strict=True):
-        bounds = spec.search[field]
+        # A range may have narrowed since some trials ran.
+        bounds, ran = spec.search[field], [t.config[field] for c in cells if field in c.search for t in record.of(c)]
+        choices = bounds.choices and list({repr(value): value for value in (*bounds.choices, *ran)}.values())
         for index, cell in enumerate(cells):
             for state in (State.PRUNED, State.FINISHED):
                 trials = [trial for trial in record.of(cell) if trial.state is state and field in cell.search]
-                values = [bounds.choices.index(t.config[field]) if bounds.choices else t.config[field] for t in trials]
+                values = [choices.index(t.config[field]) if choices else t.config[field] for t in trials]
                 style = {"label": cell.name} if state is State.FINISHED else {"markerfacecolor": "none", "alpha": 0.6}
                 axes.plot(
                     values,
@@ -132,10 +135,10 @@ def parameters(record: Record) -> bytes | None:
                     color=_colour(index),
                     **style,
                 )
-        if bounds.choices:
-            axes.set_xticks(range(len(bounds.choices)), list(map(shown, bounds.choices)))
-        elif bounds.log:
-            axes.set(xscale="log", xlim=(bounds.low / 1.15, bounds.high * 1.15))
+        if choices:
+            axes.set_xticks(range(len(choices)), list(map(shown, choices)))
+        elif bounds.log and min(ran) > 0:
+            axes.set(xscale="log", xlim=(min(bounds.low, *ran) / 1.15, max(bounds.high, *ran) * 1.15))
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if bounds.high < 100 * bounds.low else (1,)))
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axes.xaxis.set_minor_formatter(NullFormatter())
@@ -157,7 +160,9 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, flo
 
 def trade_off(record: Record) -> bytes | None:
     """Every finished search trial. If the search ran only one evaluation, the confirmation runs."""
-    x, y = (f"val/{metric}" for metric in TRANSFER)
+    objective = record.manifest.spec.objective
+    metrics, sign = (objective.parts, objective.merit(1)) if len(objective.parts) > 1 else (TRANSFER, 1)
+    x, y = (f"val/{metric}" for metric in metrics)
     for role in Role:
         points = {
             cell.name: [
@@ -176,11 +181,12 @@ def trade_off(record: Record) -> bytes | None:
     for index, (name, own) in enumerate(points.items()):
         if own:
             axes.plot(*zip(*own, strict=True), "o", ms=5, color=_colour(index), label=name)
-    front = pareto_front([point for own in points.values() for point in own])
+    merits = pareto_front([(sign * a, sign * b) for own in points.values() for a, b in own])
+    front = [(sign * a, sign * b) for a, b in merits]
     axes.plot(*zip(*front, strict=True), "o-", color="black", mfc="none", ms=11, linewidth=1, label="Pareto front")
-    _floor(axes, catalogue.floor(TRANSFER[0]), vertical=True)
-    _floor(axes, catalogue.floor(TRANSFER[1]))
-    axes.set(xlabel=f"transductive: {x}", ylabel=f"inductive: {y}")
+    _floor(axes, catalogue.floor(metrics[0]), vertical=True)
+    _floor(axes, catalogue.floor(metrics[1]))
+    axes.set(xlabel=x, ylabel=y)
     _legend(figure, [axes])
     return _png(figure)
 

@@ -39,3 +39,9 @@ def difference(a: Sequence[float], b: Sequence[float]) -> Estimate:
         return Estimate(gap, 0.0)
     freedom = (first + second) ** 2 / (first**2 / (len(a) - 1) + second**2 / (len(b) - 1))
     return Estimate(gap, _t_quantile(freedom) * (first + second) ** 0.5)
+
+
+def share_margin(share: float, count: int) -> float:
+    """Half the width of Wilson's interval for a share of `count` independent cases."""
+    z = statistics.NormalDist().inv_cdf(0.975)
+    return float(z * (share * (1 - share) / count + (z / count) ** 2 / 4) ** 0.5 / (1 + z**2 / count))

@@ -5,6 +5,7 @@ from typing import Any
 from relvae.metrics import is_headline, is_per_unit
 from sweeps.record.journal import Record
 from sweeps.record.trial import Trial
+from sweeps.results.caveats import sample_margin
 from sweeps.results.standings import Standing, Standings
 from sweeps.results.wording import rerun_command
 
@@ -33,9 +34,22 @@ def winner_json(record: Record, standings: Standings, result: Standing) -> Row:
     }
     return trial_json(record, result.winner) | {
         "confirmed": confirmed,
+        "confirmed_seeds": len(result.confirmations),
+        "tried_seeds": result.seeds_tried,
+        "test_sample": _test_sample(record, result),
+        "final": [
+            {"trial": f.trial.number, "values": f.scores(record.manifest.spec.objective)} for f in result.finalists
+        ],
+        "exam": standings.exam_of(result),
+        "champion": result is standings.champion,
         "tied_with_best": result in standings.tied,
         "rerun": rerun_command(record, result.winner),
     }
+
+
+def _test_sample(record: Record, result: Standing) -> Row | None:
+    size = record.manifest.test_samples.get(result.cell.name)
+    return size.plain() | {"ci95": sample_margin(record, result)} if size else None
 
 
 def trial_rows(record: Record) -> list[Row]:
@@ -66,6 +80,12 @@ def winner_rows(record: Record, standings: Standings) -> list[Row]:
             for name in dict.fromkeys([spec.objective.val, spec.objective.test, *names]):
                 if found := result.confirmed(name):
                     row |= {name: found.mean, f"{name}_ci95": found.margin}
+            if result.confirmations and (size := _test_sample(record, result)):
+                row |= {f"test_sample_{key}": value for key, value in size.items() if value is not None}
+            if result.lost_seeds:
+                row["tried_seeds"] = result.seeds_tried
+        if exam := standings.exam_of(result):
+            row["exam"] = exam
         rows.append(row)
     leading = ["cell", *spec.cells, "trial", "run_id", *spec.search]
     columns = dict.fromkeys([*leading, *(key for row in rows for key in row)])

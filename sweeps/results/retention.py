@@ -3,16 +3,18 @@
 from relvae.runs.folders import CHECKPOINT, WEIGHTS
 from sweeps.record.journal import Record
 from sweeps.record.storage import PARTIAL, Storage, trial_folder
-from sweeps.record.trial import Key
+from sweeps.record.trial import Key, Role
 from sweeps.results.standings import standing
 
 
 def displaced(record: Record) -> set[Key]:
-    """The finished trials that do not keep their weights. One that is displaced stays so."""
+    """The finished runs that do not keep their weights."""
     keys = set()
     for cell in record.manifest.cells:
         result = standing(record, cell)
-        losers = result.ranked[record.manifest.spec.keep_best :] + result.superseded
+        finalists = {finalist.trial.key for finalist in result.finalists}
+        losers = [trial for trial in result.ranked[record.manifest.spec.keep_best :] if trial.key not in finalists]
+        losers += record.of(cell, Role.FINAL) + result.superseded
         keys |= {trial.key for trial in losers if trial.finished}
     return keys
 

@@ -4,13 +4,44 @@ import math
 import statistics
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from relvae.config import Affects, fields_that
+from relvae.metrics import LOSSES
 from sweeps.record.journal import Record
 from sweeps.record.trial import Key, Role, Trial
 from sweeps.results.intervals import Estimate, difference, estimate
 from sweeps.spec.cells import Cell
+from sweeps.spec.objective import Objective
+from sweeps.spec.ranges import shown
+from sweeps.spec.spec import Spec
 
-FIRST_FRESH_SEED = 1000
+# Added to a trial's own seed. With the most seeds and replicas, the three kinds of run still share none.
+FIRST_FRESH_SEED, FIRST_FINAL_SEED = 1000, 100_000
+FINAL_SEEDS = 2
+
+
+class Due(NamedTuple):
+    """A run of `original`'s config on `seed` that has yet to start."""
+
+    role: Role
+    original: Trial
+    seed: int
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """`runs` are its runs in the final, in any state."""
+
+    trial: Trial
+    runs: list[Trial]
+
+    @property
+    def seeds(self) -> range:
+        return _seeds(self.trial.config["seed"] + FIRST_FINAL_SEED, FINAL_SEEDS, self.trial.config["replicas"])
+
+    def scores(self, objective: Objective) -> list[float]:
+        return [run.metrics[objective.val] for run in (self.trial, *self.runs) if run.finished]
 
 
 @dataclass(frozen=True)
@@ -19,8 +50,10 @@ class Standing:
 
     Attributes:
         trials: Its search trials, in order.
-        ranked: Those that finished, best first. The earlier one wins a tie.
+        ranked: Those that finished, best first. The earlier one wins a tie. Once a final is over, its trials lead.
         searched: Whether its whole budget of trials has ended.
+        finalists: Its best trials, and those that were in the final of an earlier launch.
+        decided: Whether the final, if any, has ended too.
         seeds: Those on which its present winner is to be confirmed.
         retrainings: The confirmation runs of that winner, in any state. Only these count.
         superseded: The confirmation runs of earlier winners.
@@ -30,6 +63,8 @@ class Standing:
     trials: list[Trial]
     ranked: list[Trial]
     searched: bool
+    finalists: list[Finalist]
+    decided: bool
     seeds: range
     retrainings: list[Trial]
     superseded: list[Trial]
@@ -44,11 +79,31 @@ class Standing:
 
     @property
     def complete(self) -> bool:
-        return self.searched and not self.missing_seeds() and all(trial.settled for trial in self.retrainings)
+        return self.decided and _are_over(self.seeds, self.retrainings)
 
-    def missing_seeds(self, ignoring: Collection[Key] = ()) -> list[int]:
-        started = {trial.config["seed"] for trial in self.retrainings if trial.key not in ignoring}
-        return [seed for seed in self.seeds if seed not in started]
+    @property
+    def seeds_tried(self) -> int:
+        return len({*self.seeds, *(trial.config["seed"] for trial in self.retrainings)})
+
+    @property
+    def lost_seeds(self) -> bool:
+        """Whether the confirmed mean leaves out seeds that diverged or failed."""
+        return self.complete and len(self.confirmations) < self.seeds_tried
+
+    def due(self, ignoring: Collection[Key] = ()) -> list[Due]:
+        """What can start now, if the runs in `ignoring` do not count."""
+        if not self.searched:
+            return []
+        finals = [
+            Due(Role.FINAL, finalist.trial, seed)
+            for finalist in self.finalists
+            for seed in _missing(finalist.seeds, finalist.runs, ignoring)
+        ]
+        if finals or not self.decided:
+            return finals
+        return [
+            Due(Role.CONFIRMATION, self.ranked[0], seed) for seed in _missing(self.seeds, self.retrainings, ignoring)
+        ]
 
     def values(self, metric: str) -> list[float]:
         return [trial.metrics[metric] for trial in self.confirmations if metric in trial.metrics]
@@ -57,62 +112,134 @@ class Standing:
         return estimate(values) if (values := self.values(metric)) else None
 
 
+def _seeds(first: int, count: int, replicas: int) -> range:
+    """A run's replicas take the seeds after its own."""
+    return range(first, first + count * replicas, replicas)
+
+
+def _missing(seeds: range, runs: list[Trial], ignoring: Collection[Key] = ()) -> list[int]:
+    started = {run.config["seed"] for run in runs if run.key not in ignoring}
+    return [seed for seed in seeds if seed not in started]
+
+
+def _are_over(seeds: range, runs: list[Trial]) -> bool:
+    return not _missing(seeds, runs) and all(run.settled for run in runs)
+
+
+def _finalists(record: Record, cell: Cell, ranked: list[Trial]) -> list[Finalist]:
+    size = record.manifest.spec.finalists
+    if size == 1:
+        return []
+    runs, by_point = record.of(cell, Role.FINAL), dict[str, Trial]()
+    for trial in ranked:
+        by_point.setdefault(repr(cell.point(trial.config)), trial)
+    numbers = {trial.number for trial in list(by_point.values())[:size]} | {run.retrains for run in runs}
+    found = [Finalist(t, [run for run in runs if run.retrains == t.number]) for t in ranked if t.number in numbers]
+    return found if len(found) > 1 else []
+
+
 def standing(record: Record, cell: Cell) -> Standing:
     spec, trials = record.manifest.spec, record.of(cell)
     objective = spec.objective
     finished = [trial for trial in trials if trial.finished]
     ranked = sorted(finished, key=lambda trial: objective.merit(trial.metrics[objective.val]), reverse=True)
-    searched = len(trials) >= cell.budget(spec) and all(trial.settled for trial in trials)
+    searched = record.spent(cell) >= record.manifest.budget(cell) and all(trial.settled for trial in trials)
     if not ranked:
-        return Standing(cell, trials, ranked, searched, range(0), [], [])
+        return Standing(cell, trials, ranked, searched, [], searched, range(0), [], [])
+
+    def merit(finalist: Finalist) -> tuple[int, float]:
+        scores = finalist.scores(objective)
+        return len(scores), objective.merit(statistics.fmean(scores))
+
+    finalists = _finalists(record, cell, ranked)
+    if final_is_over := all(_are_over(finalist.seeds, finalist.runs) for finalist in finalists):
+        finalists.sort(key=merit, reverse=True)
+        ranked = list({t.number: t for t in (*(finalist.trial for finalist in finalists), *ranked)}.values())
     winner, retrainings = ranked[0], record.of(cell, Role.CONFIRMATION)
-    first = winner.config["seed"] + FIRST_FRESH_SEED
+    seeds = _seeds(winner.config["seed"] + FIRST_FRESH_SEED, spec.confirm_seeds, spec.confirm.get("replicas", 1))
     return Standing(
         cell,
         trials,
         ranked,
         searched,
-        seeds=range(first, first + spec.confirm_seeds),
-        retrainings=[trial for trial in retrainings if trial.confirms == winner.number],
-        superseded=[trial for trial in retrainings if trial.confirms != winner.number],
+        finalists,
+        searched and final_is_over,
+        seeds,
+        # In format 1, runs with replicas shared seeds. Only those that share none count.
+        [t for t in retrainings if t.retrains == winner.number and (t.config["seed"] - seeds.start) % seeds.step == 0],
+        [trial for trial in retrainings if trial.retrains != winner.number],
     )
+
+
+def exam(spec: Spec, cell: Cell) -> str:
+    """What sets a cell's questions apart from those of others, such as `held_out=2+5+7`. Empty if nothing does."""
+    fields = {"held_out", "selection_held_out", *fields_that(Affects.DATA)} - {"label_budget"}
+    if not LOSSES.keys() & set(spec.objective.parts):
+        fields.remove("image_size")  # The same images, and only a loss counts their pixels.
+    varied = [field for field, values in spec.cells.items() if field in fields and len(values) > 1]
+    config = cell.config.plain() if varied else {}
+    return ", ".join(f"{field}={shown(config[field])}" for field in varied)
 
 
 @dataclass(frozen=True)
 class Standings:
-    """Cells with a winner, best first, then those without.
+    """The cells of each exam: those with a winner, best first, then those without.
 
     Search scores are biased upward and confirmed ones are not, so the two are never mixed: `confirmed`
-    says which kind ordered the cells.
+    says which kind ordered the cells. `tied` are within the noise of the best cell of their exam.
     """
 
-    results: list[Standing]
+    exams: dict[str, list[Standing]]
     confirmed: bool
     tied: list[Standing]
 
     @property
+    def results(self) -> list[Standing]:
+        return [result for results in self.exams.values() for result in results]
+
+    @property
+    def leaders(self) -> list[Standing]:
+        return [results[0] for results in self.exams.values() if results[0].winner]
+
+    @property
     def champion(self) -> Standing | None:
-        return self.results[0] if self.results[0].winner else None
+        """The best of the first exam. The highest score of all would only find the easiest one."""
+        return next(iter(self.leaders), None)
 
     @property
     def complete(self) -> bool:
         return all(result.complete for result in self.results)
 
+    def exam_of(self, result: Standing) -> str:
+        return next(name for name, results in self.exams.items() if any(other is result for other in results))
+
 
 def standings(record: Record) -> Standings:
-    objective = record.manifest.spec.objective
-    results = [standing(record, cell) for cell in record.manifest.cells]
-    decided = [result for result in results if result.winner]
-    confirmed = any(r.confirmations for r in decided) and all(r.complete for r in decided)
+    spec = record.manifest.spec
+    objective, results = spec.objective, [standing(record, cell) for cell in record.manifest.cells]
+    won = [result for result in results if result.winner]
+    confirmed = any(result.confirmations for result in won) and all(result.complete for result in won)
 
-    def merit(result: Standing) -> float:
-        values = result.values(objective.val) if confirmed else [result.ranked[0].metrics[objective.val]]
-        return objective.merit(statistics.fmean(values)) if values else -math.inf
+    def merit(result: Standing) -> tuple[float, float]:
+        """A mean that leaves out the seeds that diverged is flattered, so the share that finished comes first."""
+        if not result.winner:
+            return -1, 0
+        if not confirmed:
+            return 0, objective.merit(result.winner.metrics[objective.val])
+        values = result.values(objective.val)
+        return len(values) / max(1, result.seeds_tried), objective.merit(
+            statistics.fmean(values)
+        ) if values else -math.inf
 
-    def ties(other: Standing) -> bool:
-        gap = difference(decided[0].values(objective.val), other.values(objective.val))
+    def ties(best: Standing, other: Standing) -> bool:
+        if not (confirmed and other.confirmations and merit(other)[0] == merit(best)[0]):
+            return False
+        gap = difference(best.values(objective.val), other.values(objective.val))
         return gap.margin is None or abs(gap.mean) <= gap.margin
 
-    decided.sort(key=merit, reverse=True)
-    tied = [other for other in decided[1:] if confirmed and other.confirmations and ties(other)]
-    return Standings(decided + [result for result in results if not result.winner], confirmed, tied)
+    exams: dict[str, list[Standing]] = {}
+    for result in results:
+        exams.setdefault(exam(spec, result.cell), []).append(result)
+    for sitters in exams.values():
+        sitters.sort(key=merit, reverse=True)
+    return Standings(exams, confirmed, [other for best, *rest in exams.values() for other in rest if ties(best, other)])

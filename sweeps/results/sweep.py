@@ -6,16 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import relvae
-from relvae.errors import InputError, RunError, suggest
 from relvae.process import preserved
 from relvae.runs import folders
 from sweeps.record.journal import Record
 from sweeps.record.manifest import find_sweep
-from sweeps.record.storage import Storage, trial_folder
-from sweeps.record.trial import Trial
 from sweeps.results import listing
 from sweeps.results.standings import standings
-from sweeps.results.wording import rerun_command
+from sweeps.results.stored import find_trial, whole_files
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -87,36 +84,5 @@ class Sweep:
         """
         with preserved(), tempfile.TemporaryDirectory() as scratch:
             record = self._record()
-            found = _find(record, cell, trial)
-            storage, folder = Storage.of(record), trial_folder(record, found)
-            for name in (folders.CONFIG, folders.WEIGHTS, folders.METRICS, folders.INFO):
-                if (content := storage.read(f"{folder}/{name}")) is None:
-                    raise InputError(
-                        f"{storage.uri}/{folder} has no {name}: only a cell's best `keep_best` trials keep their "
-                        f"weights. Train it again with\n  {rerun_command(record, found)}"
-                    )
-                Path(scratch, name).write_bytes(content)
-            if not folders.is_whole(folders.read_info(Path(scratch)), Path(scratch, folders.WEIGHTS).read_bytes()):
-                raise InputError(
-                    f"the weights in {storage.uri}/{folder} are truncated or corrupt. "
-                    f"Train them again with\n  {rerun_command(record, found)}"
-                )
+            folders.write(Path(scratch), whole_files(record, find_trial(record, cell, trial)))
             return relvae.load(scratch, replica=replica, device=device, include=include)
-
-
-def _find(record: Record, cell: str | None, number: int | None) -> Trial:
-    results = {result.cell.name: result for result in standings(record).results}
-    if cell is None and number is not None and len(results) > 1:
-        raise InputError(f"each cell numbers its own trials. Give cell= too: {', '.join(results)}.")
-    if cell is not None and cell not in results:
-        raise InputError(f"the sweep has no cell '{cell}': {suggest(cell, results)}")
-    result = results[cell or next(iter(results))]
-    if number is None:
-        if result.winner is None:
-            raise RunError(f"no trial has finished in {result.cell.name}.")
-        return result.winner
-    if number not in range(len(result.trials)):
-        raise InputError(f"{result.cell.name} has {len(result.trials)} trials, from 0, and no trial {number}.")
-    if not (trial := result.trials[int(number)]).finished:
-        raise InputError(f"trial {number} of {result.cell.name} is {trial.state}, and only a finished one has weights.")
-    return trial

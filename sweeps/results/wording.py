@@ -3,14 +3,13 @@
 import shlex
 from pathlib import Path
 
-from relvae.config import RunConfig
-from relvae.runs.diagnosis import diagnose
 from sweeps.record.journal import Record
 from sweeps.record.roots import default_root, without_password
 from sweeps.record.storage import Storage, trial_folder
-from sweeps.record.trial import Trial
-from sweeps.results.standings import Standings
-from sweeps.spec.cells import Cell, shown
+from sweeps.record.trial import Role, Trial
+from sweeps.results.standings import Standing
+from sweeps.spec.cells import Cell
+from sweeps.spec.ranges import shown
 
 
 def number(value: float | None) -> str:
@@ -26,14 +25,14 @@ def searched_values(cell: Cell, trial: Trial) -> str:
     return " ".join(f"{field}={shown(trial.config[field])}" for field in cell.search)
 
 
-def signs_of_failure(table: Standings) -> list[str]:
-    """Of the winners alone: a search is meant to try values that fail."""
-    return [
-        f"in the winner of {result.cell.name}, {sign}"
-        for result in table.results
-        if result.winner
-        for sign in diagnose(RunConfig.parse(result.winner.config), result.winner.metrics)
-    ]
+def seeds(result: Standing) -> str:
+    return f"{len(result.confirmations)} of {result.seeds_tried} seeds"
+
+
+def run_label(trial: Trial) -> str:
+    if trial.role is Role.SEARCH:
+        return f"#{trial.number}"
+    return f"#{trial.retrains} {'final ' if trial.role is Role.FINAL else ''}seed={trial.config['seed']}"
 
 
 def command(record: Record, *words: str, tracking: bool = False) -> str:

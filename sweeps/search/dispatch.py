@@ -1,5 +1,6 @@
 """The driver's decisions: it hands out jobs, judges each update, and knows when to stop."""
 
+import math
 import uuid
 from dataclasses import replace
 
@@ -32,7 +33,7 @@ class Dispatcher:
         self._lost: set[str] = set()  # Those of `live` that wait for a verdict.
         self._ended: list[Trial] = []
         self._healthy = False
-        self._sharers = {cell.name: cell.sharers(spec) for cell in record.manifest.cells}
+        self._cells = {cell.name: cell for cell in record.manifest.cells}
         self._rungs = {
             cell.name: Rungs(steps, spec.asha.reduction_factor, spec.objective.maximise)
             for cell in record.manifest.cells
@@ -49,7 +50,15 @@ class Dispatcher:
         objective = self.spec.objective.val
         reached = [step for step in self._rung_steps(trial) if objective in rows.get(step, ())]
         verdicts = [self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached]
-        return any(verdicts)
+        # Ties prune nothing, and a model that has learned nothing ties with its like.
+        floor = self.spec.objective.floor if reached else None
+        return any(verdicts) or any(
+            floor and math.isclose(rows[step][objective], floor.score, rel_tol=1e-6) for step in reached
+        )
+
+    def _is_last_candidate(self, trial: Trial) -> bool:
+        others = (other for other in self.record.of(self._cells[trial.cell]) if other.key != trial.key)
+        return not any(other.finished or not other.settled for other in others)
 
     def next_job(self, tune_id: str) -> Job | None:
         self._judge_the_lost()
@@ -66,11 +75,11 @@ class Dispatcher:
             folder=trial_folder(self.record, trial),
             reported_step=trial.step,
             rungs=self._rung_steps(trial),
-            metrics=[self.spec.objective.metric],
+            metrics=list(self.spec.objective.parts),
             test=trial.role is Role.CONFIRMATION,
             gpu=self.gpu,
             checkpoint_seconds=self.spec.checkpoint_seconds,
-            sharers=self._sharers[trial.cell],
+            sharers=self._cells[trial.cell].sharers(self.spec),
             code=self.record.manifest.code_hashes,
         )
 
@@ -83,7 +92,8 @@ class Dispatcher:
             self.progress.warn(note)
         if update is None:
             return True
-        if self._prunes(trial, update.rows) and update.outcome is None:
+        update = replace(update, rows={step: self.spec.objective.added_to(row) for step, row in update.rows.items()})
+        if self._prunes(trial, update.rows) and update.outcome is None and not self._is_last_candidate(trial):
             update = replace(update, outcome=State.PRUNED)
         if update.step > trial.step:
             self._blame.progressed(trial.key, message.node)

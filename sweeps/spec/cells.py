@@ -3,14 +3,15 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from relvae.config import Affects, RunConfig, fields_that, locate
 from relvae.parsing.documents import Document, FieldError
 from relvae.parsing.fields import Strict
-from sweeps.spec.spec import MAX_CELLS, MAX_TRIALS, Range, Spec
+from sweeps.spec.ranges import Range, shown
+from sweeps.spec.spec import MAX_CELLS, MAX_TRIALS, Spec
 
 SHARE_NOT_PRUNED = 0.6  # Of a search's steps, roughly.
 MAX_CORNERS = 64
@@ -29,13 +30,21 @@ class Cell(Strict):
         return _corners(self.config.plain(), self.search)
 
     def identity(self) -> dict[str, Any]:
-        """All that decides this cell's results: two cells with the same identity are the same cell."""
+        """All that decides this cell's results, but for its ranges, which may move. Equal ones mean the same cell."""
         idle = _idle(self.corners())
         fixed = {k: v for k, v in self.config.plain().items() if k not in idle and k != "compile"}
         if fixed.get("decoder") == "dc-shared" and not self.config.context and "context" not in self.search:
             fixed["decoder"] = "dc"  # The baseline fits one relation, which has no mask to share.
-        ranges = {k: v.model_dump(exclude_defaults=True) for k, v in self.search.items()}
-        return dict(sorted((fixed | ranges).items()))
+        return dict(sorted((fixed | dict.fromkeys(self.search, "searched")).items()))
+
+    def point(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """A trial's values of the searched fields."""
+        return {field: config[field] for field in self.search}
+
+    @property
+    def size(self) -> float:
+        """How many points its ranges span, which may be infinity."""
+        return math.prod(bounds.size for bounds in self.search.values())
 
     def budget(self, spec: Spec) -> int:
         """With nothing to search, a second trial would repeat the first bit for bit."""
@@ -50,11 +59,7 @@ class Cell(Strict):
 
     def sharers(self, spec: Spec) -> float:
         """How many whole runs of this cell are expected to use one gradient graph."""
-        graphs = math.prod(
-            len(bounds.choices or range(bounds.low, bounds.high + 1))
-            for field, bounds in self.search.items()
-            if field in fields_that(Affects.GRAPH)
-        )
+        graphs = math.prod(bounds.size for field, bounds in self.search.items() if field in fields_that(Affects.GRAPH))
         return max(1, self.budget(spec) * (SHARE_NOT_PRUNED if self.rungs(spec) else 1) / graphs)
 
 
@@ -70,12 +75,6 @@ def _corners(fixed: dict[str, Any], search: dict[str, Range]) -> list[RunConfig]
 
 def _idle(configs: list[RunConfig]) -> set[str]:
     return set.intersection(*(config.idle_fields() for config in configs))
-
-
-def shown(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return "+".join(map(str, value)) or "none"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def with_unique_name(cell: Cell, others: list[Cell]) -> Cell:
@@ -104,6 +103,14 @@ def _check_threads(spec: Spec, corners: list[RunConfig]) -> None:
         raise FieldError(("resources", "cpu"), f"must cover a trial's {threads} threads. Raise it.")
 
 
+def _check_starts(spec: Spec, cell: Cell) -> None:
+    for index, point in enumerate(spec.start_from):
+        try:
+            cell.config.replace({field: value for field, value in point.items() if field in cell.search})
+        except FieldError as error:
+            raise FieldError(("start_from", index, *error.keys), error.problem) from error
+
+
 def expand(spec: Spec, defaults: Callable[[RunConfig], dict[str, Any]] | None = None) -> list[Cell]:
     """`defaults` gives a config's values for the fields that the spec leaves to the data."""
     if (count := math.prod(map(len, spec.cells.values()))) > MAX_CELLS:
@@ -127,6 +134,7 @@ def expand(spec: Spec, defaults: Callable[[RunConfig], dict[str, Any]] | None = 
         unused = RunConfig().plain() | spec.base | {"lambda": 0}
         config = corners[0].replace({field: unused[field] for field in spec.search.keys() & idle})
         cell = Cell(name=name or "all", slug="", choices=choices, config=config, search=search)
+        _check_starts(spec, cell)
         if (identity := repr(cell.identity())) not in identities:
             identities.add(identity)
             cells.append(with_unique_name(cell, cells))
@@ -141,7 +149,7 @@ def _locate_in(data: dict[str, Any], keys: tuple[str, ...], document: Document) 
     holder: Any = data
     for key in keys[:-1]:
         holder = holder.get(key) if isinstance(holder, dict) else None
-    if isinstance(holder, dict) and (value := holder.get(keys[-1])):
+    if isinstance(holder, dict) and (value := holder.get(keys[-1])) and not isinstance(value, dict):
         many = isinstance(value, list)
         located = [locate(keys[1], item, document, keys) for item in (value if many else [value])]
         holder[keys[-1]] = located if many else located[0]
@@ -150,8 +158,10 @@ def _locate_in(data: dict[str, Any], keys: tuple[str, ...], document: Document) 
 def parse_spec(document: Document, default_name: str) -> tuple[Spec, list[Cell]]:
     data = {"name": default_name} | document.data
     for field in fields_that(Affects.PLACE):
-        for keys in (("base", field), ("cells", field), ("search", field, "choices")):
+        for keys in (("base", field), ("cells", field), ("search", field), ("search", field, "choices")):
             _locate_in(data, keys, document)
+        for point in data["start_from"] if isinstance(data.get("start_from"), list) else ():
+            _locate_in({"start_from": point}, ("start_from", field), document)
     with document.blame():
         spec = Spec.parse(data)
         return spec, expand(spec)

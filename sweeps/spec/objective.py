@@ -1,19 +1,40 @@
-"""The objective: the one validation metric by which trials are pruned, and winners and cells are ranked."""
+"""The objective: the one validation score by which trials are pruned, and winners and cells are ranked."""
 
+import statistics
 from dataclasses import dataclass
 
-from relvae.metrics import Floor
+from relvae.metrics import Floor, Metrics
+
+MEAN = "objective_mean"
 
 
 @dataclass(frozen=True)
 class Objective:
-    """`metric` has no split in its name, as in `zero_shot_f1`."""
+    """`parts` are one metric or two, with no split in their names, as in `zero_shot_f1`."""
 
-    metric: str
+    parts: tuple[str, ...]
     maximise: bool
 
     def __str__(self) -> str:
         return self.val
+
+    @property
+    def metric(self) -> str:
+        return self.parts[0] if len(self.parts) == 1 else MEAN
+
+    @property
+    def description(self) -> str:
+        names = " and ".join(f"val/{part}" for part in self.parts)
+        return names if len(self.parts) == 1 else f"the mean of {names}"
+
+    def added_to(self, row: Metrics) -> Metrics:
+        """With the mean of two parts as one more metric, on each split that has both."""
+        means = {
+            f"{split}/{MEAN}": statistics.fmean(row[f"{split}/{part}"] for part in self.parts)
+            for split in ("val", "test")
+            if len(self.parts) > 1 and all(f"{split}/{part}" in row for part in self.parts)
+        }
+        return row | means
 
     @property
     def val(self) -> str:
@@ -31,4 +52,7 @@ class Objective:
     def floor(self) -> Floor | None:
         from relvae.evaluation import catalogue  # It imports torch, which a listing need not wait for.
 
-        return catalogue.floor(self.metric)
+        floors = [floor for part in self.parts if (floor := catalogue.floor(part))]
+        if len(floors) < len(self.parts):
+            return None
+        return floors[0] if len(floors) == 1 else Floor(statistics.fmean(floor.score for floor in floors), "trivial")

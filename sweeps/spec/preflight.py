@@ -67,7 +67,7 @@ def load_inputs(
     spec: Spec, cells: list[Cell], included: Mapping[str, Path], arrays: Arrays, progress: Progress
 ) -> Inputs:
     for field, bounds in spec.search.items():
-        if field in fields_that(Affects.DATA) and not bounds.choices and bounds.high - bounds.low > 1:
+        if field in fields_that(Affects.DATA) and not bounds.choices and bounds.size > 2:
             raise FieldError(("search", field), "each of its values is another dataset. Write {choices: [...]}.")
     confirming = RunConfig().model_copy(update=spec.confirm)  # Only for its import paths: it is checked below.
     configs = [confirming, *(config for cell in cells for config in cell.corners())]
@@ -122,24 +122,34 @@ class _Measures:
 
 
 def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig, dataset: Dataset) -> Spec:
-    asked = spec.objective.metric
+    names = [_spelled(asked, measured, config, dataset) for asked in spec.objective.parts]
+    known = {
+        name: "maximise" if built_in.maximise else "minimise"
+        for name in names
+        if (built_in := catalogue.built_in_metric(name))
+    }
+    if len(set(known.values())) > 1:
+        ways = " and ".join(f"val/{name} is to {direction}" for name, direction in known.items())
+        raise FieldError(("objective",), f"{ways}, so their mean says nothing. Choose two that point the same way.")
+    for name in names:
+        if name not in known and spec.direction is None:
+            raise FieldError(("objective",), f"is more of val/{name} better? Add `direction: maximise` or `minimise`.")
+        if name in known and spec.direction not in (None, known[name]):
+            raise FieldError(("direction",), f"val/{name} is always to {known[name]}. Leave direction out.")
+    objective = [f"val/{name}" for name in names] if len(names) > 1 else f"val/{names[0]}"
+    return spec.model_copy(update={"objective_name": objective, "direction": spec.direction or known[names[0]]})
+
+
+def _spelled(asked: str, measured: list[str], config: RunConfig, dataset: Dataset) -> str:
     name = next((name for name in (*measured, *catalogue.METRICS) if _folded(name) == _folded(asked)), asked)
-    built_in = catalogue.built_in_metric(name)
     if name not in measured:
         choices = [f"val/{name}" for name in measured]
-        problem = f"'{spec.objective}' is unknown: {suggest(spec.objective, choices)}"
-        if built_in:
+        problem = f"'val/{asked}' is unknown: {suggest(f'val/{asked}', choices)}"
+        if built_in := catalogue.built_in_metric(name):
             needs = _missing_evaluation(name, config, dataset) or built_in.needs
             problem = f"val/{name} needs {needs}. As they are, the runs give {', '.join(choices)}."
         raise FieldError(("objective",), problem)
-    direction = spec.direction
-    if built_in:
-        direction = "maximise" if built_in.maximise else "minimise"
-        if spec.direction not in (None, direction):
-            raise FieldError(("direction",), f"val/{name} is always to {direction}. Leave direction out.")
-    elif direction is None:
-        raise FieldError(("objective",), f"is more of val/{name} better? Add `direction: maximise` or `minimise`.")
-    return spec.model_copy(update={"objective_name": f"val/{name}", "direction": direction})
+    return name
 
 
 def _missing_evaluation(metric: str, config: RunConfig, dataset: Dataset) -> str | None:
@@ -166,5 +176,5 @@ def _check_confirmation(spec: Spec, winner: RunConfig, dataset: Dataset, measure
         measured = measures.of(config, dataset)
     except FieldError as error:
         raise FieldError(("confirm", *error.keys), error.problem) from error
-    if spec.objective.metric not in measured:
-        raise FieldError(("confirm",), f"must still measure the objective, {spec.objective}.")
+    if not set(spec.objective.parts) <= set(measured):
+        raise FieldError(("confirm",), f"must still measure the objective, {spec.objective.description}.")

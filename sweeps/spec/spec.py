@@ -1,76 +1,23 @@
 """A sweep spec, with every value in its one canonical form."""
 
-import functools
 import re
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from relvae.config import RunConfig
 from relvae.errors import suggest
 from relvae.metrics import LOSSES
-from relvae.parsing.documents import FieldError, Keys
-from relvae.parsing.fields import Number, Strict, Whole, field_error, one_of
+from relvae.parsing.documents import FieldError
+from relvae.parsing.fields import Number, Strict, Whole, one_of
 from sweeps.spec.objective import Objective
+from sweeps.spec.ranges import Range, canonical, distinct
 
 MAX_CELLS = 1000
 MAX_TRIALS = 100_000
 RESERVED_NAMES = ("mlartifacts", "mlflow.db")
-
-
-@functools.cache
-def _adapter(field: str) -> TypeAdapter[Any]:
-    info = list(RunConfig.model_fields.values())[RunConfig.names().index(field)]
-    annotation: Any = Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
-    return TypeAdapter(annotation)
-
-
-def canonical(field: str, value: Any, keys: Keys) -> Any:
-    """A run config field's value, validated alone, as JSON holds it."""
-    if field not in RunConfig.names():
-        raise FieldError(keys, f"unknown key: {suggest(field, RunConfig.names())}")
-    try:
-        parsed = _adapter(field).validate_python(value)
-    except ValidationError as error:
-        raise field_error(error, keys) from None
-    return list(parsed) if isinstance(parsed, tuple) else parsed
-
-
-def _distinct(field: str, values: Any, keys: Keys) -> list[Any]:
-    if not isinstance(values, list) or not values:
-        raise FieldError(keys, "needs a list of one or more values, such as [4, 10].")
-    parsed = [canonical(field, value, (*keys, index)) for index, value in enumerate(values)]
-    return list({repr(value): value for value in parsed}.values())
-
-
-class Range(Strict):
-    """Numbers from `low` to `high`, whole ones if the field takes only those, or else `choices`."""
-
-    low: Any = None
-    high: Any = None
-    log: bool = False
-    choices: Any = None
-
-    def checked(self, field: str) -> "Range":
-        canonical(field, RunConfig().plain().get(field), (field,))
-        if self.choices is not None:
-            if self.low is not None or self.high is not None or self.log:
-                raise FieldError((field,), "give either choices, or low and high, not both.")
-            return Range(choices=_distinct(field, self.choices, (field, "choices")))
-        if self.low is None or self.high is None:
-            raise FieldError((field,), "needs both ends, as in {low: 1, high: 10}, or {choices: [1, 10]}.")
-        low, high = canonical(field, self.low, (field, "low")), canonical(field, self.high, (field, "high"))
-        if isinstance(low, bool) or not isinstance(low, int | float):
-            raise FieldError((field,), "is not a number, so it has no range. Write {choices: [...]}.")
-        if low >= high:
-            raise FieldError((field,), f"low ({low:g}) must be under high ({high:g}). Put a fixed value in base.")
-        if self.log and low <= 0:
-            raise FieldError((field, "low"), f"a log range must start above 0, not at {low:g}.")
-        return Range(low=low, high=high, log=self.log)
-
-    def ends(self) -> list[Any]:
-        return self.choices or [self.low, self.high]
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Asha(Strict):
@@ -99,7 +46,7 @@ def check_name(name: Any) -> str:
     return name
 
 
-def _objective(value: Any) -> str:
+def _metric(value: Any) -> str:
     """Whether there is such a metric depends on the evaluations and the data, so the preflight finds that out."""
     if not isinstance(value, str) or not value.strip():
         raise ValueError("needs a metric's name, such as val/zero_shot_f1")
@@ -107,6 +54,31 @@ def _objective(value: Any) -> str:
     if split.lower() == "test":
         raise ValueError(f"choosing on test images would bias every reported figure. Use val/{metric}")
     return f"val/{metric if split.lower() == 'val' else value.strip()}"
+
+
+def _objective(value: Any) -> str | list[str]:
+    metrics = [_metric(item) for item in (value if isinstance(value, list) else [value])]
+    if len(metrics) not in (1, 2) or len({metric.lower() for metric in metrics}) < len(metrics):
+        raise ValueError("needs one metric or two different ones, such as [val/zero_shot_f1, val/rpm_accuracy]")
+    return metrics[0] if len(metrics) == 1 else metrics
+
+
+def _seconds(duration: str) -> float:
+    """Every number needs its unit: 8:00 is eight minutes to Slurm, and eight hours to most people."""
+    part = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
+    if not re.fullmatch(f"(?:{part})+", duration.lower()):
+        raise ValueError(f"needs a time with its unit, such as 8h, 90m or 1h30m, not {duration!r:.80}")
+    return sum(float(number) * SECONDS_IN[unit[0]] for number, unit in re.findall(part, duration.lower()))
+
+
+def _duration(value: Any) -> str:
+    if not _seconds(str(value).strip()):
+        raise ValueError("must be longer than 0. For no limit, leave it out")
+    return str(value).strip()
+
+
+def _points(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value or []
 
 
 _direction = one_of(
@@ -142,10 +114,17 @@ class Spec(Strict):
         default_factory=list, description="Cells to leave out, such as `[{context: [Eq], decoder: dc-shared}]`"
     )
     search: Annotated[dict[str, Range], BeforeValidator(_without_nulls)] = Field(
-        default_factory=dict, description="A range for any run config field: `{low, high, log}` or `{choices}`"
+        default_factory=dict,
+        description="A range for any run config field: `{low, high, log}`, `{low, high, step}` or a list of choices",
     )
-    objective_name: Annotated[str, BeforeValidator(_objective)] = Field(
-        default="val/zero_shot_f1", alias="objective", description="A metric on validation images, built in or your own"
+    start_from: Annotated[list[dict[str, Any]], BeforeValidator(_points)] = Field(
+        default_factory=list,
+        description="Each cell's first trials, such as `[{beta: 0.4, lambda: 60}]`. Fields left out are sampled.",
+    )
+    objective_name: Annotated[str | list[str], BeforeValidator(_objective)] = Field(
+        default="val/zero_shot_f1",
+        alias="objective",
+        description="A metric on validation images, built in or your own. Of a list of two, the mean decides.",
     )
     direction: Annotated[str, BeforeValidator(_direction)] | None = Field(
         default=None, description="`maximise` or `minimise`, for an objective of your own. A built-in one knows."
@@ -159,11 +138,20 @@ class Spec(Strict):
     asha: Annotated[Asha | None, BeforeValidator(_or_off)] = Field(
         default=Asha(), description="Where the rungs are, and how many trials pass each. `null` turns pruning off."
     )
+    finalists: Whole = Field(
+        default=1,
+        ge=1,
+        le=100,
+        description="So many of a cell's best trials run on two more seeds, and the mean decides",
+    )
     confirm_seeds: Whole = Field(
         default=0, ge=0, le=100, description="Retrain each winner on this many seeds, from its own seed + 1000"
     )
     confirm: Fields = Field(
         default_factory=dict, description="Run config fields for those runs alone, such as `{reasoners: [rows]}`"
+    )
+    time_limit: Annotated[str, BeforeValidator(_duration)] | None = Field(
+        default=None, description="Of one launch, such as `8h`. The search ends early enough to confirm its winners."
     )
     resources: Annotated[Resources, BeforeValidator(_or_empty)] = Field(
         default=Resources(), description="Per trial. `gpu` runs from 0 to 1. Left out, it is 0.25 if there are GPUs."
@@ -186,15 +174,15 @@ class Spec(Strict):
     def _values(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return {field: canonical(field, value, (field,)) for field, value in fields.items()}
 
-    @field_validator("exclude")
+    @field_validator("exclude", "start_from")
     @classmethod
-    def _exclusions(cls, rules: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [{field: canonical(field, value, (field,)) for field, value in rule.items()} for rule in rules]
+    def _lists_of_values(cls, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [{field: canonical(field, value, (field,)) for field, value in item.items()} for item in items]
 
     @field_validator("cells")
     @classmethod
     def _lists(cls, cells: dict[str, Any]) -> dict[str, Any]:
-        return {field: _distinct(field, values, (field,)) for field, values in cells.items()}
+        return {field: distinct(field, values, (field,)) for field, values in cells.items()}
 
     @field_validator("search")
     @classmethod
@@ -209,16 +197,41 @@ class Spec(Strict):
             raise FieldError(("exclude",), f"{field} is not a key of cells: {suggest(field, self.cells)}")
         for field in self.confirm.keys() & {"seed", *self.search, *self.cells}:
             raise FieldError(("confirm", field), "the winner decides this field. Remove it.")
-        if self.objective.metric.lower() == "loss" and {"beta", "lambda"} & {*self.search, *self.cells}:
+        if "loss" in map(str.lower, self.objective.parts) and {"beta", "lambda"} & {*self.search, *self.cells}:
             raise FieldError(
                 ("objective",),
                 "beta and lambda rescale val/loss, so the search would only shrink them. "
                 "Use val/zero_shot_f1, val/rpm_accuracy or val/reconstruction.",
             )
+        if self.finalists > self.keep_best:
+            raise FieldError(("finalists",), f"only {self.keep_best} trials keep their weights. Raise keep_best too.")
         return self
+
+    @model_validator(mode="after")
+    def _starts_within_the_search(self) -> "Spec":
+        if len(self.start_from) > self.trials:
+            raise FieldError(
+                ("start_from",), f"has {len(self.start_from)} points, for {self.trials} trials. Add trials."
+            )
+        for index, point in enumerate(self.start_from):
+            for field, value in point.items():
+                if field not in self.search:
+                    raise FieldError(
+                        ("start_from", index, field), "is not searched. Give it a range, or put it in base."
+                    )
+                if not (bounds := self.search[field]).holds(value):
+                    raise FieldError(
+                        ("start_from", index, field), f"{value} is not in its range, {bounds}. Widen that."
+                    )
+        return self
+
+    @property
+    def seconds_allowed(self) -> float | None:
+        return _seconds(self.time_limit) if self.time_limit else None
 
     @property
     def objective(self) -> Objective:
         """A sweep of format 1 states no direction, and only its losses are minimised."""
-        metric = self.objective_name.removeprefix("val/")
-        return Objective(metric, self.direction == "maximise" if self.direction else metric not in LOSSES)
+        names = self.objective_name if isinstance(self.objective_name, list) else [self.objective_name]
+        parts = tuple(name.removeprefix("val/") for name in names)
+        return Objective(parts, self.direction == "maximise" if self.direction else parts[0] not in LOSSES)

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
+MODEL = re.compile(r"models:/([^/]+)(?:@([\w-]+)|/(\d+))")
+RUN_ID = re.compile(r"(runs:/)?[0-9a-f]{32}")
+
 
 @dataclass(frozen=True)
 class Logged:
@@ -35,7 +38,7 @@ class Logged:
 
 
 def fetch(reference: str, uri: str, folder: Path) -> Logged:
-    """Download the run's config, and its weights and run.json if it has them. Never any code."""
+    """Download what there is of the run's folder. Never any code."""
     with readable(uri) as source:
         return _fetch(reference, source, without_password(uri), folder)
 
@@ -44,8 +47,8 @@ def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-    model = re.fullmatch(r"models:/([^/]+)(?:@([\w-]+)|/(\d+))", reference)
-    if not model and not re.fullmatch(r"(runs:/)?[0-9a-f]{32}", reference):
+    model = MODEL.fullmatch(reference)
+    if not model and not RUN_ID.fullmatch(reference):
         raise InputError(f"'{reference}' is not a run id or models:/NAME@ALIAS. `relvae best NAME` lists the ids.")
     try:
         client, run_id = open_store(uri), reference.removeprefix("runs:/")
@@ -66,7 +69,7 @@ def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
         objective, confirmed = _confirmation(client, run)
         repository = get_artifact_repository(run.info.artifact_uri, uri)
         for info in repository.list_artifacts():
-            if info.path in (folders.CONFIG, folders.INFO, folders.WEIGHTS):
+            if info.path in (folders.CONFIG, folders.INFO, folders.WEIGHTS, folders.METRICS, "figures"):
                 repository.download_artifacts(info.path, str(folder))
     except MlflowException as error:
         if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):

@@ -13,19 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from relvae.config import RunConfig
 from relvae.errors import last_line, notice
 from relvae.metrics import is_headline, is_per_unit
 from relvae.runs import folders
 from sweeps.record import run_ids
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
-from sweeps.record.storage import PARTIAL, Storage, trial_folder
+from sweeps.record.storage import Storage
 from sweeps.record.trial import Key, Role, Trial
+from sweeps.results import caveats
 from sweeps.results.retention import displaced
 from sweeps.results.standings import Standing, Standings, standings
-from sweeps.results.wording import searched_values
-from sweeps.spec.cells import Cell, shown
+from sweeps.results.stored import stored_files
+from sweeps.results.wording import run_label, searched_values, seeds
+from sweeps.spec.cells import Cell
+from sweeps.spec.ranges import shown
 from sweeps.tracking import FORMAT, experiments, registry, views
 from sweeps.tracking.store import FORMAT_TAG, open_store
 
@@ -37,6 +39,7 @@ STATUS = {
     State.DIVERGED: "FAILED",
     State.FAILED: "FAILED",
 }
+NOTE = "mlflow.note.content"
 Point = tuple[str, float, float, int]
 
 
@@ -84,7 +87,7 @@ class Mirror:
 
     def _cell_and_trials(self, result: Standing, sweep: _Run, table: Standings, losers: set[Key], ended: bool) -> None:
         cell = result.cell
-        if trials := result.trials + self.record.of(cell, Role.CONFIRMATION):
+        if trials := [trial for role in Role for trial in self.record.of(cell, role)]:
             parent = self._run(cell.slug, cell.name, _cell_tags(cell, "cell"), sweep)
             for trial in trials:
                 self._trial(cell, trial, parent, _honours(table, result, trial), trial.key in losers)
@@ -183,8 +186,7 @@ class Mirror:
         version = (trial.state.value, len(trial.history), loser)
         if self._seen.get(trial.key) == (version, honours):
             return
-        label = f"#{trial.number}" if trial.role is Role.SEARCH else f"#{trial.confirms} seed={trial.config['seed']}"
-        name = f"{cell.name} {label} {searched_values(cell, trial)}".strip()
+        name = f"{cell.name} {run_label(trial)} {searched_values(cell, trial)}".strip()
         fixed = _cell_tags(cell, trial.role.value) | {"trial": str(trial.number)}
         run = self._run(f"{cell.slug}/{trial.number}", name, fixed, parent, trial.started)
         if self.record.run_ids.get(trial.key) != run.id:
@@ -215,17 +217,9 @@ class Mirror:
         self._seen[trial.key] = (version, honours)
 
     def _files(self, trial: Trial, weights: bool) -> dict[str, bytes]:
-        files = {folders.CONFIG: folders.config_bytes(RunConfig.parse(trial.config))}
-        if trial.error:
-            files["error.txt"] = trial.error.encode()
-        folder = trial_folder(self.record, trial)
-        if not trial.finished:
-            return files
-        for name in self.storage.names(folder):
-            wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name != folders.WEIGHTS)
-            if wanted and (content := self.storage.read(f"{folder}/{name}")) is not None:
-                files[name] = content
-        self.storage.check_is_there()  # Or the run would be taken as whole, without its files.
+        files = stored_files(self.record, trial, weights)
+        if trial.finished:
+            self.storage.check_is_there()  # Or the run would be taken as whole, without its files.
         return files
 
     def _artifacts(self, trial: Trial, run: _Run, loser: bool) -> None:
@@ -249,7 +243,7 @@ class Mirror:
         tags = {
             "winner_run_id": run_id,
             "winner_values": searched_values(result.cell, winner),
-            "mlflow.note.content": views.winner_note(self.experiment, run_id, winner.number),
+            NOTE: views.winner_note(self.experiment, run_id, winner.number),
         }
         step = sum(t.finished and t.updated <= winner.updated for t in self.record.of(result.cell))
         points = [
@@ -268,7 +262,11 @@ class Mirror:
     def _cell(self, result: Standing, run: _Run, table: Standings, ended: bool) -> None:
         tags, points = self._winner(result)
         tags["state"] = _state(result.complete, ended, result.winner is not None)
-        tags["tied_with_champion"] = str(result in table.tied).lower()
+        tags["tied_with_champion"] = str(result in table.tied and _same_exam(table, result)).lower()
+        if result.seeds_tried:
+            tags["confirmed_on"] = seeds(result)
+        if exam := table.exam_of(result):
+            tags["exam"] = exam
 
         def rest() -> None:
             if result.complete:
@@ -297,6 +295,8 @@ class Mirror:
         tags["objective"] = self.spec.objective.val
         if complete and table.champion:
             tags |= self._winner(table.champion)[0] | {"champion_cell": table.champion.cell.name}
+            said = caveats.alarms(self.record, table), caveats.notes(self.record, table)
+            tags[NOTE] = views.sweep_note(tags.get(NOTE, ""), *said)
         paths = [self.record.folder / name for name in ("report.html", "results.csv", "sweep.json")]
 
         def rest() -> None:
@@ -313,6 +313,10 @@ def _state(complete: bool, ended: bool, has_winner: bool) -> str:
     if complete:
         return (State.FINISHED if has_winner else State.FAILED).value
     return (State.INTERRUPTED if ended else State.RUNNING).value
+
+
+def _same_exam(table: Standings, result: Standing) -> bool:
+    return table.champion is not None and table.exam_of(table.champion) == table.exam_of(result)
 
 
 def _cell_tags(cell: Cell, kind: str) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import relvae
 from relvae.errors import RunError
 from relvae.runs import folders
+from sweeps.results.stored import are_sound
 from sweeps.tracking.experiments import Place
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def register(
     name = place.name
     versions = [version for version in client.search_model_versions(f"run_id = '{run_id}'") if version.name == name]
     if not versions:
-        if not _are_sound(files):
+        if not are_sound(files):
             raise RunError(
                 f"the weights of {cell}'s winner are missing or damaged in the sweep's storage, so it is not "
                 f"registered. `relvae rerun {run_id} --out DIR` trains them again."
@@ -46,13 +47,6 @@ def register(
             client.log_artifacts(run_id, f"{scratch}/model", "model")
         versions = [client.create_model_version(name, f"{artifact_uri}/model", run_id, {"cell": cell})]
     client.set_registered_model_alias(name, alias, versions[0].version)
-
-
-def _are_sound(files: dict[str, bytes]) -> bool:
-    try:
-        return folders.is_whole(json.loads(files[folders.INFO]), files[folders.WEIGHTS])
-    except (KeyError, ValueError):
-        return False
 
 
 def _save(scratch: Path, files: dict[str, bytes]) -> None:

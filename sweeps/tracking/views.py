@@ -1,6 +1,7 @@
 """Saved views for MLflow's UI, whose own first view is one folded row without a metric."""
 
 import json
+import re
 from typing import Any
 
 from sweeps.spec.spec import Spec
@@ -16,6 +17,15 @@ def link(address: str, experiment_id: str) -> str:
 def winner_note(experiment_id: str, run_id: str, number: int) -> str:
     page = f"#/experiments/{experiment_id}/runs/{run_id}/artifacts?workflowType=machine_learning"
     return f"The winner is [trial {number}]({page}). To train it again: `relvae rerun {run_id} --out DIR`"
+
+
+def sweep_note(winner: str, alarms: list[str], notes: list[str]) -> str:
+    return "\n\n".join([*(f"**Warning:** {as_text(alarm)}" for alarm in alarms), winner, *map(as_text, notes)])
+
+
+def as_text(text: str) -> str:
+    """For Markdown, in which a cell's name must not become a link or a tag."""
+    return re.sub(r"[^\w ,.;=/+-]|_", lambda found: f"&#{ord(found[0])};", text)
 
 
 def outdated(spec: Spec, present: dict[str, str]) -> dict[str, str]:
@@ -59,8 +69,9 @@ def _view_tags(spec: Spec) -> dict[str, str]:
             "columnWidths": {"attributes.`Run Name`": 240} | dict.fromkeys(columns, 220),
         }
 
+    of_a_cell = ["tags.`confirmed_on`"] * bool(spec.confirm_seeds) + ["tags.`winner_values`"]
     views = {
-        FIRST: view("tags.kind = 'cell'", confirmed if spec.confirm_seeds else [objective], ["tags.`winner_values`"]),
+        FIRST: view("tags.kind = 'cell'", confirmed if spec.confirm_seeds else [objective], of_a_cell),
         "winners": view("tags.winner = 'true'", [objective], params),
         "trials": view("tags.kind = 'trial' and tags.state = 'finished'", [objective], params) | charts,
     }

@@ -148,7 +148,7 @@ def test_more_trials_and_a_new_cell_extend_a_sweep(moved):
     ("change", "difference"),
     [
         ("base.steps=300", "steps: was 200, now 300"),
-        ("search.beta.high=9", "beta: was"),
+        ("search.beta=null", "beta: was searched"),
         ("objective=val/rpm_accuracy", "objective: was val/zero_shot_f1"),
         ("asha=null", "asha: was"),
         ("cells.context=[[]]", "Eq+Gr+Su is no longer"),

@@ -7,6 +7,7 @@ from relvae.parsing.documents import Document
 from sweeps.record.journal import Record
 from sweeps.record.manifest import Manifest
 from sweeps.record.messages import State, Update
+from sweeps.record.trial import Role
 from sweeps.report.plots import pareto_front
 from sweeps.results.claims import verdicts
 from sweeps.results.intervals import difference, estimate
@@ -39,7 +40,9 @@ def table(folder, cells, scores):
     record = Record(folder, Manifest(id="x", spec=spec, cells=cells, data_hashes={}, include=[]))
 
     def finish(cell, confirms, seed, **values):
-        trial = record.add(cell, lambda _: cell.config.plain() | {"seed": seed}, confirms)
+        trial = record.add(
+            cell, cell.config.plain() | {"seed": seed}, Role.SEARCH if confirms is None else Role.CONFIRMATION, confirms
+        )
         names = ("zero_shot_f1", "rpm_accuracy", "mi_total")
         row = {f"{split}/{name}": value for split, value in values.items() for name in names}
         record.update(trial, Update(1, {1: row}, outcome=State.FINISHED))

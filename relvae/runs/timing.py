@@ -1,0 +1,72 @@
+"""What a run will cost, from a few timed steps of everything that it trains."""
+
+import time
+import warnings
+from typing import NamedTuple
+
+import torch
+
+from relvae.config import RunConfig
+from relvae.data.datasets import Dataset
+from relvae.engine import hardware
+from relvae.engine.learner import Learner, Mode
+from relvae.engine.modes import side_learner
+from relvae.evaluation.base import Exam
+from relvae.evaluation.baseline import baseline_task
+from relvae.evaluation.inductive import REASONERS, reasoner_task
+from relvae.runs import folders
+from relvae.runs.run import Run
+
+SIDE_STEPS = ("baseline_steps", "rows_steps", "wren_steps")
+FEW_STEPS, MOST_STEPS, TIMED_SECONDS = 4, 200, 0.2
+
+
+class Timing(NamedTuple):
+    """Seconds and bytes.
+
+    Attributes:
+        step: Of training, uncompiled.
+        scoring: The evaluations and the figures, without `side`.
+        side: The training of the evaluations' own small models, by the field that sets its steps.
+        weights, others: The sizes of the weights, and of the rest of a run folder.
+    """
+
+    step: float
+    scoring: float
+    side: dict[str, float]
+    weights: int
+    others: int
+
+
+def side_steps(config: RunConfig) -> dict[str, int]:
+    return {field: getattr(config, field) for field in SIDE_STEPS if field not in config.idle_fields()}
+
+
+def time_run(config: RunConfig, dataset: Dataset, device: torch.device, test: bool) -> Timing:
+    harmless = {"learning_rate": 1e-7, "relation_learning_rate": 1e-7, "steps": MOST_STEPS}  # Nothing diverges.
+    mode = Mode.EAGER if config.compile == Mode.EAGER else Mode.TRACED
+    short = config.replace(harmless | dict.fromkeys(SIDE_STEPS, FEW_STEPS) | {"compile": mode.value})
+    with warnings.catch_warnings(action="ignore"), hardware.arithmetic(config.threads, config.precision):
+        run = Run(short, dataset, device)
+        step, side = _step_seconds(run.learner, device), {}
+        coded = Exam(short, dataset, run.joints, ()).coded("train").labelled()
+        for field, steps in side_steps(config).items():
+            if field == "baseline_steps":
+                task = baseline_task(short.replace({field: MOST_STEPS}), dataset, *coded)
+            else:
+                task = reasoner_task(REASONERS[field.removesuffix("_steps")], coded, config.seeds, MOST_STEPS)
+            side[field] = steps * _step_seconds(side_learner(task, mode), device)
+        began = time.monotonic()
+        files = run.finish(test)
+    weights = len(files.pop(folders.WEIGHTS))
+    return Timing(step, time.monotonic() - began, side, weights, sum(map(len, files.values())))
+
+
+def _step_seconds(learner: Learner, device: torch.device) -> float:
+    learner.train(FEW_STEPS)
+    began = time.monotonic()
+    while learner.step < MOST_STEPS and time.monotonic() - began < TIMED_SECONDS:
+        learner.train(learner.step + FEW_STEPS)
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+    return (time.monotonic() - began) / (learner.step - FEW_STEPS)

@@ -1,0 +1,107 @@
+"""The commands on one run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import relvae
+from relvae import extensions
+from sweeps.cli.options import Device, Folder, Include, Out, Ref, Replica, Root, Set, TrackingUri
+from sweeps.record.roots import find_root, named_tracking_uri, store_uri
+
+app = typer.Typer()
+
+
+@app.command()
+def get(reference: Ref, out: Out, root: Root = None, tracking_uri: TrackingUri = None) -> None:
+    """Copy a stored run folder, with its weights. Nothing is trained."""
+    from sweeps.cli import references
+
+    uri = store_uri(find_root(root), named_tracking_uri(tracking_uri))
+    print(f"Wrote {references.get(reference, find_root(root), uri, out.expanduser())} to {out}")
+
+
+@app.command()
+def rerun(
+    reference: Ref,
+    out: Out,
+    assignments: Set = None,
+    device: Annotated[
+        str, typer.Option(help="auto is the logged kind, if there is one. cpu, cuda or cuda:N.")
+    ] = "auto",
+    include: Include = None,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Retrain a logged run without Ray, and compare it with what was logged."""
+    uri, included = store_uri(find_root(root), named_tracking_uri(tracking_uri)), extensions.include(include or [])
+    from sweeps.cli.rerun import rerun
+
+    rerun(reference, find_root(root), uri, out.expanduser(), assignments or [], included, device)
+
+
+@app.command()
+def train(
+    config: Annotated[str, typer.Argument(help="A run config file, or a preset's name.")],
+    out: Out,
+    assignments: Set = None,
+    device: Device = "auto",
+    include: Include = None,
+) -> None:
+    """Train and evaluate one config, without Ray or MLflow."""
+    model = relvae.train(config, out=out, set=assignments or [], device=device, include=include or [])
+    from sweeps.display import scores
+
+    scores.show_trained(model.metrics, out)
+
+
+@app.command()
+def evaluate(folder: Folder, assignments: Set = None, device: Device = "auto", include: Include = None) -> None:
+    """Score a trained run again, on the validation and test images."""
+    included = extensions.include(include or [])
+    from relvae.engine import hardware
+    from relvae.runs import folders, local
+    from sweeps.display import scores
+
+    metrics, stored = local.evaluate(folder.expanduser(), assignments or [], included, hardware.choose_device(device))
+    scores.show(metrics)
+    if stored:
+        print(f"\nUpdated {folder / folders.METRICS}")
+
+
+@app.command()
+def encode(
+    folder: Folder,
+    images: Annotated[Path, typer.Argument(help="A folder of images, one image, an .npy or an .npz.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="An .npy, .npz or .csv to write.")],
+    replica: Replica = 0,
+    device: Device = "auto",
+    include: Include = None,
+) -> None:
+    """Export the embeddings of images."""
+    from relvae.progress import Printed
+    from relvae.runs import export
+
+    model = relvae.load(folder, replica=replica, device=device, include=include or [])
+    export.encode(model, images.expanduser(), out.expanduser(), Printed())
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="An .onnx or .pt2 file to write.")],
+    replica: Replica = 0,
+    include: Include = None,
+) -> None:
+    """Write the encoder, with its pixel scaling, for use without relvae."""
+    from relvae.runs import portable
+
+    portable.check_out(out)
+    model = relvae.load(folder, replica=replica, device="cpu", include=include or [])
+    portable.export(model, out.expanduser())
+    black, white = portable.pixel_range(model)
+    print(
+        f"Wrote {out}. It takes float32 images (N, {', '.join(map(str, model.shape))}) with values from {black:g} "
+        f"(black) to {white:g} (white), as in training, and gives codes (N, {model.config.latent_size})."
+    )

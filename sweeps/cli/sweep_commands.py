@@ -1,0 +1,213 @@
+"""The commands on whole sweeps."""
+
+import json
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import sweeps
+from relvae.errors import RunError, Stopped
+from sweeps.cli.options import (
+    Address,
+    DryRun,
+    Include,
+    Json,
+    Name,
+    RetryFailed,
+    Root,
+    Set,
+    SweepDevice,
+    TrackingUri,
+    WaitForNodes,
+)
+from sweeps.record.roots import find_root, named_tracking_uri
+
+if TYPE_CHECKING:
+    from sweeps.record.journal import Record
+
+app = typer.Typer()
+
+
+def _record(root: Path | None, name: str, tracking_uri: str | None) -> "Record":
+    """`tracking_uri` is for the commands that are printed, if the store is no longer where the sweep logged to."""
+    from sweeps.record.journal import Record
+    from sweeps.record.manifest import find_sweep
+
+    record = Record.read(find_sweep(find_root(root), name))
+    if tracking_uri:
+        record.manifest = record.manifest.model_copy(update={"tracking_uri": named_tracking_uri(tracking_uri)})
+    return record
+
+
+def _run(spec: Any, **options: Any) -> None:
+    again = f"Resume with:\n  {shlex.join(['relvae', *sys.argv[1:]])}"
+    try:
+        sweeps.run(spec, **options)
+    except Stopped as error:
+        raise RunError(f"{error}\n{again}") from error
+    except (KeyboardInterrupt, SystemExit):
+        print(again)
+        raise
+
+
+@app.command()
+def sweep(
+    spec: Annotated[str, typer.Argument(help="A spec file, or a preset's name.")],
+    assignments: Set = None,
+    address: Address = None,
+    storage: Annotated[str | None, typer.Option(help="A folder that all nodes share, or an s3:// URI.")] = None,
+    dry_run: DryRun = False,
+    wait_for_nodes: WaitForNodes = False,
+    device: SweepDevice = "auto",
+    include: Include = None,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Run a sweep. The same command resumes it, and a higher `trials` extends it."""
+    _run(
+        spec,
+        set=assignments or [],
+        root=root,
+        tracking_uri=tracking_uri,
+        address=address,
+        storage=storage,
+        wait_for_nodes=wait_for_nodes,
+        device=device,
+        include=include or [],
+        dry_run=dry_run,
+    )
+
+
+@app.command()
+def resume(
+    name: Name,
+    assignments: Set = None,
+    retry_failed: RetryFailed = False,
+    address: Address = None,
+    dry_run: DryRun = False,
+    wait_for_nodes: WaitForNodes = False,
+    device: SweepDevice = "auto",
+    include: Include = None,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Go on with a sweep's stored spec. --set can widen its ranges or add trials."""
+    from sweeps.cli.housekeeping import stored_spec
+    from sweeps.record.manifest import find_sweep, read_manifest
+
+    folder = find_sweep(find_root(root), name)
+    manifest = read_manifest(folder)
+    _run(
+        stored_spec(folder, manifest),
+        set=assignments or [],
+        root=root,
+        tracking_uri=named_tracking_uri(tracking_uri) or manifest.tracking_uri,
+        address=address,
+        storage=manifest.storage,
+        wait_for_nodes=wait_for_nodes,
+        device=device,
+        include=include or manifest.include,
+        retry_failed=retry_failed,
+        dry_run=dry_run,
+    )
+
+
+@app.command("list")
+def list_sweeps(as_json: Json = False, root: Root = None) -> None:
+    """List the root's sweeps."""
+    from sweeps.cli.housekeeping import summaries
+    from sweeps.display import tables
+
+    rows = summaries(find_root(root))
+    if as_json:
+        print(json.dumps(rows))
+    elif rows:
+        tables.console().print(tables.sweeps_table(rows))
+    else:
+        print(f"There is no sweep in {find_root(root)}. Give the right --root, or start one with `relvae sweep`.")
+
+
+@app.command()
+def trials(name: Name, as_json: Json = False, root: Root = None, tracking_uri: TrackingUri = None) -> None:
+    """List a sweep's search trials, also while it runs."""
+    from sweeps.display import tables
+    from sweeps.results import listing
+
+    record = _record(root, name, tracking_uri)
+    if as_json:
+        print(json.dumps([listing.trial_json(record, t) for cell in record.manifest.cells for t in record.of(cell)]))
+    else:
+        tables.console().print(tables.trials_table(record))
+
+
+@app.command()
+def best(name: Name, as_json: Json = False, root: Root = None, tracking_uri: TrackingUri = None) -> None:
+    """Show each cell's winner, best first, with the command that re-runs it."""
+    from sweeps.display import tables
+    from sweeps.results import caveats, listing, wording
+    from sweeps.results.standings import standings
+
+    record = _record(root, name, tracking_uri)
+    table = standings(record)
+    for alarm in caveats.alarms(record, table):
+        print(f"warning: {alarm}", file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps([listing.winner_json(record, table, r) for r in table.results if r.winner]))
+    else:
+        tables.console().print(tables.winners_table(record, table))
+        for line in tables.afterword(record, table):
+            print(line)
+        for result in table.results:
+            if result.winner:
+                print(f"\n{result.cell.name}:\n  {wording.rerun_command(record, result.winner)}")
+    if empty := [result.cell.name for result in table.results if result.searched and not result.winner]:
+        raise RunError(f"no trial finished in {', '.join(empty)}.")
+
+
+@app.command()
+def report(name: Name, root: Root = None, tracking_uri: TrackingUri = None) -> None:
+    """Write report.html and results.csv in the sweep's folder."""
+    record = _record(root, name, tracking_uri)
+    from sweeps.report import write_report
+
+    print(*write_report(record), sep="\n")
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Open MLflow's UI on this root."""
+    from relvae.progress import Printed
+    from sweeps import tracking
+    from sweeps.tracking.ui import serve
+
+    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
+    with tracking.settings():
+        serve(find_root(root), named_tracking_uri(tracking_uri), port, Printed().say)
+
+
+@app.command()
+def delete(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Delete a sweep's folder, its part of the storage and its part of MLflow."""
+    from sweeps.cli import housekeeping
+    from sweeps.record.manifest import find_sweep
+
+    def agreed(what: str) -> bool:
+        print(what)
+        return yes or typer.confirm("Go on?")
+
+    if not housekeeping.delete(find_sweep(find_root(root), name), named_tracking_uri(tracking_uri), agreed):
+        raise RunError("nothing was deleted.")
+    print(f"Deleted {name}.")

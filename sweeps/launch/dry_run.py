@@ -1,0 +1,84 @@
+"""Shows what a launch would do, and what it would cost."""
+
+from rich.filesize import decimal
+
+from relvae.engine.hardware import choose_device
+from sweeps.cluster import connection, slots
+from sweeps.launch.forecast import forecast, heavy_confirmation
+from sweeps.launch.plan import Options, plan
+from sweeps.record.manifest import Manifest
+from sweeps.results.wording import duration
+from sweeps.search.progress import SweepProgress
+from sweeps.search.timetable import final_runs
+from sweeps.spec.preflight import Inputs
+from sweeps.spec.ranges import shown
+
+ALWAYS_SHOWN = ("dataset", "architecture", "latent_size", "context", "decoder", "beta", "lambda", "steps", "held_out")
+
+
+def dry_run(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
+    manifest, resumed = plan(inputs, options, progress)
+    spec = manifest.spec
+    _show_values(manifest, progress)
+    total = _show_cells(manifest, progress)
+    if options.address:
+        with connection.connected(options.address, [], None):
+            available = slots.nodes()
+        if not options.wait_for_nodes:
+            slots.check_memory(inputs, available)
+    else:
+        available = [slots.this_machine()]
+    request = slots.request_for(spec.resources, available, options.wait_for_nodes)
+    count = sum(node.slots(request) for node in available)
+    goal = "maximising" if spec.objective.maximise else "minimising"
+    progress.say(
+        f"\n{len(manifest.cells)} cells, {goal} {spec.objective.description} "
+        f"with {spec.sampler}, and {spec.confirm_seeds} confirmation seeds each.\n"
+        f"{count} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.\n"
+        f"At most {total:,} steps, if nothing is pruned.\n"
+        f"It would {'resume' if resumed else 'start'} in {options.root / spec.name}."
+    )
+    device = choose_device("auto" if request["gpu"] else "cpu")
+    expected = forecast(inputs, manifest, max(1, count), device)
+    progress.say(
+        f"Estimate for the whole sweep: about {duration(expected.seconds)} and {decimal(int(expected.disk))} of disk, "
+        f"from a few steps timed on this machine's {'GPU' if device.type == 'cuda' else 'CPU'}."
+        + (" The workers' GPUs were not timed." if request["gpu"] and device.type == "cpu" else "")
+    )
+    if spec.seconds_allowed and spec.seconds_allowed < expected.seconds:
+        progress.say(f"time_limit is {spec.time_limit}, so expect fewer trials than {spec.trials} a cell.")
+    if warning := heavy_confirmation(inputs, expected):
+        progress.warn(warning)
+
+
+def _show_values(manifest: Manifest, progress: SweepProgress) -> None:
+    spec, config = manifest.spec, manifest.cells[0].config.plain()
+    fixed = [
+        field for field in config if field in (*ALWAYS_SHOWN, *spec.base) and field not in (*spec.cells, *spec.search)
+    ]
+    progress.say("base: " + ", ".join(f"{field}={shown(config[field])}" for field in fixed))
+    for field, bounds in spec.search.items():
+        progress.say(f"search {field}: {bounds}")
+    for point in spec.start_from:
+        progress.say("start from: " + ", ".join(f"{field}={shown(value)}" for field, value in point.items()))
+    progress.say("")
+
+
+def _show_cells(manifest: Manifest, progress: SweepProgress) -> int:
+    """Returns the most steps that they can take."""
+    spec, rows, total = manifest.spec, [], 0
+    for cell in manifest.cells:
+        steps = (cell.budget(spec) + final_runs(spec, cell)) * cell.most_steps
+        steps += spec.confirm_seeds * spec.confirm.get("steps", cell.most_steps)
+        total += steps
+        rows.append(
+            {
+                "cell": cell.name,
+                "searched": ", ".join(cell.search) or "nothing",
+                "trials": str(cell.budget(spec)),
+                "rungs": ", ".join(map(str, cell.rungs(spec))) or "none",
+                "most steps": f"{steps:,}",
+            }
+        )
+    progress.planned(rows)
+    return total
