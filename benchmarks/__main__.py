@@ -5,7 +5,7 @@ import os
 
 import torch
 
-from benchmarks import gpu, own_data, steps, sweeping
+from benchmarks import gpu, own_data, search, steps, sweeping
 from relvae.engine import hardware
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "parity": steps.parity,
 }
 ON_REQUEST = {
+    "search": search.regret,
     "scale": sweeping.driver_scale,
     "judged": own_data.judged,
     "rotated": own_data.rotated,

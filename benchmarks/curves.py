@@ -19,7 +19,7 @@ METRIC = "zero_shot_f1"
 BASE = {"steps": 1200, "learning_rate": 3e-3, "relation_learning_rate": 3e-2, "evaluations": ["transductive"]}
 GRID = {"beta": np.geomspace(0.1, 3.2, 7).round(3).tolist(), "lambda": np.geomspace(3, 300, 7).round(2).tolist()}
 STEPS = (300, 600, 1200)
-SEEDS = 6  # Searches draw on the first six. Six more judge their winners anew.
+SEEDS = 6
 
 # Our advice on searching was chosen on the first tables, and is judged on the others.
 TUNING = {
@@ -35,21 +35,21 @@ UNSEEN = {
 TABLES: dict[str, dict[str, Any]] = {**TUNING, **UNSEEN}
 
 
-def _rows(first_seed: int, table: str, beta: float, lambda_: float, device: str) -> list[list[Any]]:
-    fields = {"beta": beta, "lambda": lambda_, "seed": first_seed, "replicas": SEEDS, "compile": "always"}
+def _rows(table: str, beta: float, lambda_: float, device: str) -> list[list[Any]]:
+    fields = {"beta": beta, "lambda": lambda_, "replicas": SEEDS, "compile": "always"}
     config = RunConfig.parse(BASE | TABLES[table] | fields)
     run = Run(config, load_dataset(config), choose_device(device))
     for step in STEPS:
         run.train(step)
         run.evaluate([METRIC])
     return [
-        [table, beta, lambda_, first_seed + k, *(f"{run.history[s][f'replica{k}/val/{METRIC}']:.4f}" for s in STEPS)]
+        [table, beta, lambda_, k, *(f"{run.history[s][f'replica{k}/val/{METRIC}']:.4f}" for s in STEPS)]
         for k in range(SEEDS)
     ]
 
 
 def record(device: str, jobs: int) -> None:
-    points = itertools.product((0, SEEDS), TABLES, *GRID.values())
+    points = itertools.product(TABLES, *GRID.values())
     work = joblib.Parallel(jobs, return_as="generator")(joblib.delayed(_rows)(*point, device) for point in points)
     with CURVES.open("w", buffering=1) as file:
         writer = csv.writer(file, lineterminator="\n")

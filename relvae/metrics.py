@@ -17,7 +17,6 @@ class Metric(NamedTuple):
     """A built-in metric. `needs` is what a config must have for it, beside the metric's evaluation."""
 
     maximise: bool = True
-    floor: Floor | None = None
     needs: str = ""
 
 
@@ -27,6 +26,23 @@ LOSSES = {
     "relation_loss": Metric(maximise=False, needs="a context that is not empty"),
     "loss": Metric(maximise=False),
 }
+
+# Here, and not with their evaluations, so that a listing can read them without waiting for torch.
+FLOORS = {
+    **dict.fromkeys(("zero_shot_f1", "seen_f1"), Floor(2 / 3, 'always "equal"')),
+    **dict.fromkeys(("zero_shot_accuracy", "zero_shot_auroc", "relation_accuracy"), Floor(1 / 2)),
+    **dict.fromkeys(("rpm_accuracy", "rpm_wren_accuracy"), Floor(1 / 6)),
+    "probe_r2": Floor(0.0, "the mean"),
+}
+
+
+def family(metric: str) -> str:
+    """`probe_accuracy` of `probe_accuracy/site`."""
+    return metric.partition("/")[0]
+
+
+def floor(metric: str) -> Floor | None:
+    return FLOORS.get(family(metric))
 
 
 def on_split(split: str, metrics: Metrics) -> Metrics:

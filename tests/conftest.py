@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 from contextlib import closing
@@ -17,6 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 harness.isolate()
 torch.set_num_threads(1)
+logging.getLogger("optuna").setLevel(logging.WARNING)
 
 
 @pytest.fixture(scope="session")

@@ -174,6 +174,11 @@ class Sweep:
     def run(self, *arguments, code=0, **options):
         return self.start(*arguments, **options).ends_with(code)
 
+    def resume(self, *arguments, code=0):
+        log = self.file.with_suffix(f".{len(self.drivers)}.log")
+        self.drivers.append(Process([*RELVAE, "resume", self.name, "--root", self.root, *arguments], log))
+        return self.drivers[-1].ends_with(code)
+
     def close(self):
         for driver in self.drivers:
             driver.close()

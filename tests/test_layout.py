@@ -3,11 +3,13 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 import search_spaces
 from relvae.config import RunConfig
 from relvae.evaluation import catalogue
 from relvae.parsing.documents import Document
+from sweeps.cli import app
 from sweeps.spec.spec import Spec
 from tests.harness import REPOSITORY, relvae
 
@@ -51,6 +53,6 @@ def test_listing_a_sweep_waits_for_no_heavy_library(finished):
 
 def test_the_manual_names_every_option():
     manual = (REPOSITORY / "docs/commands.md").read_text()
-    for command in ("sweep", "trials", "best", "report", "ui", "rerun", "train", "evaluate", "encode"):
+    for command in typer.main.get_command(app).commands:
         options = set(re.findall(r"--[a-z-]+", relvae(command, "--help").out)) - {"--help"}
         assert f"relvae {command}" in manual and [option for option in options if option not in manual] == []

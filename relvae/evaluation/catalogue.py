@@ -6,7 +6,7 @@ from relvae.config import EVALUATIONS, RunConfig
 from relvae.data.datasets import Dataset
 from relvae.evaluation.base import Evaluation
 from relvae.evaluation.own import OwnEvaluation
-from relvae.metrics import LOSSES, Floor, Metric
+from relvae.metrics import LOSSES, Metric, family
 from relvae.parsing.documents import FieldError
 
 BUILT_IN: dict[str, Evaluation] = {
@@ -20,17 +20,8 @@ def evaluation(name: str) -> Evaluation:
     return BUILT_IN.get(name) or OwnEvaluation(name)
 
 
-def family(metric: str) -> str:
-    """`probe_accuracy` of `probe_accuracy/site`."""
-    return metric.partition("/")[0]
-
-
 def built_in_metric(name: str) -> Metric | None:
     return METRICS.get(family(name))
-
-
-def floor(metric: str) -> Floor | None:
-    return known.floor if (known := built_in_metric(metric)) else None
 
 
 def owner(metric: str) -> str | None:

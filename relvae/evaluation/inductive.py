@@ -22,7 +22,7 @@ from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
 from relvae.evaluation.base import Coded, Evaluation, Exam, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
-from relvae.metrics import Floor, Metric, Metrics
+from relvae.metrics import Metric, Metrics
 from relvae.models.reasoners import REASONERS
 from relvae.parsing.documents import FieldError
 
@@ -143,10 +143,7 @@ def draw_puzzle(tiles: np.ndarray, example: Example) -> bytes:
 
 
 class Inductive(Evaluation):
-    metrics = {
-        metric: Metric(floor=Floor(1 / CANDIDATES), needs=f"'{reasoner}' among the reasoners")
-        for reasoner, metric in METRIC_OF.items()
-    }
+    metrics = {metric: Metric(needs=f"'{reasoner}' among the reasoners") for reasoner, metric in METRIC_OF.items()}
     confirmation = {"reasoners": list(REASONERS)}
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:

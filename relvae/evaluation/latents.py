@@ -14,7 +14,7 @@ from relvae.data.datasets import Dataset, Factor, Split
 from relvae.evaluation import disentanglement
 from relvae.evaluation.base import Evaluation, Exam, Findings
 from relvae.evaluation.disentanglement import POINTS, Sample
-from relvae.metrics import Floor, Metric, Metrics, metric_part, on_split
+from relvae.metrics import Metric, Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
 from relvae.relations import FactorKind
 
@@ -54,7 +54,7 @@ def _sample(codes: np.ndarray, split: Split, target: Factor | None) -> Sample:
 class Latents(Evaluation):
     metrics = {
         "probe_accuracy": Metric(needs=f"{LABELS}, or that factor"),
-        "probe_r2": Metric(floor=Floor(0.0, "the mean"), needs="that continuous factor"),
+        "probe_r2": Metric(needs="that continuous factor"),
         "mig": Metric(needs=f"{LABELS}, or a factor"),
         "dci": Metric(needs="two factors, or a factor and the label"),
         "sap": Metric(needs="a factor"),

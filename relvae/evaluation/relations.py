@@ -9,7 +9,7 @@ from relvae.data.lessons import factor_of
 from relvae.data.triples import truth_table
 from relvae.evaluation import inductive, transductive
 from relvae.evaluation.base import Evaluation, Exam, Findings
-from relvae.metrics import Floor, Metric, Metrics, metric_part
+from relvae.metrics import Metric, Metrics, metric_part
 from relvae.relations import is_order, predicate, split_relation
 
 MAX_IMAGES = 10_000
@@ -43,7 +43,7 @@ def balanced_accuracy(said: np.ndarray, true: np.ndarray) -> float:
 class Relations(Evaluation):
     metrics = {
         "relation_accuracy": Metric(
-            floor=Floor(0.5), needs="that relation in every context, with true and false pairs in val and in test"
+            needs="that relation in every context, with true and false pairs in val and in test"
         )
     }
 

@@ -14,11 +14,10 @@ from relvae.data.datasets import Dataset
 from relvae.engine.randomness import stream
 from relvae.evaluation.base import Evaluation, Exam, Findings
 from relvae.evaluation.baseline import check_held_out, seen_labels, with_pairs
-from relvae.metrics import Floor, Metric, Metrics
+from relvae.metrics import Metric, Metrics
 from relvae.parsing.documents import FieldError
 
 PAIRS = 20_000
-F1 = Metric(floor=Floor(2 / 3, 'always "equal"'))
 
 
 @torch.no_grad()
@@ -44,12 +43,7 @@ def _unseen(config: RunConfig, dataset: Dataset, split: str) -> list[int]:
 
 
 class Transductive(Evaluation):
-    metrics = {
-        "zero_shot_f1": F1,
-        "zero_shot_accuracy": Metric(floor=Floor(0.5)),
-        "zero_shot_auroc": Metric(floor=Floor(0.5)),
-        "seen_f1": F1,
-    }
+    metrics = dict.fromkeys(("zero_shot_f1", "zero_shot_accuracy", "zero_shot_auroc", "seen_f1"), Metric())
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:
         fix = "List two or more, or drop transductive from `evaluations`"

@@ -101,7 +101,11 @@ class _Launch:
         spec = self.record.manifest.spec
         if warning := heavy_confirmation(self.inputs):
             self.progress.warn(warning)
-        if (most := max(cell.size for cell in self.record.manifest.cells)) < spec.trials and most > 1:
+        if (
+            (most := max(cell.size for cell in self.record.manifest.cells)) < spec.trials
+            and most > 1
+            and not spec.seed_per_trial
+        ):
             self.progress.warn(f"the ranges hold {most} points, so any trial after those repeats one. Lower `trials`.")
 
     def _must_stop(self) -> bool:

@@ -9,8 +9,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from relvae.evaluation import catalogue
 from relvae.metrics import Floor
+from relvae.metrics import floor as metric_floor
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Role
@@ -104,7 +104,7 @@ def comparison(record: Record, table: Standings) -> bytes | None:
                     color=_colour(index),
                     label=decoder,
                 )
-        _floor(axes, catalogue.floor(metric), vertical=True)
+        _floor(axes, metric_floor(metric), vertical=True)
         axes.set_yticks(range(len(groups)), groups)
         axes.set(xlabel=f"{_split(table)}/{metric}", ylim=(len(groups) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.2)
@@ -184,8 +184,8 @@ def trade_off(record: Record) -> bytes | None:
     merits = pareto_front([(sign * a, sign * b) for own in points.values() for a, b in own])
     front = [(sign * a, sign * b) for a, b in merits]
     axes.plot(*zip(*front, strict=True), "o-", color="black", mfc="none", ms=11, linewidth=1, label="Pareto front")
-    _floor(axes, catalogue.floor(metrics[0]), vertical=True)
-    _floor(axes, catalogue.floor(metrics[1]))
+    _floor(axes, metric_floor(metrics[0]), vertical=True)
+    _floor(axes, metric_floor(metrics[1]))
     axes.set(xlabel=x, ylabel=y)
     _legend(figure, [axes])
     return _png(figure)

@@ -1,8 +1,11 @@
 """A cell's trials as an Optuna study in memory, under today's ranges. A stored study is bound to its first ones."""
 
+import logging
+
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from relvae.process import log_level
 from sweeps.record.distributions import distributions, to_params, within
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
@@ -19,7 +22,8 @@ SEEN_AS = {
 
 
 def study_of(record: Record, cell: Cell) -> optuna.Study:
-    study = optuna.create_study(direction="maximize" if record.manifest.spec.objective.maximise else "minimize")
+    with log_level("optuna", logging.ERROR):
+        study = optuna.create_study(direction="maximize" if record.manifest.spec.objective.maximise else "minimize")
     study.add_trials(_frozen(record, cell))
     return study
 

@@ -37,7 +37,7 @@ class Planner:
             retried = {trial.retrains for trial in trials}
             for trial in trials:
                 if trial.state is State.FAILED and trial.number not in retried:
-                    config = cell.config.replace(cell.point(trial.config)).plain()
+                    config = trial.config | {"compile": cell.config.compile}
                     self.waiting.append(self.record.interrupt(self.record.add(cell, config, retrains=trial.number)))
 
     def has_work(self) -> bool:

@@ -35,7 +35,17 @@ class Sampler:
         self._sequence = self._quasi_random()
 
     def next_config(self) -> dict[str, Any]:
-        """If every point of the cell has run, one of them repeats."""
+        config = self._next_point()
+        if self.spec.seed_per_trial:
+            # Each trial has as many seeds to itself as any may have replicas.
+            replicas = (
+                max(self.cell.search["replicas"].ends()) if "replicas" in self.cell.search else config["replicas"]
+            )
+            config["seed"] += replicas * len(self.record.of(self.cell))
+        return config
+
+    def _next_point(self) -> dict[str, Any]:
+        """As a config. If every point of the cell has run, one of them repeats."""
         ran = [self.cell.point(trial.config) for trial in self.record.of(self.cell)]
         start, seen, repeat = self._start(ran), set(map(repr, ran)), None
         for point in (drawn | start for drawn in self._candidates(len(ran))):

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from relvae.metrics import Floor, Metrics
+from relvae.metrics import Floor, Metrics, floor
 
 MEAN = "objective_mean"
 
@@ -50,9 +50,7 @@ class Objective:
 
     @property
     def floor(self) -> Floor | None:
-        from relvae.evaluation import catalogue  # It imports torch, which a listing need not wait for.
-
-        floors = [floor for part in self.parts if (floor := catalogue.floor(part))]
+        floors = [found for part in self.parts if (found := floor(part))]
         if len(floors) < len(self.parts):
             return None
-        return floors[0] if len(floors) == 1 else Floor(statistics.fmean(floor.score for floor in floors), "trivial")
+        return floors[0] if len(floors) == 1 else Floor(statistics.fmean(each.score for each in floors), "trivial")

@@ -138,6 +138,9 @@ class Spec(Strict):
     asha: Annotated[Asha | None, BeforeValidator(_or_off)] = Field(
         default=Asha(), description="Where the rungs are, and how many trials pass each. `null` turns pruning off."
     )
+    seed_per_trial: bool = Field(
+        default=False, description="Give each trial its own seed, so that the search does not fit one seed's luck"
+    )
     finalists: Whole = Field(
         default=1,
         ge=1,
@@ -203,6 +206,8 @@ class Spec(Strict):
                 "beta and lambda rescale val/loss, so the search would only shrink them. "
                 "Use val/zero_shot_f1, val/rpm_accuracy or val/reconstruction.",
             )
+        if self.seed_per_trial and "seed" in self.search:
+            raise FieldError(("seed_per_trial",), "seed is searched too. Keep one of the two.")
         if self.finalists > self.keep_best:
             raise FieldError(("finalists",), f"only {self.keep_best} trials keep their weights. Raise keep_best too.")
         return self

@@ -134,9 +134,10 @@ def test_a_sweep_stored_without_an_optional_field_opens_and_reruns(moved):
     moved.reproduces(moved.listed("best")[0]["run_id"])
 
 
-def test_more_trials_and_a_new_cell_extend_a_sweep(moved):
+def test_more_trials_wider_ranges_and_a_new_cell_extend_a_sweep(moved):
     before = moved.listed()
-    moved.run("--set", "trials=7", "--set", "cells.context=[[Eq], [], [Su, Gr, Eq]]", "--set", "resources.cpu=2")
+    changes = {"trials": 7, "cells.context": [["Eq"], [], ["Su", "Gr", "Eq"]], "resources.cpu": 2}
+    moved.resume(*harness.settings(**changes, **{"search.beta.high": 9, "search.latent_size": [4, 10, 16]}))
     moved.audit()
     after = moved.listed()
     assert len(after) == 21 and all(trial in after for trial in before)

@@ -77,6 +77,17 @@ REFUSED = [
     ("search: {shift: {low: 0, high: 9}}", "search.shift: 9 pixels"),
     ("search: {image_size: {low: 8, high: 16}}", "search.image_size: each of its values is another dataset"),
     ("search: {decoder: {low: dc, high: ntn}}", "choices"),
+    ("search: {beta: {low: 1, high: 2, step: 0.3}}", "search.beta.step: steps of 0.3 from 1 do not end at 2"),
+    ("search: {latent_size: {low: 1, high: 2, step: 0.5}}", "step: must be a whole number"),
+    ("search: {beta: {low: 1, high: 2, step: 1, log: true}}", "no even steps"),
+    ("search: {beta: [1, 2]}\nstart_from: [{beta: 3}]", "line 2: start_from.beta: 3.0 is not in its range, 1, 2"),
+    ("start_from: [{beta: 3}]", "start_from.beta: is not searched"),
+    ("search: {latent_levels: {low: 0, high: 4}}\nstart_from: {latent_levels: 1}", "start_from.*one level"),
+    ("finalists: 6", "Raise keep_best"),
+    *((f"time_limit: '{limit}'", "with its unit") for limit in ("8", "8:00", "8 months", "1,5h")),
+    ("objective: [zero_shot_f1, reconstruction]", "point the same way"),
+    ("objective: [mig, val/mig]", "two different ones"),
+    ("objective: [mig, val/rpm]", "'val/rpm' is unknown"),
     ("cells: {beta: [1]}\nsearch: {beta: {low: 1, high: 2}}", "in cells too"),
     ("objective: val/zeroshot_f1", "did you mean 'val/zero_shot_f1'"),
     ("objective: test/zero_shot_f1", "Use val/zero_shot_f1"),
@@ -174,4 +185,17 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(tmp_path):
     said = relvae("sweep", path, "--dry-run", "--root", tmp_path / "runs", *changes).out
     assert "minimising val/kl" in said
     assert "3000, 6000" in said and "slots of 1 CPU" in said and "At most 480,000 steps" in said
+    assert "search beta: " in said and "steps=12000" in said and re.search(r"about \d+m \d+s and [\d.]+ MB", said)
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_dry_run_says_when_confirming_outweighs_the_search(tmp_path):
+    (path := tmp_path / "spec.yaml").write_text(
+        "{base: {steps: 100}, search: {beta: [1, 2]}, trials: 2, confirm_seeds: 3}"
+    )
+    assert "`confirm: {reasoners: [rows]}`" in relvae("sweep", path, "--dry-run", "--root", tmp_path).out
+
+
+@pytest.mark.parametrize(("limit", "seconds"), [("8h", 28800), ("1h30m", 5400), ("1.5 Hours", 5400), ("90 min", 5400)])
+def test_a_time_limit_is_read_with_its_units(limit, seconds):
+    assert Spec.parse({"name": "a", "time_limit": limit}).seconds_allowed == seconds

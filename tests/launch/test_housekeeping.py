@@ -1,0 +1,70 @@
+"""`list`, `get`, `delete` and the short REFs, on the shared sweep."""
+
+import io
+import json
+import shutil
+
+import pytest
+
+import relvae
+from sweeps.record import lock
+
+
+def test_the_list_has_each_sweeps_state_and_champion(moved):
+    (moved.root / "broken").mkdir()
+    (moved.root / "broken" / "sweep.json").write_text("{")
+    best, (broken, demo) = moved.listed("best")[0], json.loads(moved.command("list", "--json").out)
+    champion = f"demo/{best['cell']}/{best['trial']}"
+    assert demo == {"name": "demo", "state": "finished", "trials_done": 12, "trials": 12, "champion": champion}
+    assert broken["state"] == "damaged"
+    with lock.held(moved.folder):
+        assert "running" in moved.command("list").out
+
+
+def test_every_kind_of_ref_gets_the_same_folder_and_the_short_ones_need_no_mlflow(moved, tmp_path):
+    def got(reference):
+        moved.command("get", reference, "--out", out := tmp_path / "got")
+        files = {path.relative_to(out): path.read_bytes() for path in out.rglob("*") if path.is_file()}
+        assert relvae.load(out).metrics["val/zero_shot_f1"] == best["objective"]
+        shutil.rmtree(out)
+        return files
+
+    best = moved.listed("best")[0]
+    files = got(best["run_id"])
+    assert got("models:/demo@champion") == files
+    (moved.root / "mlflow.db").unlink()
+    for reference in ("demo", f"demo/{best['cell']}", f"demo/{best['cell']}/{best['trial']}"):
+        assert got(reference) == files
+    moved.reproduces("demo")
+
+
+@pytest.mark.parametrize(
+    ("reference", "said"),
+    [("dem", "did you mean"), ("demo/3", "demo/none/3"), ("demo/nope/1", "no cell"), ("demo/none/9", "no trial 9")],
+)
+def test_a_wrong_ref_says_what_there_is(finished, tmp_path, reference, said):
+    assert said in finished.command("get", reference, "--out", tmp_path / "out", code=2).err.lower()
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_trial_without_weights_is_not_got(finished, tmp_path):
+    trial = next(trial for trial in finished.listed() if trial["state"] == "pruned")
+    for reference in (trial["run_id"], f"demo/{trial['cell']}/{trial['trial']}"):
+        assert "weights" in finished.command("get", reference, "--out", tmp_path / "out", code=2).err
+
+
+def test_delete_asks_and_takes_only_the_sweeps_own(moved, finished, monkeypatch):
+    client = moved.client()
+    experiment = client.get_experiment_by_name("demo").experiment_id
+    own = client.create_run(experiment).info.run_id
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    moved.command("delete", "demo", code=1)
+    with lock.held(moved.folder):
+        assert "another driver" in moved.command("delete", "demo", "--yes", code=2).err
+    client.set_terminated(own)
+    assert len(moved.listed()) == 12 and client.search_registered_models()
+    moved.command("delete", "demo", "--yes")
+    assert not moved.folder.exists() and not [p for p in (moved.root / "mlartifacts").rglob("*") if p.is_file()]
+    assert [run.info.run_id for run in client.search_runs([experiment])] == [own]
+    assert not client.search_registered_models()
+    assert list((finished.root / "mlartifacts").rglob("model.safetensors"))
