@@ -18,6 +18,7 @@ from relvae.models.trained import TrainedModel
 
 MAX_CLASSES_SHOWN = 20
 IMAGES_WITHOUT_CLASSES = 10
+WIDTH = 4
 HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
 
 
@@ -41,8 +42,9 @@ def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor) -> dict[str, 
 
 
 def png(figure: Figure) -> bytes:
+    """600 pixels wide, whatever its inches. At `WIDTH` inches its text can be read on a phone."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100)
+    figure.savefig(buffer, format="png", dpi=600 / figure.get_figwidth())
     return buffer.getvalue()
 
 
@@ -80,17 +82,15 @@ def _number_line(
     else:
         nats = information(Sample(codes[labels >= 0], labels[labels >= 0]))
         dimension, reason = int(nats.argmax()), "says most about the class"
-    figure = Figure(figsize=(6, 3.6))
-    axes = figure.add_axes((0.13, 0.14, 0.84, 0.76))
+    figure = Figure(figsize=(WIDTH, 3.4))
+    axes = figure.add_axes((0.18, 0.14, 0.79, 0.76))
     rows = np.concatenate([np.full(len(member[:150]), row) for row, member in enumerate(members)])
     points = np.concatenate([member[:150] for member in members])
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows))
     axes.scatter(codes[points, dimension], rows + jitter, s=4, linewidths=0, c=np.where(held, HELD_OUT, SEEN)[rows])
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=f"dimension {dimension}, which {reason}", ylabel="class")
-    axes.set_title(
-        "Classes along one dimension" + (" (orange: held out from Eq)" if any(held) else ""), y=1, fontsize=11
-    )
+    axes.set_title("orange: held out from Eq" if any(held) else "", y=1, fontsize=10)
     return png(figure)
 
 
@@ -101,9 +101,10 @@ def _relations(
     left = torch.stack([codes[np.resize(member, samples)] for member in members])
     right = torch.stack([codes[np.resize(np.roll(member, -1), samples)] for member in members])
     a, b = (side.flatten(0, 2) for side in torch.broadcast_tensors(left[:, None], right[None]))
-    figure = Figure(figsize=(3.1 * len(model.relations) + 0.4, 3.5))
-    figure.subplots_adjust(left=0.6 / figure.get_figwidth(), right=0.98, bottom=0.2, top=0.9, wspace=0.25)
-    for axes, relation in zip(figure.subplots(1, len(model.relations), squeeze=False)[0], model.relations, strict=True):
+    height = 3 * len(model.relations) + 0.4
+    figure = Figure(figsize=(WIDTH, height))
+    figure.subplots_adjust(left=0.15, right=0.95, bottom=0.75 / height, top=1 - 0.3 / height, hspace=0.35)
+    for axes, relation in zip(figure.subplots(len(model.relations), squeeze=False).flat, model.relations, strict=True):
         scores = model.relation_logits(relation, a, b).sigmoid().view(count, count, samples).mean(dim=2)
         axes.imshow(scores.cpu().numpy(), vmin=0, vmax=1, cmap="Blues")
         axes.set_title(f"{relation}(row, column)", parse_math=False, y=1, fontsize=11)
@@ -117,5 +118,7 @@ def _relations(
             }
             axes.text(-0.8, index, name[:8], style, ha="right", va="center")
             axes.text(index, count - 0.3, name[:8], style, ha="center", va="top", rotation=90 if len(name) > 2 else 0)
-    figure.text(0.5, 0.02, "white 0, blue 1" + ("; orange: held out from Eq" if any(held) else ""), ha="center", size=9)
+    figure.text(
+        0.5, 0.05 / height, "white 0, blue 1" + ("; orange: held out from Eq" if any(held) else ""), ha="center", size=9
+    )
     return png(figure)

@@ -19,7 +19,7 @@ from relvae.engine import hardware
 from relvae.engine.modes import new_learner
 from relvae.engine.randomness import seeded
 from relvae.errors import check_format, notice
-from relvae.evaluation import figures, scoring
+from relvae.evaluation import figures, galleries, scoring
 from relvae.evaluation.base import Exam, Findings
 from relvae.metrics import Metrics, on_split
 from relvae.models.joint import JointModel
@@ -120,6 +120,7 @@ class Run:
         findings = self._score(exam)
         with hardware.arithmetic(self.config.threads, self.config.precision), seeded("figures", device=self.device):
             drawn = figures.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
+            drawn |= galleries.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
             drawn |= {name: draw() for name, draw in findings.figures.items()}
         pictures = {f"figures/{name}.png": content for name, content in drawn.items()}
         return pictures | folders.pack(exam.models, self.history[self.step], self.environment())

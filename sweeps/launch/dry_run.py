@@ -7,7 +7,7 @@ from sweeps.cluster import connection, slots
 from sweeps.launch.forecast import forecast, heavy_confirmation
 from sweeps.launch.plan import Options, plan
 from sweeps.record.manifest import Manifest
-from sweeps.results.wording import duration
+from sweeps.results.wording import counted, duration
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import final_runs
 from sweeps.spec.preflight import Inputs
@@ -32,7 +32,7 @@ def dry_run(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
     count = sum(node.slots(request) for node in available)
     goal = "maximising" if spec.objective.maximise else "minimising"
     progress.say(
-        f"\n{len(manifest.cells)} cells, {goal} {spec.objective.description} "
+        f"\n{counted(len(manifest.cells), 'cell')}, {goal} {spec.objective.description} "
         f"with {spec.sampler}, and {spec.confirm_seeds} confirmation seeds each.\n"
         f"{count} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.\n"
         f"At most {total:,} steps, if nothing is pruned.\n"

@@ -26,7 +26,7 @@ from sweeps.record.storage import MARKER, Storage
 from sweeps.results import caveats
 from sweeps.results.retention import Janitor
 from sweeps.results.standings import standings
-from sweeps.results.wording import command
+from sweeps.results.wording import command, counted
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import Timetable
@@ -81,7 +81,7 @@ class _Launch:
         done = sum(trial.settled for trial in record.trials.values())
         self.progress.say(
             f"{'Resuming' if record.trials else 'Starting'} {spec.name} in {record.folder}: "
-            f"{len(record.manifest.cells)} cells, {spec.trials} trials each"
+            f"{counted(len(record.manifest.cells), 'cell')}, {counted(spec.trials, 'trial')} each"
             + (f"; {done} runs are done and {len(planner.waiting)} go on." if record.trials else ".")
         )
         self.interruption.listen()

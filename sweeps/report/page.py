@@ -2,6 +2,7 @@
 
 import base64
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -13,73 +14,105 @@ from sweeps.record import datasets
 from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
-from sweeps.report import findings, plots
-from sweeps.results import caveats, edges, wording
+from sweeps.report import answers, findings, glossary, plots
+from sweeps.report.importances import importances
+from sweeps.results import caveats, wording
 from sweeps.results.claims import verdicts
-from sweeps.results.standings import standings
+from sweeps.results.standings import Standing, Standings, standings
 
-MAX_WINNERS_PICTURED = 12
+MAX_CELLS_PICTURED = 8
 CAPTIONS = {
-    "number_line": "Validation images along one latent dimension.",
+    "reconstructions": "Images above, and below them as the model redraws them from their embeddings.",
+    "traversals": "Each row changes one latent unit, and keeps the others.",
+    "latents": "The embeddings, along the two directions in which they vary most.",
+    "errors": "Each relation's share of mistakes, with true and false pairs weighed alike, and its surest ones.",
+    "order": "Images along the learned order, in reading order.",
+    "number_line": "The classes along one latent unit.",
     "relations": "Each relation's mean score for each pair of classes.",
-    "reconstructions": "Images above, their reconstructions below.",
-    "traversals": "Each row varies one latent dimension.",
-    "puzzle": "A puzzle, and the reasoner's choice.",
+    "puzzle": "A Raven matrix, and the reasoner's choice.",
 }
+OF_OTHER_WINNERS = ("reconstructions", "latents", "number_line")
 
 
-def _figures(record: Record, trial: Trial) -> list[tuple[str, bytes]]:
+def _figures(record: Record, trial: Trial, names: tuple[str, ...]) -> list[tuple[str, bytes]]:
     storage, folder = Storage.of(record), trial_folder(record, trial)
     try:
-        found = [(caption, storage.read(f"{folder}/figures/{name}.png")) for name, caption in CAPTIONS.items()]
+        found = [(CAPTIONS[name], storage.read(f"{folder}/figures/{name}.png")) for name in names]
     except OSError:
         return []  # The page says so: the rest of it needs no storage.
     return [(caption, content) for caption, content in found if content]
 
 
-def write_report(record: Record) -> list[Path]:
-    table, spec = standings(record), record.manifest.spec
+def _search(record: Record, table: Standings, result: Standing) -> dict[str, Any]:
+    """What the page shows of one cell's search."""
+    others = result.winner and result is not table.champion
+    return {
+        "result": result,
+        "fields": {field: plots.parameter(record, result, field) for field in result.cell.search},
+        "curves": plots.curves(record, result) if result.cell.rungs(record.manifest.spec) else None,
+        "importances": importances(record, result.cell),
+        "figures": _figures(record, result.ranked[0], OF_OTHER_WINNERS) if others else [],
+    }
+
+
+def _champion(record: Record, table: Standings) -> dict[str, Any] | None:
+    if not (table.champion and (winner := table.champion.winner)):
+        return None
+    return {
+        "certainty": answers.certainty(record, table),
+        "using": wording.using_commands(record, winner),
+        "rerun": wording.rerun_command(record, winner, anywhere=True),
+        "config": folders.config_bytes(RunConfig.parse(winner.config)).decode(),
+        "figures": _figures(record, winner, tuple(CAPTIONS)),
+    }
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["png"] = lambda content: "data:image/png;base64," + base64.b64encode(content).decode()
-    environment.filters["number"] = wording.number
+    environment.filters |= {
+        "png": lambda content: "data:image/png;base64," + base64.b64encode(content).decode(),
+        "png_width": lambda content: int.from_bytes(content[16:20]),
+        "number": wording.number,
+        "counted": wording.counted,
+    }
+    return environment.get_template("page.html")
+
+
+def write_report(record: Record) -> list[Path]:
+    table, spec = standings(record), record.manifest.spec
     with matplotlib.rc_context(plots.STYLE):
-        pictures = {
-            "comparison": plots.comparison(record, table),
-            "parameters": plots.parameters(record),
-            "trade_off": plots.trade_off(record),
-            "curves": plots.curves(record, table),
-        }
-    winners = [(result, result.winner) for result in table.results if result.winner]
-    at_edges = edges.edges(table)
-    tested = [f"test/{name}" for name in plots.headline_metrics(record)]
-    page = environment.get_template("page.html").render(
+        comparisons = {m: drawn for m in plots.headline_metrics(record) if (drawn := plots.comparison(table, m))}
+        begun = [result for result in table.results if result.trials]
+        searches = [_search(record, table, result) for result in begun[:MAX_CELLS_PICTURED]]
+        trade_off = plots.trade_off(record, table)
+    points, front = plots.front(record)
+    tested = [f"test/{name}" for name in comparisons]
+    page = _template().render(
         spec=spec,
         table=table,
-        pictures=pictures,
-        certainty=findings.certainty(record, table) if winners else "",
-        protocol=findings.protocol(record, table),
-        config=winners and folders.config_bytes(RunConfig.parse(winners[0][1].config)).decode(),
-        columns=[name for name in (spec.objective.val, *tested) if any(r.confirmed(name) for r in table.results)],
-        edges=at_edges,
-        widening=edges.widening(record, at_edges),
-        importances={
-            cell.name: found for cell in record.manifest.cells if (found := findings.importances(record, cell))
-        },
-        fewest_for_importance=findings.MIN_TRIALS_FOR_IMPORTANCE,
-        pruning=findings.steps_saved(record),
-        troubled=[trial for trial in record.trials.values() if trial.state.troubled],
+        champion=_champion(record, table),
+        supervision=answers.supervision(record, table),
+        searching_more=answers.searching_more(record, table),
         alarms=caveats.alarms(record, table),
         notes=caveats.notes(record, table),
-        seeds=wording.seeds,
+        protocol=findings.protocol(record, table),
+        terms=glossary.terms(record, list(comparisons)),
+        columns=[name for name in (spec.objective.val, *tested) if any(r.confirmed(name) for r in table.results)],
+        comparisons=comparisons,
+        searches=searches,
+        unpictured=len(begun) - len(searches),
+        trade_off=trade_off,
+        front=[(point, points[point]) for point in front],
+        pruning=findings.steps_saved(record),
+        troubled=[trial for trial in record.trials.values() if trial.state.troubled],
         datasets=datasets.previews(record.folder, record.manifest),
         claims=verdicts(table),
-        figures=[(result.cell.name, _figures(record, winner)) for result, winner in winners[:MAX_WINNERS_PICTURED]],
-        values=lambda result: wording.searched_values(result.cell, result.winner),
-        rerun=lambda result: wording.rerun_command(record, result.winner),
+        plots=plots,
+        wording=wording,
     )
     paths = [record.folder / "report.html", record.folder / "results.csv"]
     atomic.write(paths[0], page.encode())

@@ -1,60 +1,54 @@
-"""The report's plots, as PNG bytes. A plot with nothing to show is None."""
+"""The report's plots, as PNG bytes. Each has one panel, narrow enough to be read on a phone.
+
+A colour means one thing in all of them: see `STYLES`. The page has the legend.
+"""
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from relvae.metrics import Floor
-from relvae.metrics import floor as metric_floor
+from relvae.metrics import Floor, floor
 from sweeps.record.journal import Record
-from sweeps.record.messages import State
-from sweeps.record.trial import Role
+from sweeps.record.trial import Role, Trial
 from sweeps.results.intervals import Estimate
 from sweeps.results.standings import Standing, Standings
 from sweeps.spec.ranges import shown
 
-STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
+STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9.5}
+WIDTH, DPI = 3.6, 160
+BEST, PLAIN, STOPPED, TROUBLED = "#b0209c", "#33475b", "#a3adb8", "#c00000"
+STYLES: dict[str, dict[str, Any]] = {
+    "pruned": {"marker": "o", "color": STOPPED, "mfc": "none", "ms": 4},
+    "finished": {"marker": "o", "color": PLAIN, "ms": 4},
+    "winner": {"marker": "D", "color": BEST, "ms": 6},
+}
 TRANSFER = ("zero_shot_f1", "rpm_accuracy")
-MAX_PANELS = 32
+MAX_ROWS = 60
 
 
-def _png(figure: Figure) -> bytes:
+def _panel(height: float = 2.5) -> Any:
+    return Figure(figsize=(WIDTH, height), layout="constrained").subplots()
+
+
+def _png(axes: Any) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120)
+    axes.figure.savefig(buffer, format="png", dpi=DPI)
     return buffer.getvalue()
 
 
-def _panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Any]]:
-    columns = min(columns, count)
-    rows = math.ceil(count / columns)
-    figure = Figure(figsize=(min(9, 5.5 * columns), rows * height + 0.4), layout="constrained")
-    panels = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
-    for spare in panels[count:]:
-        spare.set_visible(False)
-    return figure, panels[:count]
+def _floor(axes: Any, level: Floor | None, vertical: bool = False) -> None:
+    if level:
+        (axes.axvline if vertical else axes.axhline)(level.score, color="black", linestyle=":", linewidth=1)
 
 
-def _colour(index: int) -> Any:
-    return colormaps["tab20"](2 * index % 20 + index // 10 % 2)
-
-
-def _floor(axes: Any, floor: Floor | None, vertical: bool = False) -> None:
-    if floor:
-        draw = axes.axvline if vertical else axes.axhline
-        draw(floor.score, color="grey", linestyle=":", linewidth=1, label=floor.name)
-
-
-def _legend(figure: Figure, panels: Sequence[Any]) -> None:
-    entries = {
-        label: handle for axes in panels for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    if 0 < len(entries) <= 21:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(5, len(entries)), frameon=False)
+def _by_kind(result: Standing) -> dict[str, list[Trial]]:
+    kinds = {kind: [t for t in result.trials if t.state == kind and t is not result.winner] for kind in STYLES}
+    return kinds | {"winner": result.ranked[:1]}
 
 
 def score(table: Standings, result: Standing, metric: str) -> Estimate | None:
@@ -65,88 +59,71 @@ def score(table: Standings, result: Standing, metric: str) -> Estimate | None:
     return None if value is None else Estimate(value, None)
 
 
-def _split(table: Standings) -> str:
-    return "test" if table.confirmed else "val"
-
-
 def headline_metrics(record: Record) -> list[str]:
     objective = record.manifest.spec.objective
     return list(dict.fromkeys([objective.metric, *objective.parts, *TRANSFER, "rpm_wren_accuracy"]))
 
 
-def comparison(record: Record, table: Standings) -> bytes | None:
-    """Decoders side by side, over the cells' other choices."""
-    metrics = [name for name in headline_metrics(record) if any(score(table, result, name) for result in table.results)]
-    results = sorted(table.results, key=lambda result: record.manifest.cells.index(result.cell))
-    if not metrics:
+def comparison(table: Standings, metric: str) -> bytes | None:
+    """The cells in their order. Each name stands above its mark, so that a long one takes no width."""
+    rows = [(result, found) for result in table.results[:MAX_ROWS] if (found := score(table, result, metric))]
+    if not rows:
         return None
-
-    def group(result: Standing) -> str:
-        choices = result.cell.choices.items()
-        return (
-            ", ".join(shown(v) if k == "context" else f"{k}={shown(v)}" for k, v in choices if k != "decoder") or "all"
-        )
-
-    groups = list(dict.fromkeys(map(group, results)))[: 2 * MAX_PANELS]
-    decoders = list(dict.fromkeys(result.cell.choices.get("decoder", "") for result in results))
-    figure, panels = _panels(len(metrics), 4, 1 + 0.17 * len(groups) * (1 + len(decoders)), sharey=True)
-    for axes, metric in zip(panels, metrics, strict=True):
-        for result in results:
-            if group(result) in groups and (found := score(table, result, metric)):
-                index = decoders.index(decoder := result.cell.choices.get("decoder", ""))
-                place = groups.index(group(result)) + 0.6 * ((index + 0.5) / len(decoders) - 0.5)
-                axes.errorbar(
-                    found.mean,
-                    place,
-                    xerr=found.margin,
-                    fmt="o",
-                    capsize=3,
-                    color=_colour(index),
-                    label=decoder,
-                )
-        _floor(axes, metric_floor(metric), vertical=True)
-        axes.set_yticks(range(len(groups)), groups)
-        axes.set(xlabel=f"{_split(table)}/{metric}", ylim=(len(groups) - 0.5, -0.5))
-        axes.grid(axis="x", alpha=0.2)
-    _legend(figure, panels)
-    return _png(figure)
+    axes = _panel(0.7 + 0.36 * len(rows))
+    for row, (result, found) in enumerate(rows):
+        style = STYLES["winner" if any(result is leader for leader in table.leaders) else "finished"]
+        axes.errorbar(found.mean, row, xerr=found.margin, capsize=3, **style)
+        name = result.cell.name if len(result.cell.name) < 46 else f"{result.cell.name[:21]}…{result.cell.name[-22:]}"
+        axes.text(0, row - 0.25, name, transform=axes.get_yaxis_transform(), size=9, in_layout=False)
+    _floor(axes, floor(metric), vertical=True)
+    axes.set(xlabel=f"{'test' if table.confirmed else 'val'}/{metric}", yticks=[], ylim=(len(rows) - 0.6, -0.8))
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.grid(axis="x", alpha=0.2)
+    return _png(axes)
 
 
-def parameters(record: Record) -> bytes | None:
-    spec, cells = record.manifest.spec, record.manifest.cells
-    fields = [field for field in spec.search if any(field in cell.search and record.of(cell) for cell in cells)]
-    if not fields:
-        return None
-    figure, panels = _panels(len(fields), 3, 3.2, sharey=True)
-    for axes, field in zip(panels, fields, strict=True):
-        # A range may have narrowed since some trials ran.
-        bounds, ran = spec.search[field], [t.config[field] for c in cells if field in c.search for t in record.of(c)]
-        choices = bounds.choices and list({repr(value): value for value in (*bounds.choices, *ran)}.values())
-        for index, cell in enumerate(cells):
-            for state in (State.PRUNED, State.FINISHED):
-                trials = [trial for trial in record.of(cell) if trial.state is state and field in cell.search]
-                values = [choices.index(t.config[field]) if choices else t.config[field] for t in trials]
-                style = {"label": cell.name} if state is State.FINISHED else {"markerfacecolor": "none", "alpha": 0.6}
-                axes.plot(
-                    values,
-                    [t.latest(spec.objective.val) for t in trials],
-                    "o",
-                    ms=5,
-                    color=_colour(index),
-                    **style,
-                )
-        if choices:
-            axes.set_xticks(range(len(choices)), list(map(shown, choices)))
-        elif bounds.log and min(ran) > 0:
-            axes.set(xscale="log", xlim=(min(bounds.low, *ran) / 1.15, max(bounds.high, *ran) * 1.15))
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if bounds.high < 100 * bounds.low else (1,)))
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            axes.xaxis.set_minor_formatter(NullFormatter())
-        _floor(axes, spec.objective.floor)
-        axes.set_xlabel(field)
-    panels[0].set_ylabel(spec.objective.val)
-    _legend(figure, panels)
-    return _png(figure)
+def parameter(record: Record, result: Standing, field: str) -> bytes:
+    """A searched field against the score. A trial that has none is a cross at the foot."""
+    objective, bounds, axes = record.manifest.spec.objective, result.cell.search[field], _panel()
+    ran = [trial.config[field] for trial in result.trials]  # The range may have narrowed since.
+    choices = bounds.choices and list({repr(value): value for value in (*bounds.choices, *ran)}.values())
+
+    def places(trials: list[Trial]) -> list[float]:
+        return [choices.index(trial.config[field]) if choices else trial.config[field] for trial in trials]
+
+    for kind, trials in _by_kind(result).items():
+        axes.plot(places(trials), [trial.latest(objective.val) for trial in trials], linestyle="", **STYLES[kind])
+    if troubled := places([trial for trial in result.trials if trial.state.troubled]):
+        axes.plot(troubled, [0.03] * len(troubled), "x", color=TROUBLED, transform=axes.get_xaxis_transform())
+    if choices:
+        labels = [textwrap.fill(shown(choice), max(6, 36 // len(choices))) for choice in choices]
+        axes.set_xticks(range(len(choices)), labels, rotation=90 if len(choices) > 6 else 0)
+    elif bounds.log and (low := min(bounds.low, *ran)) > 0:
+        axes.set(xscale="log", xlim=(low / 1.15, max(bounds.high, *ran) * 1.15))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if bounds.high < 100 * low else (1,)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    _floor(axes, objective.floor)
+    axes.set(xlabel=field, ylabel=objective.val)
+    return _png(axes)
+
+
+def curves(record: Record, result: Standing) -> bytes:
+    objective, axes = record.manifest.spec.objective, _panel()
+    for kind, trials in _by_kind(result).items():
+        # One line for all trials of a kind, with gaps between them.
+        points = [point for trial in trials for point in (*trial.curve(objective.val).items(), (math.nan, math.nan))]
+        ends = [index - 1 for index, (step, _) in enumerate(points) if math.isnan(step)]
+        if points:
+            faint = len(trials) > 30
+            axes.plot(
+                *zip(*points, strict=True), markevery=ends, linewidth=1, alpha=0.3 if faint else 1, **STYLES[kind]
+            )
+    _floor(axes, objective.floor)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set(xlabel="step", ylabel=objective.val)
+    return _png(axes)
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
@@ -158,56 +135,33 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> list[tuple[float, flo
     return front[::-1]
 
 
-def trade_off(record: Record) -> bytes | None:
-    """Every finished search trial. If the search ran only one evaluation, the confirmation runs."""
+def traded(record: Record) -> tuple[tuple[str, ...], float]:
+    """The two objectives, or else the two transfer tasks, and -1 if less of them is better."""
     objective = record.manifest.spec.objective
-    metrics, sign = (objective.parts, objective.merit(1)) if len(objective.parts) > 1 else (TRANSFER, 1)
+    return (objective.parts, objective.merit(1)) if len(objective.parts) > 1 else (TRANSFER, 1)
+
+
+def front(record: Record) -> tuple[dict[tuple[float, float], Trial], list[tuple[float, float]]]:
+    """Each finished trial by its two scores, and the front. If the search measured only one, the confirmation runs."""
+    metrics, sign = traded(record)
     x, y = (f"val/{metric}" for metric in metrics)
-    for role in Role:
-        points = {
-            cell.name: [
-                (trial.metrics[x], trial.metrics[y])
-                for trial in record.of(cell, role)
-                if trial.finished and x in trial.metrics and y in trial.metrics
-            ]
-            for cell in record.manifest.cells
-        }
-        if any(points.values()):
-            break
-    else:
-        return None
-    figure, (axes,) = _panels(1, 1, 4.4)
-    figure.set_figwidth(8)
-    for index, (name, own) in enumerate(points.items()):
-        if own:
-            axes.plot(*zip(*own, strict=True), "o", ms=5, color=_colour(index), label=name)
-    merits = pareto_front([(sign * a, sign * b) for own in points.values() for a, b in own])
-    front = [(sign * a, sign * b) for a, b in merits]
-    axes.plot(*zip(*front, strict=True), "o-", color="black", mfc="none", ms=11, linewidth=1, label="Pareto front")
-    _floor(axes, metric_floor(metrics[0]), vertical=True)
-    _floor(axes, metric_floor(metrics[1]))
-    axes.set(xlabel=x, ylabel=y)
-    _legend(figure, [axes])
-    return _png(figure)
+    for role in (Role.SEARCH, Role.CONFIRMATION):
+        runs = [t for t in record.trials.values() if t.role is role and t.finished and {x, y} <= t.metrics.keys()]
+        if points := {(trial.metrics[x], trial.metrics[y]): trial for trial in runs}:
+            return points, [(sign * a, sign * b) for a, b in pareto_front([(sign * a, sign * b) for a, b in points])]
+    return {}, []
 
 
-def curves(record: Record, table: Standings) -> bytes | None:
-    objective = record.manifest.spec.objective
-    results = [result for result in table.results if any(t.curve(objective.val) for t in result.trials)][:MAX_PANELS]
-    if not results:
+def trade_off(record: Record, table: Standings) -> bytes | None:
+    (points, best), (metrics, _) = front(record), traded(record)
+    if not points:
         return None
-    figure, panels = _panels(len(results), 4, 2.3, sharex=True, sharey=True)
-    for axes, result in zip(panels, results, strict=True):
-        for trial in result.trials:
-            kind = "winner" if trial is result.winner else trial.state.value
-            colour = {"winner": "#d55e00", "finished": "#0072b2"}.get(kind, "darkgrey")
-            if curve := trial.curve(objective.val):
-                marker = "x" if kind == "pruned" else "o"
-                style = {"zorder": 3 + (kind == "winner"), "ms": 4, "markevery": [-1], "linewidth": 1}
-                axes.plot(list(curve), list(curve.values()), marker=marker, color=colour, label=kind, **style)
-        _floor(axes, objective.floor)
-        axes.set_title(result.cell.name, fontsize=9)
-        axes.set_xlabel("step")
-    panels[0].set_ylabel(objective.val)
-    _legend(figure, panels)
-    return _png(figure)
+    axes, winners = _panel(3.2), {result.winner.key for result in table.results if result.winner}
+    axes.plot(*zip(*points, strict=True), linestyle="", **STYLES["finished"])
+    if own := [point for point, trial in points.items() if trial.key in winners]:
+        axes.plot(*zip(*own, strict=True), linestyle="", **STYLES["winner"])
+    axes.plot(*zip(*best, strict=True), "o-", color="black", mfc="none", ms=12, linewidth=1)
+    _floor(axes, floor(metrics[0]), vertical=True)
+    _floor(axes, floor(metrics[1]))
+    axes.set(xlabel=f"val/{metrics[0]}", ylabel=f"val/{metrics[1]}")
+    return _png(axes)

@@ -79,8 +79,8 @@ def _is_valid(config: RunConfig, field: str, value: Any) -> bool:
     return True
 
 
-def widening(record: Record, found: list[Edge]) -> str:
-    """The command that widens these ranges, with half as many trials again to explore them."""
+def widening(record: Record, found: list[Edge], anywhere: bool = False) -> str:
+    """The command that widens these ranges, if any, and adds half as many trials again."""
     spec, changes = record.manifest.spec, dict[str, Any]()
     for edge in found:
         if edge.bounds.choices:
@@ -88,6 +88,7 @@ def widening(record: Record, found: list[Edge]) -> str:
             changes[key] = sorted({*changes.get(key, edge.bounds.choices), edge.beyond})
         else:
             changes[f"search.{edge.field}.{edge.side}"] = edge.beyond
-    changes["trials"] = spec.trials + max(2, spec.trials // 2)
+    if not record.manifest.trials_in_time:
+        changes["trials"] = spec.trials + max(2, spec.trials // 2)
     words = [word for key, value in changes.items() for word in ("--set", f"{key}={json.dumps(value)}")]
-    return command(record, "resume", record.folder.name, *words)
+    return command(record, "resume", record.folder.name, *words, anywhere=anywhere)

@@ -1,6 +1,5 @@
 """The driver's decisions: it hands out jobs, judges each update, and knows when to stop."""
 
-import math
 import uuid
 from dataclasses import replace
 
@@ -51,10 +50,7 @@ class Dispatcher:
         reached = [step for step in self._rung_steps(trial) if objective in rows.get(step, ())]
         verdicts = [self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached]
         # Ties prune nothing, and a model that has learned nothing ties with its like.
-        floor = self.spec.objective.floor if reached else None
-        return any(verdicts) or any(
-            floor and math.isclose(rows[step][objective], floor.score, rel_tol=1e-6) for step in reached
-        )
+        return any(verdicts) or any(self.spec.objective.is_trivial(rows[step][objective]) for step in reached)
 
     def _is_last_candidate(self, trial: Trial) -> bool:
         others = (other for other in self.record.of(self._cells[trial.cell]) if other.key != trial.key)

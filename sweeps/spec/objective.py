@@ -1,5 +1,6 @@
 """The objective: the one validation score by which trials are pruned, and winners and cells are ranked."""
 
+import math
 import statistics
 from dataclasses import dataclass
 
@@ -54,3 +55,6 @@ class Objective:
         if len(floors) < len(self.parts):
             return None
         return floors[0] if len(floors) == 1 else Floor(statistics.fmean(each.score for each in floors), "trivial")
+
+    def is_trivial(self, score: float) -> bool:
+        return self.floor is not None and math.isclose(score, self.floor.score, rel_tol=1e-6)

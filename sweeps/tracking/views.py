@@ -1,10 +1,10 @@
 """Saved views for MLflow's UI, whose own first view is one folded row without a metric."""
 
 import json
-import re
 from typing import Any
 
 from sweeps.spec.spec import Spec
+from sweeps.tracking.summaries import FIELD, is_number
 
 TAG = "mlflow.sharedViewState."
 FIRST = "cells"
@@ -12,20 +12,6 @@ FIRST = "cells"
 
 def link(address: str, experiment_id: str) -> str:
     return f"{address}/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={FIRST}"
-
-
-def winner_note(experiment_id: str, run_id: str, number: int) -> str:
-    page = f"#/experiments/{experiment_id}/runs/{run_id}/artifacts?workflowType=machine_learning"
-    return f"The winner is [trial {number}]({page}). To train it again: `relvae rerun {run_id} --out DIR`"
-
-
-def sweep_note(winner: str, alarms: list[str], notes: list[str]) -> str:
-    return "\n\n".join([*(f"**Warning:** {as_text(alarm)}" for alarm in alarms), winner, *map(as_text, notes)])
-
-
-def as_text(text: str) -> str:
-    """For Markdown, in which a cell's name must not become a link or a tag."""
-    return re.sub(r"[^\w ,.;=/+-]|_", lambda found: f"&#{ord(found[0])};", text)
 
 
 def outdated(spec: Spec, present: dict[str, str]) -> dict[str, str]:
@@ -37,45 +23,65 @@ def outdated(spec: Spec, present: dict[str, str]) -> dict[str, str]:
     }
 
 
+def _metric(name: str) -> str:
+    return f"metrics.`{name}`"
+
+
+def _tag(name: str) -> str:
+    return f"tags.`{name}`"
+
+
+def _view(query: str, order: str, ascending: bool, widths: dict[str, int], names: int = 200) -> dict[str, Any]:
+    """`widths` has its columns, and `names` is the width of the runs' names."""
+    return {
+        "searchFilter": query,
+        "orderByKey": order,
+        "orderByAsc": ascending,
+        "selectedColumns": list(widths),
+        "columnOrder": ["attributes.`Run Name`", *widths],
+        "columnWidths": {"attributes.`Run Name`": names} | widths,
+    }
+
+
+def _scores(*names: str) -> dict[str, int]:
+    return {_metric(name): 36 + 7 * len(name) for name in names}
+
+
 def _view_tags(spec: Spec) -> dict[str, str]:
     """In the form that the UI itself saves."""
-    objective, params = spec.objective.val, [f"params.`{field}`" for field in spec.search]
-    confirmed = [
-        f"confirmed/{objective}",
-        f"confirmed/{objective}_ci95",
-        f"confirmed/{spec.objective.test}",
-    ]
+    objective = spec.objective
+    numeric = [field for field, bounds in spec.search.items() if all(map(is_number, bounds.ends()))]
+    fields = _scores(*(FIELD + field for field in numeric))
+    fields |= {f"params.`{field}`": 140 for field in spec.search if field not in numeric}
+    ranking = {_metric("rank"): 80, _tag("standing"): 160, _tag("score"): 160}
+    if spec.confirm_seeds:
+        ranking[_tag("confirmed_on")] = 120
+        ranking |= _scores(f"confirmed/{objective.test}", f"confirmed/{objective}", f"confirmed/{objective}_ci95")
+    else:
+        ranking |= _scores(objective.val)
     parallel = {
         "type": "PARALLEL",
         "uuid": "parallel",
         "metricSectionId": "search",
         "selectedParams": list(spec.search),
-        "selectedMetrics": [objective],
+        "selectedMetrics": [objective.val],
     }
     charts = {
         "runsHiddenMode": "SHOW_ALL",
         "compareRunCharts": [parallel],
         "compareRunSections": [{"uuid": "search", "name": "Search", "display": True, "columns": 1, "cardHeight": 500}],
     }
-
-    def view(query: str, metrics: list[str], others: list[str]) -> dict[str, Any]:
-        columns = [*(f"metrics.`{name}`" for name in metrics), *others]
-        return {
-            "searchFilter": query,
-            "orderByKey": columns[0],
-            "orderByAsc": not spec.objective.maximise,
-            "selectedColumns": columns,
-            "columnOrder": ["attributes.`Run Name`", *columns],
-            "columnWidths": {"attributes.`Run Name`": 240} | dict.fromkeys(columns, 220),
-        }
-
-    of_a_cell = ["tags.`confirmed_on`"] * bool(spec.confirm_seeds) + ["tags.`winner_values`"]
+    finished, scored = "tags.kind = 'trial' and tags.state = 'finished'", _scores(objective.val)
+    outcome = {_tag("state"): 100, _metric("step_reached"): 130, _tag("reason"): 400}
+    progress = {_tag("state"): 100, _tag("progress"): 140, **scored, _tag("confirmed_on"): 120}
     views = {
-        FIRST: view("tags.kind = 'cell'", confirmed if spec.confirm_seeds else [objective], of_a_cell),
-        "winners": view("tags.winner = 'true'", [objective], params),
-        "trials": view("tags.kind = 'trial' and tags.state = 'finished'", [objective], params) | charts,
+        FIRST: _view("tags.kind = 'cell'", _metric("rank"), True, ranking | fields),
+        "winners": _view("tags.winner = 'true'", _metric("rank"), True, ranking | fields),
+        "trials": _view(finished, _metric(objective.val), not objective.maximise, scored | fields, 300) | charts,
+        "all-trials": _view("tags.kind = 'trial'", _metric("step_reached"), True, outcome | scored | fields),
+        "progress": _view("tags.kind = 'cell'", _metric("rank"), True, progress | fields),
     }
     return {
-        TAG + key: json.dumps({"name": key.capitalize(), "createdAt": 0, "state": json.dumps(state)})
+        TAG + key: json.dumps({"name": key.replace("-", " ").capitalize(), "createdAt": 0, "state": json.dumps(state)})
         for key, state in views.items()
     }

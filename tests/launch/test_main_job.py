@@ -109,7 +109,7 @@ def test_the_report_leads_with_the_answer_and_needs_no_other_file(finished):
         and "2 fresh seeds" in answer
         and f"relvae rerun {best['run_id']}" in answer
     )
-    assert "tuned on the held-out digits" in page and "were pruned" in page and "Pareto" in page
+    assert "tuned on the held-out classes" in page and "were pruned" in page and "Pareto" in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
     first, _ = csv.DictReader((finished.folder / "results.csv").read_text().splitlines())
     assert float(first["test/zero_shot_f1"]) == best["confirmed"]["test/zero_shot_f1"]["mean"]

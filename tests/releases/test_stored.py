@@ -12,6 +12,8 @@ import relvae
 import sweeps
 from relvae.errors import Notice
 from relvae.runs import local
+from sweeps.record.journal import Record
+from sweeps.tracking.mirror import Mirror
 from tests import harness
 from tests.releases.conftest import FINISHED, STOPPED
 from tests.releases.test_surface import broken
@@ -49,6 +51,19 @@ def test_the_report_has_the_same_table(copied):
     now = list(csv.DictReader(table.read_text().splitlines()))
     assert [broken(*pair) for pair in zip(then, now, strict=True)] == [[], []]
     assert f"Best cell: {then[0]['cell']}" in (sweep.folder / "report.html").read_text()
+
+
+def test_it_gets_todays_views_and_keeps_its_runs(copied):
+    sweep = copied(FINISHED)
+    then = {run.info.run_id: run.data for run in sweep.runs()}
+    Mirror(Record.read(sweep.folder), sweep.client().tracking_uri).catch_up(ended=True)
+    now = {run.info.run_id: run.data for run in sweep.runs()}
+    assert now.keys() == then.keys() and all(then[key].metrics.items() <= now[key].metrics.items() for key in then)
+    assert all("--root" in data.tags["mlflow.note.content"] for data in now.values())
+    assert sorted(data.metrics["rank"] for data in now.values() if data.tags.get("winner") == "true") == [1, 2]
+    assert "mlflow.sharedViewState.progress" in sweep.client().get_experiment_by_name(sweep.name).tags
+    assert "Confirmed on 2 of 2" in sweep.client().get_model_version_by_alias(sweep.name, "champion").description
+    sweep.audit()
 
 
 def test_the_champion_loads_and_every_winner_reruns(stored_sweeps, copied, digits, monkeypatch):

@@ -30,7 +30,17 @@ def copy(folder, tmp_path):
 
 def test_a_run_folder_is_complete(folder):
     figures = {
-        f"figures/{name}.png" for name in ("reconstructions", "traversals", "number_line", "relations", "puzzle")
+        f"figures/{name}.png"
+        for name in (
+            "reconstructions",
+            "traversals",
+            "number_line",
+            "relations",
+            "puzzle",
+            "errors",
+            "order",
+            "latents",
+        )
     }
     files = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
     assert files == {"config.yaml", "model.safetensors", "metrics.json", "run.json", "splits.csv"} | figures

@@ -160,4 +160,3 @@ def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
     page, table = (path.read_text() for path in write_report(driver.record))
     assert "<script>" not in page and "&lt;script&gt;" in page and ",'=SUM(A1)" in table
     assert "beta=1 lies at the low edge" in page and "biased upward" in page
-    assert "<th>Optuna's importances" in page

@@ -1,18 +1,37 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import sys
 import urllib.request
+from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from sweeps.record.messages import Message, State, Update
+from sweeps.record.roots import store_uri
+from sweeps.report import plots, write_report
+from sweeps.tracking.store import open_store
 from tests import harness
+from tests.search.test_dispatch import dispatcher, play
 
 FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-FLAGS += " --disable-component-update --disable-dev-shm-usage --window-size=1500,1100"
+FLAGS += " --disable-component-update --disable-dev-shm-usage --window-size=2600,1100"
+F1 = "val/zero_shot_f1"
+ROWS = """
+const names = {}, rows = [];
+for (const head of document.querySelectorAll('[role=columnheader][col-id]'))
+    names[head.getAttribute('col-id')] = head.innerText.trim();
+for (const cell of document.querySelectorAll('[role=row][row-index] [role=gridcell]'))
+    (rows[cell.closest('[role=row]').getAttribute('row-index')] ??= {})[names[cell.getAttribute('col-id')]] =
+        (cell.querySelector('a[href*="/runs/"]') ?? cell).innerText.trim();
+return rows.filter(Boolean);
+"""
+pytestmark = pytest.mark.xdist_group("browser")
 
 
 def open_browser(profile):
@@ -25,34 +44,177 @@ def open_browser(profile):
     for flag in flags + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
         options.add_argument(flag)
     browser = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
-    browser.implicitly_wait(90)
+    browser.implicitly_wait(40)
     return browser
 
 
-def test_the_link_leads_to_a_winners_figure_on_a_moved_root(finished, tmp_path):
-    root, winner = shutil.copytree(finished.root, tmp_path / "laptop"), finished.listed("best")[0]
-    log, command = tmp_path / "ui.log", [*harness.RELVAE, "ui", "--root", root, "--port", harness.free_port()]
-    with (
-        open_browser(tmp_path / "profile") as browser,
-        harness.serving(command, log, lambda: "Ctrl-C" in log.read_text()) as ui,
-    ):
-        browser.get(re.search(r"demo: (http://127.0.0.1:\S+)", ui.output)[1])
-        browser.find_element("xpath", "//*[@role='columnheader'][contains(., 'confirmed/val/zero_shot_f1')]")
-        cells = sorted(
-            browser.find_elements("css selector", "[role=row] a[href*='/runs/']"), key=lambda a: a.location["y"]
-        )
-        assert [cell.text for cell in cells] == [best["cell"] for best in finished.listed("best")]
-        cells[0].click()
-        browser.get(browser.find_element("link text", f"trial {winner['trial']}").get_attribute("href"))
-        assert winner["run_id"] in browser.current_url
-        browser.find_element("xpath", "//*[text()='figures']").click()
-        browser.find_element("xpath", "//*[text()='number_line.png']").click()
-        assert harness.wait_for(
-            lambda: browser.execute_script("return [...document.images].some(i => i.naturalWidth == 600)"), 60
-        )
+def rough_sweep(folder):
+    """One that is under way, with a trial in each state. The workers' reports are made up."""
+    search = {"lambda": {"low": 1, "high": 200}}
+    starts = [{"lambda": value} for value in (100, 20, 3, 50, 60, 70)]
+    driver = dispatcher(folder, name="rough", cells={}, search=search, start_from=starts, trials=9)
+    play(driver, lambda trial: [0.8, 0.81, 0.82, 0.1][trial.number], trials=4)
+    for outcome, error in ((State.DIVERGED, "the loss is nan"), (State.FAILED, "Traceback\nKeyError: 'site'")):
+        driver.next_job("slot")
+        driver.on_message("slot", Message("node", Update(50, outcome=outcome, error=error)))
+    driver.record.manifest.write(folder)
+    (folder / "sweep-id").write_text("x")
+
+
+class Pages:
+    def __init__(self, browser, ui, root):
+        self.browser, self.ui, self.root = browser, ui, root
+        self.address = re.search(r"http://127.0.0.1:\d+", ui.output)[0]
+
+    def open(self, url):
+        self.browser.get("about:blank")  # Or only the part after # changes, and the last page's state stays.
+        self.browser.get(url)
+
+    def view(self, sweep, name="cells"):
+        """Its rows from top to bottom, by the columns' names."""
+        self.open(re.search(rf"{sweep}: (http\S+)cells", self.ui.output)[1] + name)
+        self.browser.find_element("xpath", "//*[@role='columnheader'][contains(., 'config/')]")
+        self.browser.find_element("css selector", "[role=row] a[href*='/runs/']")
+        return self.rows()
+
+    def rows(self):
+        return self.browser.execute_script(ROWS)
+
+    def says(self, text):
+        return harness.wait_for(lambda: text in self.text(), 60)
+
+    def text(self):
+        return self.browser.find_element("tag name", "body").text
+
+    def run_as_pasted(self, folder, start, images=None):
+        self.says(start)
+        line = next(line.strip() for line in self.text().splitlines() if line.strip().startswith(start))
+        with chdir(folder):
+            return harness.relvae(*shlex.split(line.replace("IMAGES", str(images)))[1:]).out
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with open_browser(tmp_path_factory.mktemp("profile")) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def pages(browser, finished, tmp_path_factory):
+    """MLflow's UI on a root that has moved."""
+    folder = tmp_path_factory.mktemp("pages")
+    root = shutil.copytree(finished.root, folder / "my laptop")
+    rough_sweep(root / "rough")
+    log, command = folder / "ui.log", [*harness.RELVAE, "ui", "--root", root, "--port", harness.free_port()]
+    with harness.serving(command, log, lambda: "Ctrl-C" in log.read_text()) as ui:
+        yield (opened := Pages(browser, ui, root))
         ui.send_signal(signal.SIGINT)
         ui.ends_with(130)
-        assert harness.wait_for(lambda: not harness.answers(browser.current_url), 20)
+        assert harness.wait_for(lambda: not harness.answers(opened.address), 20)
+
+
+def test_cells_and_winners_show_one_order_with_its_intervals_and_ties(pages, finished):
+    best = finished.listed("best")
+    places = ["champion", "tied with champion" if best[1]["tied_with_best"] else "behind"]
+    for view in ("cells", "winners"):
+        rows = pages.view("demo", view)
+        assert [(row["Run Name"].split()[0], row["standing"]) for row in rows] == [
+            (winner["cell"], place) for winner, place in zip(best, places, strict=True)
+        ]
+        confirmed = best[0]["confirmed"][F1]
+        assert rows[0]["score"] == f"{confirmed['mean']:.3f} ± {confirmed['ci95']:.3f}"
+        shown = float(rows[0][f"confirmed/{F1}"]), float(rows[0][f"confirmed/{F1}_ci95"])
+        assert shown == pytest.approx((confirmed["mean"], confirmed["ci95"]), abs=1e-3)
+
+
+def test_the_link_leads_to_the_champions_embeddings_and_figures(pages, finished, digits, tmp_path):
+    winner, browser = finished.listed("best")[0], pages.browser
+    np.save(tmp_path / "images.npy", digits.splits["test"].images[:5])
+    pages.view("demo")
+    browser.find_element("link text", winner["cell"]).click()
+    pages.run_as_pasted(tmp_path, "relvae get")
+    pages.run_as_pasted(tmp_path, "relvae encode", tmp_path / "images.npy")
+    assert len((tmp_path / "embeddings.csv").read_text().splitlines()) == 6
+    browser.get(browser.find_element("link text", f"trial {winner['trial']}").get_attribute("href"))
+    assert winner["run_id"] in browser.current_url
+    browser.find_element("xpath", "//*[text()='figures']").click()
+    browser.find_element("xpath", "//*[text()='number_line.png']").click()
+    assert harness.wait_for(
+        lambda: browser.execute_script("return [...document.images].some(i => i.naturalWidth == 600)"), 60
+    )
+
+
+def test_a_trials_command_works_in_another_folder(pages, tmp_path):
+    first = pages.view("demo", "trials")[0]
+    pages.browser.find_element("link text", first["Run Name"]).click()
+    pages.browser.find_element("xpath", "//button[.='Show more']").click()
+    assert "Reproduced bit for bit" in pages.run_as_pasted(tmp_path, "relvae rerun")
+
+
+def test_a_searched_field_sorts_as_a_number(pages):
+    pages.view("rough", "trials")
+    pages.browser.find_element("xpath", "//*[@role='columnheader']//*[text()='config/lambda']").click()
+    orders = ["3", "20", "100"], ["100", "20", "3"]
+    assert harness.wait_for(lambda: "config%2Flambda" in pages.browser.current_url, 30)
+    assert harness.wait_for(lambda: [row["config/lambda"] for row in pages.rows()] in orders, 30)
+
+
+def test_all_trials_show_their_state_their_step_and_the_reason(pages):
+    rows = {(row["state"], row["step_reached"], row["reason"]) for row in pages.view("rough", "all-trials")}
+    assert len(rows) == 4 and rows >= {
+        ("pruned", "100", "0.100 was behind others of its cell at step 100"),
+        ("diverged", "50", "the loss is nan"),
+        ("failed", "50", "KeyError: 'site'"),
+    }
+
+
+def test_an_unfinished_sweep_shows_its_progress_and_its_best_so_far(pages):
+    (row,) = pages.view("rough", "progress")
+    assert (row["progress"], float(row[F1])) == ("6 of 9 trials", 0.82)
+
+
+def test_a_registered_version_says_what_it_is_and_how_to_load_it(pages, finished):
+    winner = finished.listed("best")[0]
+    version = finished.client().get_model_version_by_alias("demo", "champion").version
+    pages.open(f"{pages.address}/#/models/demo/versions/{version}")
+    pages.says(f"The winner of the cell {winner['cell']}")
+    for words in (f"{F1} is {winner['confirmed'][F1]['mean']:.3f} ±", "(N, 1, 8, 8)", f"'models:/demo/{version}'"):
+        assert words in pages.text()
+
+
+def test_two_sweeps_compare_by_their_champions(pages, finished):
+    client = open_store(store_uri(pages.root, None))
+    experiments = [client.get_experiment_by_name(name).experiment_id for name in ("demo", "rough")]
+    runs = [client.search_runs([experiment], "tags.kind = 'sweep'")[0].info.run_id for experiment in experiments]
+    pages.open(f"{pages.address}/#/compare-runs?runs={json.dumps(runs)}&experiments={json.dumps(experiments)}")
+    pages.says("config/lambda")
+    winner, text = finished.listed("best")[0], pages.text()
+    assert f"best/{F1}" in text and "champion_cell" in text and winner["cell"] in text
+    for value in (winner["objective"], winner["confirmed"][F1]["mean"], winner["config"]["beta"], 0.82):
+        assert f"{round(value, 3):g}" in text.split()
+
+
+@pytest.fixture(scope="module")
+def large_report(tmp_path_factory):
+    cells = {"held_out": [[2, 5, 7], [4, 5, 6], [7, 8, 9]], "decoder": ["dc", "ntn"], "latent_size": [2, 4, 8, 16, 32]}
+    play(driver := dispatcher(tmp_path_factory.mktemp("large"), cells=cells, trials=3, sampler="random"))
+    return write_report(driver.record)[0]
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_report_fits_the_screen_and_its_plots_can_be_read(browser, finished, large_report, width):
+    screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    try:
+        for report in (finished.folder / "report.html", large_report):
+            browser.get(report.as_uri())
+            browser.execute_script("document.querySelectorAll('details').forEach(each => each.open = true)")
+            assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+            widths = browser.execute_script("return [...document.querySelectorAll('.panels img')].map(i => i.width)")
+            points_to_pixels = min(widths) / (72 * plots.WIDTH)
+            assert len(widths) > 10 and plots.STYLE["font.size"] * points_to_pixels >= 12
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 def test_the_studies_open_in_optuna_dashboard(finished, tmp_path):

@@ -1,0 +1,137 @@
+"""A sweep's runs in one experiment. Every step is safe to repeat, wherever the last try ended.
+
+Runs are found again by a key in their tags, and a digest says what each was last brought up to.
+"""
+
+import hashlib
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from sweeps.record.messages import State
+from sweeps.tracking import FORMAT
+from sweeps.tracking.experiments import SWEEP_TAG
+from sweeps.tracking.store import FORMAT_TAG
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient, entities
+
+STATUS = {
+    State.RUNNING: "RUNNING",
+    State.FINISHED: "FINISHED",
+    State.PRUNED: "KILLED",
+    State.INTERRUPTED: "KILLED",
+    State.DIVERGED: "FAILED",
+    State.FAILED: "FAILED",
+}
+NOTE, NOTE_DIGEST = "mlflow.note.content", "relvae.note"
+NOTE_WITHOUT_DIGEST = re.compile(r"The winner is \[trial \d+\]\(\S+\)\. To train it again: `[^`]+`")
+Point = tuple[str, float, float, int]  # A metric's name, value, time and step.
+
+
+@dataclass
+class Run:
+    """`tags` are those that it had when it was last brought up to date, with all that goes with them."""
+
+    id: str
+    artifact_uri: str
+    start: int
+    digest: str | None = None
+    deleted: bool = False
+    tags: dict[str, str] = field(default_factory=dict)
+    sent_steps: int = 0
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+
+
+def of_sweep(client: "MlflowClient", experiment: str, sweep: str) -> Iterator["entities.Run"]:
+    """Deleted ones too."""
+    from mlflow.entities import ViewType
+
+    token = None
+    while True:
+        page = client.search_runs([experiment], f"tags.`{SWEEP_TAG}` = '{sweep}'", ViewType.ALL, 500, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+class Runs:
+    def __init__(self, client: "MlflowClient", experiment: str, sweep: str) -> None:
+        self.client, self.experiment, self.sweep = client, experiment, sweep
+        self.by_key: dict[str, Run] = {}
+        for run in of_sweep(client, experiment, sweep):
+            info, tags = run.info, run.data.tags
+            digest, deleted = tags.get("relvae.digest"), info.lifecycle_stage == "deleted"
+            # The status is set after the files, so one that is behind the tags shows an update that was cut short.
+            whole = digest and info.status == STATUS[State(tags["state"])]
+            self.by_key[tags["relvae.key"]] = Run(
+                info.run_id, info.artifact_uri, info.start_time, digest, deleted, dict(tags) if whole else {}
+            )
+
+    def find_or_create(
+        self, key: str, name: str, tags: dict[str, str], parent: Run | None = None, start: float | None = None
+    ) -> Run:
+        key = f"{tags['kind']}/{key}"
+        if start and key in self.by_key and self.by_key[key].start != int(1000 * start):
+            self._set_apart(key)
+        if key not in self.by_key:
+            tags = tags | {SWEEP_TAG: self.sweep, "relvae.key": key, FORMAT_TAG: str(FORMAT)}
+            if parent:
+                tags["mlflow.parentRunId"] = parent.id
+            info = self.client.create_run(self.experiment, int(1000 * (start or time.time())), tags, name[:240]).info
+            self.by_key[key] = Run(info.run_id, info.artifact_uri, info.start_time)
+        return self.by_key[key]
+
+    def _set_apart(self, key: str) -> None:
+        """The run is of a trial that an older copy of the journal has forgotten, and its number is in use again."""
+        run = self.by_key[key]
+        if run.deleted:
+            self.client.restore_run(run.id)  # A deleted run takes no tags.
+        tags = {"kind": "forgotten", "winner": "false", "champion": "false", "relvae.key": f"forgotten/{run.id}"}
+        for name, value in tags.items():
+            self.client.set_tag(run.id, name, value)
+        if run.deleted:
+            self.client.delete_run(run.id)
+        del self.by_key[key]
+
+    def update(
+        self,
+        run: Run,
+        tags: dict[str, str],
+        points: Iterable[Point],
+        version: object,
+        rest: Callable[[], None],
+        end: float | None = None,
+    ) -> None:
+        """Nothing is sent unless `tags` or `version` has changed. The digest goes last, so it vouches for the rest."""
+        from mlflow.entities import Metric, RunTag
+
+        digest = _digest((tags, version))
+        if digest == run.digest or run.deleted:
+            return
+        tags = {key: value[:5000] for key, value in tags.items()}
+        tags[NOTE_DIGEST] = _digest(tags[NOTE])
+        if run.digest and tags[NOTE] != run.tags.get(NOTE) and self._has_the_users_note(run):
+            del tags[NOTE], tags[NOTE_DIGEST]
+        metrics = [Metric(name, value, int(1000 * when), step) for name, value, when, step in points]
+        changed = [RunTag(key, value) for key, value in tags.items() if run.tags.get(key) != value]
+        self.client.log_batch(run.id, metrics, tags=changed)
+        rest()
+        if tags["state"] == State.RUNNING:
+            self.client.update_run(run.id, "RUNNING")
+        else:
+            self.client.set_terminated(
+                run.id, STATUS[State(tags["state"])], max(run.start, int(1000 * end)) if end else None
+            )
+        self.client.set_tag(run.id, "relvae.digest", digest)
+        run.digest, run.tags = digest, run.tags | tags
+
+    def _has_the_users_note(self, run: Run) -> bool:
+        tags = self.client.get_run(run.id).data.tags
+        note = tags.get(NOTE, "")
+        return bool(note) and _digest(note) != tags.get(NOTE_DIGEST) and not NOTE_WITHOUT_DIGEST.fullmatch(note)
