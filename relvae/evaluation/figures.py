@@ -8,7 +8,6 @@ import torch
 from matplotlib.figure import Figure
 from PIL import Image
 from torch import Tensor
-from torchvision.utils import make_grid
 
 from relvae.data.datasets import Dataset
 from relvae.data.pixels import viewable
@@ -48,10 +47,16 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def tiled(images: np.ndarray, columns: int) -> np.ndarray:
+    """Whole rows of uint8 images as one RGB picture. Importing torchvision for this would take every process 2 s."""
+    tiles = np.pad(viewable(images), ((0, 0), (0, 0), (0, 1), (0, 1)), constant_values=127)
+    _, channels, height, width = tiles.shape
+    rows = tiles.reshape(-1, columns, channels, height, width).transpose(0, 3, 1, 4, 2)
+    return rows.reshape(-1, columns * width, channels)
+
+
 def _grid(images: Tensor, columns: int) -> bytes:
-    images = torch.from_numpy(viewable(images.numpy()))
-    pixels = make_grid(images, nrow=columns, padding=1, pad_value=0.5).mul(255).byte().permute(1, 2, 0)
-    picture, buffer = Image.fromarray(pixels.numpy()), io.BytesIO()
+    picture, buffer = Image.fromarray(tiled(images.mul(255).byte().numpy(), columns)), io.BytesIO()
     zoom = max(1, 560 // picture.width)
     picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST).save(buffer, "png")
     return buffer.getvalue()

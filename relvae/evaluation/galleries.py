@@ -6,11 +6,9 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
-from torchvision.utils import make_grid
 
 from relvae.data.datasets import Dataset, Pairs
-from relvae.data.pixels import viewable
-from relvae.evaluation.figures import MAX_CLASSES_SHOWN, WIDTH, png
+from relvae.evaluation.figures import MAX_CLASSES_SHOWN, WIDTH, png, tiled
 from relvae.evaluation.relations import balanced_accuracy, pairs_to_score
 from relvae.models.trained import TrainedModel
 from relvae.relations import is_order
@@ -75,9 +73,7 @@ def _strips(images: np.ndarray, strips: list[_Strip]) -> bytes:
         axes.set_axis_off()
         figure.text(0.01, (row + 0.83) / len(strips), strip.title, parse_math=False, size=10)
         if strip.images:
-            tiles = torch.from_numpy(viewable(images[strip.images])) / 255
-            grid = make_grid(tiles, nrow=len(strip.images) // 2, padding=1, pad_value=0.5)
-            axes.imshow(grid.permute(1, 2, 0).numpy(), interpolation="nearest")
+            axes.imshow(tiled(images[strip.images], len(strip.images) // 2), interpolation="nearest")
     return png(figure)
 
 

@@ -5,12 +5,14 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import platformdirs
 from filelock import FileLock
 
+from relvae import atomic
 from relvae.errors import InputError
 from sweeps.record.roots import is_server, sqlite_path, sqlite_uri, without_password
 
@@ -88,13 +90,24 @@ def artifact_location(uri: str, root: Path, experiment: str) -> str | None:
 
 
 def _create(database: Path) -> None:
-    """Under another name, since MLflow cannot open a store whose migrations were cut short."""
+    """Under another name, since MLflow cannot open a store whose migrations were cut short.
+
+    They take seconds, so an empty store is kept in the user's cache.
+    """
+    import mlflow
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    partial = database.with_name(f"{database.name}.partial")
+    partial, artifacts = database.with_name(f"{database.name}.partial"), (database.parent / ARTIFACTS).as_uri()
     for leftover in database.parent.glob(f"{partial.name}*"):
         leftover.unlink()
-    SqlAlchemyStore(sqlite_uri(partial), (database.parent / ARTIFACTS).as_uri()).engine.dispose()
+    if (empty := platformdirs.user_cache_path("relvae") / f"empty-mlflow-{mlflow.__version__}.db").exists():
+        shutil.copyfile(empty, partial)
+        with closing(sqlite3.connect(partial)) as connection, connection:
+            connection.execute("UPDATE experiments SET artifact_location = ? || '/' || experiment_id", [artifacts])
+    else:
+        SqlAlchemyStore(sqlite_uri(partial), artifacts).engine.dispose()
+        with suppress(OSError):
+            atomic.write(empty, partial.read_bytes())
     partial.replace(database)
 
 

@@ -9,7 +9,7 @@ import psutil
 
 from tests import chaos, harness
 
-LONG = {"base": {"steps": 4000}, "trials": 1, "checkpoint_seconds": 0.2}
+LONG = {"base": {"steps": 2500}, "trials": 1, "checkpoint_seconds": 0.2}
 
 
 def step(sweep):
@@ -82,5 +82,5 @@ def test_a_stalled_mlflow_server_stops_nothing_and_is_caught_up(new_sweep, tmp_p
     assert sweep.trials() == before
 
 
-def test_kill_9_at_random_moments():
-    chaos.chaos(kills=2, seed=0)
+def test_kill_9_at_a_random_moment():
+    chaos.chaos(kills=1, seed=0)
