@@ -5,16 +5,20 @@ import os
 
 import torch
 
-from benchmarks import gpu, own_data, search, steps, sweeping
+from benchmarks import gpu, own_data, pruning, release, search, steps, sweeping
 from relvae.engine import hardware
 
 PARTS = {
-    "training": steps.training,
+    "quickstart": release.quickstart,
     "sweep": sweeping.against_stock,
+    "mlp": steps.mlp,
+    "conv": steps.conv,
     "slots": sweeping.slot_time,
     "wren": steps.wren,
     "memory": sweeping.worker_memory,
+    "growth": sweeping.growth,
     "gpu": gpu.replicas,
+    "pruning": pruning.cost,
     "parity": steps.parity,
 }
 ON_REQUEST = {

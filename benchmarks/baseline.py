@@ -52,8 +52,15 @@ def from_memory(dataset: Dataset, batch_size: int, device: str = "cpu") -> Itera
 
 
 class EagerTrainer:
+    """`tuned` is what a user who cares about speed would add: `torch.compile` and fused Adam."""
+
     def __init__(
-        self, config: RunConfig, dataset: Dataset, batches: Iterator[tuple[Tensor, Tensor]], device: str = "cpu"
+        self,
+        config: RunConfig,
+        dataset: Dataset,
+        batches: Iterator[tuple[Tensor, Tensor]],
+        device: str = "cpu",
+        tuned: bool = False,
     ) -> None:
         torch.manual_seed(config.seed)
         self.config, self.batches, self.device = config, batches, device
@@ -62,7 +69,8 @@ class EagerTrainer:
         if config.context:
             groups.append({"params": self.model.relations.parameters(), "lr": config.relation_learning_rate})
             self.allowed = allowed_pairs(config.context, 10, config.held_out).to(device)
-        self.optimiser = torch.optim.Adam(groups)
+        self.optimiser = torch.optim.Adam(groups, fused=tuned or None)
+        self.loss = torch.compile(self.model, dynamic=False) if tuned else self.model
         self.schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, config.steps)
         self.coefficients = torch.tensor([config.beta, config.lambda_, config.mask_sparsity], device=device)
         self.random = torch.Generator().manual_seed(config.seed)
@@ -73,7 +81,7 @@ class EagerTrainer:
         if self.config.context:
             triples = [part[0] for part in draw_triples(labels[None], self.allowed, 2 * len(labels), self.random)]
         noise = torch.randn(len(images), self.config.latent_size, device=self.device)
-        loss = self.model(*self.coefficients, images, noise, *triples)
+        loss = self.loss(*self.coefficients, images, noise, *triples)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()

@@ -32,7 +32,9 @@ UNSEEN = {
     "Eq/dc/held_out=0+4+9": {"context": ["Eq"], "decoder": "dc", "held_out": [0, 4, 9]},
     "Eq+Gr/ntn/held_out=1+3+8": {"context": ["Eq", "Gr"], "decoder": "ntn", "held_out": [1, 3, 8]},
 }
-TABLES: dict[str, dict[str, Any]] = {**TUNING, **UNSEEN}
+# With an end of the number line held out, a run can be low for long and then rise. Only pruning is judged on it.
+SET_C = {"Eq+Gr+Su/dc-shared/held_out=7+8+9": {"decoder": "dc-shared", "held_out": [7, 8, 9]}}
+TABLES: dict[str, dict[str, Any]] = {**TUNING, **UNSEEN, **SET_C}
 
 
 def _rows(table: str, beta: float, lambda_: float, device: str) -> list[list[Any]]:

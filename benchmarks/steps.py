@@ -14,8 +14,10 @@ from benchmarks.baseline import EagerTrainer, from_loader, from_memory, write_to
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel
+from relvae.data.datasets import Dataset
 from relvae.data.loading import load_dataset
 from relvae.data.puzzles import draw_puzzles
+from relvae.data.sources.npz import given_arrays
 from relvae.engine.hardware import arithmetic
 from relvae.engine.kernels import onednn_product
 from relvae.engine.learner import Learner
@@ -35,39 +37,43 @@ def one_step(learner: Learner) -> Callable[[], None]:
     return lambda: learner.train(learner.step + 1)
 
 
-def training() -> Iterator[Row]:
-    dataset = load_dataset(CONFIG)
-    square = torch.randn(512, 512)
+def _steps(config: RunConfig, dataset: Dataset) -> dict[str, Callable[[], object]]:
+    return {
+        "tuned": EagerTrainer(config, dataset, from_memory(dataset, 64), tuned=True).step,
+        "uncompiled": one_step(Run(config.replace({"compile": "never"}), dataset, CPU).learner),
+        "relvae": one_step(Run(config.replace({"compile": "always"}), dataset, CPU).learner),
+    }
+
+
+def _against_tuned(what: str, target: str, ms: dict[str, float]) -> Row:
+    detail = f"{ms['relvae']:.2f} ms against {ms['tuned']:.2f}; {ms['uncompiled']:.2f} uncompiled"
+    return Row(f"{what}, one core, against tuned PyTorch", target, f"{ms['tuned'] / ms['relvae']:.2f}×", detail)
+
+
+def mlp() -> Iterator[Row]:
+    dataset, square = load_dataset(CONFIG), torch.randn(512, 512)
     with arithmetic(1), tempfile.TemporaryDirectory() as scratch:
-        folder = write_torchvision_folder(dataset, Path(scratch))
-        for architecture, calls in (("mlp", 100), ("conv", 20)):
-            config = CONFIG.replace({"architecture": architecture})
-            in_memory = EagerTrainer(config, dataset, from_memory(dataset, 64))
-            steps = {
-                "tutorial": EagerTrainer(config, dataset, from_loader(folder, 64)).step,
-                "in memory": in_memory.step,
-                "uncompiled": one_step(Run(config.replace({"compile": "never"}), dataset, CPU).learner),
-                "relvae": one_step(Run(config.replace({"compile": "always"}), dataset, CPU).learner),
-                "blas": lambda: square @ square,
-                "onednn": lambda: onednn_product(square, square),
-            }
-            ms = milliseconds(steps, calls)
-            with FlopCounterMode(display=False) as counter:
-                in_memory.step()
-            rate = 2 * len(square) ** 3 / min(ms["blas"], ms["onednn"])
-            floor, ours = counter.get_total_flops() / rate, ms["relvae"]
-            yield Row(
-                f"training step, `{architecture}`, one core, against the tutorial baseline",
-                "4×" if architecture == "mlp" else "2×",
-                f"{ms['tutorial'] / ours:.1f}×",
-                f"{ours:.2f} ms against {ms['tutorial']:.2f}; {ms['uncompiled']:.2f} uncompiled",
-            )
-            if architecture == "mlp":
-                eager = ms["in memory"]
-                what = "the same against eager PyTorch with the data in memory"
-                yield Row(what, "2×", f"{eager / ours:.1f}×", f"{ours:.2f} ms against {eager:.2f}")
-                detail = f"floor {floor:.2f} ms at {rate / 1e6:.0f} GFLOP/s, the faster of oneDNN and torch's default"
-                yield Row("the same as a share of the matmul floor", "50%", f"{floor / ours:.0%}", detail)
+        tutorial = EagerTrainer(CONFIG, dataset, from_loader(write_torchvision_folder(dataset, Path(scratch)), 64))
+        products = {"blas": lambda: square @ square, "onednn": lambda: onednn_product(square, square)}
+        ms = milliseconds(_steps(CONFIG, dataset) | {"tutorial": tutorial.step} | products, 100)
+        with FlopCounterMode(display=False) as counter:
+            tutorial.step()
+    yield _against_tuned("an `mlp` step", "2×", ms)
+    ours, rate = ms["relvae"], 2 * len(square) ** 3 / min(ms[name] for name in products)
+    yield Row("the same against the tutorial", "4×", f"{ms['tutorial'] / ours:.1f}×", f"{ms['tutorial']:.2f} ms")
+    floor = counter.get_total_flops() / rate
+    detail = f"{floor:.2f} ms at {rate / 1e6:.0f} GFLOP/s"
+    yield Row("the same as a share of the matmul floor", "50%", f"{floor / ours:.0%}", detail)
+
+
+def conv() -> Iterator[Row]:
+    """MNIST in three channels at 64×64, since a step's time depends on the shapes alone."""
+    config = CONFIG.replace({"architecture": "conv", "image_size": 64, "dataset": "digits"})
+    some = load_dataset(CONFIG).splits["val"]
+    dataset = load_dataset(config, given_arrays(some.images[:3000].repeat(3, axis=1), some.labels[:3000], None))
+    assert dataset.shape == (3, 64, 64)
+    with arithmetic(1):
+        yield _against_tuned("a `conv` step on 64×64 colour images", "1.7×", milliseconds(_steps(config, dataset), 6))
 
 
 class PlainWReN(WReN):

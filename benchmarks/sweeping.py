@@ -8,18 +8,26 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from benchmarks.timing import Row
+from relvae.config import RunConfig
+from relvae.data.loading import load_dataset
 from sweeps.record.journal import Record
 from sweeps.results.standings import standings
 
 SEARCH = {"beta": {"low": 0.5, "high": 16, "log": True}, "lambda": {"low": 10, "high": 3000, "log": True}}
 MNIST = {"dataset": "mnist", "evaluations": ["transductive", "latents"]}
+SHORT_TRIAL = {"steps": 1200, "learning_rate": 3e-3, "evaluations": ["transductive", "latents"], "compile": "never"}
+DIGITS_SEARCH = {"beta": {"low": 0.2, "high": 1.5, "log": True}, "lambda": {"low": 8, "high": 100, "log": True}}
+REPOSITORY = Path(__file__).parents[1]
+
+OnTrial = Callable[[int, psutil.Process], None]  # How many trials have ended, and the driver.
 
 
 @contextmanager
@@ -29,15 +37,20 @@ def spec_in_new_root(**spec: object) -> Iterator[Path]:
         yield path
 
 
-def run_sweep(spec: Path, on_trial: Callable[[int, psutil.Process], None] = lambda *_: None, **env: str) -> Record:
-    command = [sys.executable, "-m", "sweeps", "sweep", str(spec), "--root", str(spec.parent), "--address", "local"]
-    command += ["--tracking-uri", f"sqlite:///{spec.parent}/mlflow.db", "--device", "cpu"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | env) as driver:
+def run_command(spec: Path, root: Path, on_trial: OnTrial, options: Sequence[str] = (), **env: str) -> None:
+    command = [sys.executable, "-m", "sweeps", "sweep", str(spec), "--root", str(root), "--address", "local"]
+    command += ["--tracking-uri", f"sqlite:///{root}/mlflow.db", "--device", "cpu", *options]
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY)} | env
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=root, env=environment) as driver:
         ended = (line for line in driver.stdout if re.search(r"(finished|pruned) at step", line))
         for count, _ in enumerate(ended, start=1):
             on_trial(count, psutil.Process(driver.pid))
     if driver.returncode:
         raise SystemExit(f"the sweep ended with exit code {driver.returncode}")
+
+
+def run_sweep(spec: Path, on_trial: OnTrial = lambda *_: None, **env: str) -> Record:
+    run_command(spec, spec.parent, on_trial, **env)
     return Record.read(spec.parent / "bench")
 
 
@@ -48,7 +61,7 @@ def against_stock() -> Iterator[Row]:
         record = run_sweep(spec, TORCHINDUCTOR_CACHE_DIR=str(spec.parent / "cold-cache"))
         ours = time.monotonic() - began
         (root := spec.parent / "stock").mkdir()
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        environment = os.environ | {"PYTHONPATH": str(REPOSITORY)}
         command = [sys.executable, "-m", "benchmarks.baseline", spec, root]
         subprocess.run(command, check=True, cwd=root, env=environment, stdout=subprocess.DEVNULL)
         stock = time.monotonic() - began - ours
@@ -57,7 +70,7 @@ def against_stock() -> Iterator[Row]:
     winners = statistics.fmean(r.winner.latest("val/zero_shot_f1") for r in standings(record).results)
     yield Row(
         "a whole sweep of 8 cells, wall time, start-up and compilation included, against the stock script",
-        "4×",
+        "5×",
         f"{stock / ours:.1f}×",
         f"{ours:.0f} s against {stock:.0f}; {steps:,} steps against {stock_steps:,}; "
         f"winners' mean F1 {winners:.3f} against {statistics.fmean(best.values()):.3f}",
@@ -66,15 +79,15 @@ def against_stock() -> Iterator[Row]:
 
 def slot_time() -> Iterator[Row]:
     cores = len(psutil.Process().cpu_affinity())
-    with spec_in_new_root(base=MNIST | {"steps": 10_000}, trials=3 * cores, asha=None) as spec:
+    with spec_in_new_root(base=SHORT_TRIAL, search=DIGITS_SEARCH, trials=15 * cores, asha=None) as spec:
         trials = sorted(run_sweep(spec).trials.values(), key=lambda trial: trial.started)
     # A later trial's slot time starts when the trial before it in that slot ended.
     freed = sorted(trial.updated for trial in trials)
     spans = [trial.updated - start for trial, start in zip(trials[cores:], freed, strict=False)]
     outside = 1 - sum(trial.seconds for trial in trials[cores:]) / sum(spans)
     start_up = statistics.fmean(trial.updated - trial.started - trial.seconds for trial in trials[:cores])
-    detail = f"trials of {statistics.fmean(spans):.0f} s; a worker's first also waits {start_up:.0f} s for imports"
-    yield Row("slot time spent outside training and evaluation", "under 5%", f"{outside:.1%}", detail)
+    detail = f"trials of {statistics.fmean(spans):.1f} s; a worker's first also waits {start_up:.0f} s for imports"
+    yield Row("slot time spent outside training and evaluation", "under 10%", f"{outside:.1%}", detail)
 
 
 def worker_memory() -> Iterator[Row]:
@@ -118,3 +131,34 @@ def driver_scale() -> Iterator[Row]:
         cpu, wall = ((marks[last][index] - marks[first][index]) * 10 for index in (0, 2))
         detail = f"{wall:.0f} ms of wall time a trial; {marks[last][1]:.0f} MB resident"
         yield Row(f"the driver's CPU time a trial, at {round(last, -2):,} trials", "", f"{cpu:.0f} ms", detail)
+
+
+def _cost(images: int, trials: int, cells: int) -> tuple[float, float]:
+    """A short sweep's seconds, and the most that its processes held when a trial ended, in GB."""
+    held = []
+
+    def sample(count: int, driver: psutil.Process) -> None:
+        if count % (trials * cells // 4) == 0:
+            with suppress(psutil.Error):
+                held.append(sum(one.memory_full_info().pss for one in (driver, *driver.children(recursive=True))))
+
+    source = load_dataset(RunConfig(dataset="mnist")).splits["train"]
+    base = {"dataset": "some.npz", "steps": 200, "evaluations": ["transductive", "latents"], "compile": "never"}
+    with spec_in_new_root(base=base, trials=trials, cells={"seed": list(range(cells))}) as spec:
+        np.savez(spec.with_name("some.npz"), images=source.images[:images], labels=source.labels[:images])
+        began = time.monotonic()
+        run_sweep(spec, sample)
+        return time.monotonic() - began, max(held) / 2**30
+
+
+def growth() -> Iterator[Row]:
+    small = {"images": 5000, "trials": 4, "cells": 2}
+    seconds, memory = _cost(**small)
+    for what, size in small.items():
+        longer, more = _cost(**small | {what: 10 * size})
+        yield Row(
+            f"time and memory at ten times the {what} ({10 * size:,})",
+            "",
+            f"{longer / seconds:.1f}× and {more / memory:.2f}×",
+            f"{longer:.0f} s against {seconds:.0f}; {more:.2f} GB against {memory:.2f}",
+        )

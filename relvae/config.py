@@ -146,6 +146,10 @@ def _withholds(config: "RunConfig") -> bool:
     return "Eq" in config.context or config.fits_baseline
 
 
+def _has_views(config: "RunConfig") -> bool:
+    return config.has_views
+
+
 def _reasoners(config: "RunConfig") -> tuple[str, ...]:
     return config.reasoners if "inductive" in config.evaluations else ()
 
@@ -225,6 +229,14 @@ class RunConfig(Strict):
     ntn_slices: Whole = setting(
         1, "k of NTN+", Affects.GRAPH, lambda config: _decodes(config) and config.decoder == "ntn", ge=1, le=64
     )
+    steepness: Number = setting(
+        0.0,
+        "Fix DC's η0, or the output weights of NTN+, at this. 0 learns them. At 1, DC's Eq keeps to one unit.",
+        Affects.GRAPH,
+        lambda config: _decodes(config) and not is_import_path(config.decoder),
+        ge=0,
+        le=100,
+    )
 
     beta: Number = setting(1.0, "The weight of the KL term", ge=0)
     lambda_: Number = setting(100.0, "The weight of the relations' loss", when=_supervised, ge=0, alias="lambda")
@@ -246,6 +258,19 @@ class RunConfig(Strict):
     triples_per_image: Whole = setting(
         2, "Triples a step for each image. An even number.", Affects.GRAPH, _supervised, ge=2, le=64, multiple_of=2
     )
+
+    view_weight: Number = setting(
+        0.0,
+        "Also teach Eq on a warped view of each image, labelled or not, with this weight beside the triples'",
+        Affects.GRAPH,
+        lambda config: "Eq" in config.context,
+        ge=0,
+    )
+    view_rotation: Number = setting(20.0, "A view is turned by up to this many degrees", when=_has_views, ge=0, le=180)
+    view_stretch: Number = setting(
+        0.2, "A view is stretched and sheared by up to this share", when=_has_views, ge=0, le=0.5
+    )
+    view_shift: Number = setting(0.1, "A view is moved by up to this share of its side", when=_has_views, ge=0, le=0.5)
 
     held_out: ClassSet = setting((2, 5, 7), "The classes that Eq never sees", when=_withholds)
     selection_held_out: ClassSet = setting(
@@ -320,6 +345,10 @@ class RunConfig(Strict):
     def fits_baseline(self) -> bool:
         """Whether Eq is fitted afterwards, on the frozen encoder."""
         return "transductive" in self.evaluations and "Eq" not in self.context
+
+    @property
+    def has_views(self) -> bool:
+        return self.view_weight > 0 and "Eq" in self.context
 
     def values(self, affects: Affects) -> tuple[Any, ...]:
         """The values of the fields that affect this, as a key."""

@@ -29,7 +29,7 @@ LOSSES = {
 
 # Here, and not with their evaluations, so that a listing can read them without waiting for torch.
 FLOORS = {
-    **dict.fromkeys(("zero_shot_f1", "seen_f1"), Floor(2 / 3, 'always "equal"')),
+    **dict.fromkeys(("zero_shot_f1", "zero_shot_any_f1", "seen_f1"), Floor(2 / 3, 'always "equal"')),
     **dict.fromkeys(("zero_shot_accuracy", "zero_shot_auroc", "relation_accuracy"), Floor(1 / 2)),
     **dict.fromkeys(("rpm_accuracy", "rpm_wren_accuracy"), Floor(1 / 6)),
     "probe_r2": Floor(0.0, "the mean"),
@@ -47,6 +47,11 @@ def floor(metric: str) -> Floor | None:
 
 def on_split(split: str, metrics: Metrics) -> Metrics:
     return {f"{split}/{name}": value for name, value in metrics.items()}
+
+
+def rise_of(reasoner: str) -> str:
+    """The metric that says how much validation accuracy a reasoner gained in the second half of its training."""
+    return f"rise/{reasoner}"
 
 
 def metric_part(name: str) -> str:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +10,7 @@ from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.lessons import lessons
 from relvae.data.triples import block_steps
+from relvae.data.warps import draw_warps
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import send, stream
 
@@ -31,6 +33,9 @@ class Batches:
             self.images = nn.functional.pad(self.images, [self.shift] * 4, mode)
         self.size = min(config.batch_size, len(self.images))
         self.lessons = lessons(config, dataset, split, device)
+        if config.has_views:
+            labels = dataset.splits[split].labels
+            self.shown_labels = on_device(np.where(np.isin(labels, dataset.withheld(config)), -1, labels), device)
 
     def indices(self, seed: int, block: int, size: int) -> Tensor:
         """Each epoch is a new permutation without its last, short batch: none of these batches has an image twice."""
@@ -51,7 +56,15 @@ class Batches:
         steps, size = indices.shape
         noise = send(torch.randn(steps, size, self.config.latent_size, generator=random), self.device)
         corners = send(torch.randint(2 * self.shift + 1, (steps, 2, size), generator=random), self.device)
-        return [indices, corners, noise, *self._triples(indices, places, random)]
+        return [indices, corners, noise, *self._views(indices, seed, block), *self._triples(indices, places, random)]
+
+    def _views(self, indices: Tensor, seed: int, block: int) -> list[Tensor]:
+        """Each image's warp, and its label if Eq may see that."""
+        if not self.config.has_views:
+            return []
+        random = stream(seed, self.split, "warps", block)
+        warps = draw_warps(self.config, *indices.shape, self.shape[2] / self.shape[1], random)
+        return [send(warps, self.device), self.shown_labels[indices]]
 
     def _reserved(self, random: torch.Generator) -> tuple[list[Tensor], list[range]]:
         """The images of the scarce lessons, and every lesson's places in the batch."""

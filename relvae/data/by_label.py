@@ -26,12 +26,17 @@ class ImagesByLabel:
         return picked.where(picked != avoid, self.order[self.starts[labels] + other])
 
 
-def draw_pairs(images: ImagesByLabel, classes: Sequence[int], count: int, random: torch.Generator) -> Tensor:
-    """Indices (2, count) of two different images within `classes`: even pairs unequal, odd ones equal."""
-    size = len(classes)
-    first = torch.randint(size, (count,), generator=random)
+def draw_pairs(
+    images: ImagesByLabel, classes: Sequence[int], count: int, random: torch.Generator, others: Sequence[int] = ()
+) -> Tensor:
+    """Indices (2, count) of two different images within `classes`: even pairs unequal, odd ones equal.
+
+    The second image of an unequal pair may also be of the `others`.
+    """
+    size = len(classes) + len(others)
+    first = torch.randint(len(classes), (count,), generator=random)
     offset = torch.randint(1, size, (count,), generator=random)
     offset[1::2] = 0
-    labels = torch.tensor(classes)
+    labels = torch.tensor([*classes, *others])
     left = images.draw(labels[first], random)
     return torch.stack([left, images.draw(labels[(first + offset) % size], random, avoid=left)])

@@ -2,20 +2,20 @@
 
 import logging
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from relvae.engine import kernels
+from relvae.engine.interpreter import Graph, interpreted
 from relvae.engine.learner import training
 from relvae.engine.randomness import global_state, seeded
 
 MAX_GRAPHS = 64
 MODULE_INTERNALS = frozenset(vars(nn.Module())) - {"training"}
 
-Graph = Callable[..., Sequence[Tensor]]
 _graphs: dict[tuple[Any, ...], Graph] = {}
 
 
@@ -48,7 +48,7 @@ def gradient_graph(
         if len(_graphs) >= MAX_GRAPHS:
             del _graphs[next(iter(_graphs))]
         graph = _checked_trace(module, tensors)
-        _graphs[key] = _compile(graph, tensors) if compiled else graph.forward
+        _graphs[key] = _compile(graph, tensors) if compiled else interpreted(graph, tensors)
     return _graphs[key]
 
 

@@ -22,7 +22,7 @@ from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
 from relvae.evaluation.base import Coded, Evaluation, Exam, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
-from relvae.metrics import Metric, Metrics
+from relvae.metrics import Metric, Metrics, rise_of
 from relvae.models.reasoners import REASONERS
 from relvae.parsing.documents import FieldError
 
@@ -82,7 +82,10 @@ def score_puzzles(
     steps: int,
     mode: str = Mode.TRACED,
 ) -> tuple[list[Metrics], Example]:
-    """Each replica's accuracy on the splits other than train, at the step that is best on validation."""
+    """Each replica's accuracy on the splits other than train, at the step that is best on validation.
+
+    Beside them, `rise` is what the second half of training added on validation.
+    """
     train = splits["train"].codes
     mean, deviation = train.mean(1, keepdim=True), train.std(1, keepdim=True)
     # Inactive units keep their small scale: stretching them would hand the reasoner pure noise.
@@ -104,18 +107,20 @@ def score_puzzles(
     def accuracy(replica: int, name: str) -> float:
         return int((choices(replica, name) == puzzles[name][1]).sum()) / PUZZLES[name]
 
-    best = [-1.0] * len(seeds)
+    curves: list[list[float]] = [[] for _ in seeds]
     kept = {}
     for check in range(1, CHECKS + 1):
         learner.train(steps * check // CHECKS)
-        for replica, loss in enumerate(losses):
-            if (score := accuracy(replica, "val")) > best[replica]:
-                best[replica], kept[replica] = score, copy.deepcopy(loss.state_dict())
+        for replica, (loss, curve) in enumerate(zip(losses, curves, strict=True)):
+            if (score := accuracy(replica, "val")) > max(curve, default=-1):
+                kept[replica] = copy.deepcopy(loss.state_dict())
+            curve.append(score)
     for replica, loss in enumerate(losses):
         loss.load_state_dict(kept[replica])
     scores = [
-        {name: score if name == "val" else accuracy(replica, name) for name in puzzles}
-        for replica, score in enumerate(best)
+        {name: max(curve) if name == "val" else accuracy(replica, name) for name in puzzles}
+        | {"rise": max(curve) - max(curve[: CHECKS // 2])}
+        for replica, curve in enumerate(curves)
     ]
     tiles, answers = puzzles["val"]
     return scores, Example(tiles[0].tolist(), int(answers[0]), int(choices(0, "val")[0]))
@@ -182,7 +187,8 @@ class Inductive(Evaluation):
                 tiles = viewable(val.images[np.flatnonzero(val.labels >= 0)[example.tiles]])
                 figures.setdefault("puzzle", partial(draw_puzzle, tiles, example))
                 for own, result in zip(scores, results, strict=True):
-                    own |= {f"{split}/{METRIC_OF[name]}": value for split, value in result.items()}
+                    own |= {f"{split}/{METRIC_OF[name]}": result[split] for split in exam.splits}
+                    own[rise_of(name)] = result["rise"]
         return Findings(scores, figures)
 
 

@@ -3,8 +3,10 @@
 import warnings
 
 import numpy as np
+from scipy.stats import entropy
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
@@ -28,6 +30,21 @@ def fit_probe(train: Sample) -> Pipeline:
         warnings.filterwarnings("ignore", "The number of unique classes")  # One label a class is a fair budget.
         probe = make_pipeline(StandardScaler(), Ridge() if train.continuous else LogisticRegression(max_iter=200))
         return probe.fit(*train.head()[:2])
+
+
+def joint_information(train: Sample, sample: Sample) -> float:
+    """A lower bound on what the active units together say of the class, in nats: its entropy less a probe's loss.
+
+    A collapsed unit adds nothing to it, and nor does one that repeats another.
+    """
+    active = train.codes.var(axis=0) > ACTIVE_VARIANCE
+    known = np.isin(sample.values, train.head().values)
+    if not active.any() or not known.any():
+        return 0.0
+    probe, labels = fit_probe(Sample(train.codes[:, active], train.values)), sample.values[known]
+    said = probe.predict_proba(sample.codes[known][:, active].astype(np.float64))
+    loss = log_loss(labels, said, labels=probe.classes_)
+    return max(0.0, float(entropy(np.bincount(labels.astype(int))) - loss))
 
 
 def _targets(dataset: Dataset) -> list[Factor | None]:
@@ -59,12 +76,14 @@ class Latents(Evaluation):
         "dci": Metric(needs="two factors, or a factor and the label"),
         "sap": Metric(needs="a factor"),
         "mi_total": Metric(needs=LABELS),
+        "mi_joint": Metric(needs=LABELS),
         "active_units": Metric(),
     }
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         targets = _targets(dataset)
-        given = {"mig": targets, "dci": len(targets) > 1, "sap": any(targets), "mi_total": None in targets}
+        given = {"mig": targets, "dci": len(targets) > 1, "sap": any(targets)}
+        given |= dict.fromkeys(("mi_total", "mi_joint"), None in targets)
         return [*map(_probe_metric, targets), *(name for name, holds in given.items() if holds), "active_units"]
 
     def score(self, exam: Exam) -> Findings:
@@ -97,6 +116,8 @@ class Latents(Evaluation):
             if "mi_total" in given:
                 nats = disentanglement.information(samples[split][0])
                 found |= {"mi_total": float(nats.sum())} | {f"mi/dim{unit}": float(n) for unit, n in enumerate(nats)}
+            if "mi_joint" in given and exam.wants("mi_joint"):
+                found["mi_joint"] = joint_information(samples["train"][0], samples[split][0])
             scores |= on_split(split, found)
         return scores
 

@@ -22,10 +22,14 @@ PAIRS = 20_000
 
 @torch.no_grad()
 def score_equality(
-    equal: Callable[[Tensor, Tensor], Tensor], codes: Tensor, labels: Tensor, classes: Sequence[int]
+    equal: Callable[[Tensor, Tensor], Tensor],
+    codes: Tensor,
+    labels: Tensor,
+    classes: Sequence[int],
+    others: Sequence[int] = (),
 ) -> dict[str, float]:
     """F1, accuracy and AUROC of the logits `equal` on balanced pairs, the same pairs for every model."""
-    pairs = draw_pairs(ImagesByLabel(labels), classes, 2 * PAIRS, stream("pairs")).to(codes.device)
+    pairs = draw_pairs(ImagesByLabel(labels), classes, 2 * PAIRS, stream("pairs"), others).to(codes.device)
     logits = torch.cat([equal(*codes[part]) for part in pairs.split(4096, dim=1)]).cpu().numpy()
     if not np.isfinite(logits).all():
         return dict.fromkeys(("f1", "accuracy", "auroc"), float("nan"))
@@ -43,7 +47,9 @@ def _unseen(config: RunConfig, dataset: Dataset, split: str) -> list[int]:
 
 
 class Transductive(Evaluation):
-    metrics = dict.fromkeys(("zero_shot_f1", "zero_shot_accuracy", "zero_shot_auroc", "seen_f1"), Metric())
+    metrics = dict.fromkeys(
+        ("zero_shot_f1", "zero_shot_accuracy", "zero_shot_auroc", "zero_shot_any_f1", "seen_f1"), Metric()
+    )
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:
         fix = "List two or more, or drop transductive from `evaluations`"
@@ -74,6 +80,8 @@ class Transductive(Evaluation):
                 among = partial(score_equality, partial(model.relation_logits, "Eq"), own_codes, labels)
                 own |= {f"{split}/zero_shot_{name}": value for name, value in among(unseen).items()}
                 own[f"{split}/seen_f1"] = among(seen)["f1"]
+                if exam.wants("zero_shot_any_f1"):
+                    own[f"{split}/zero_shot_any_f1"] = among(unseen, seen)["f1"]
         return Findings(scores)
 
 

@@ -1,5 +1,7 @@
 """Relation decoders. Each maps two sets of codes, (T, m) and (T, m), to logits (T, relations)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
@@ -12,17 +14,18 @@ class DynamicComparator(nn.Module):
         f‡ = σ(η2 · uᵀ(d + b‡))
         f  = a0 · f† + a1 · f‡
 
-    With `shared`, all relations have one mask u, and `penalty` is its entropy.
+    With `shared`, all relations have one mask u, and `penalty` is its entropy. A `steepness` fixes η0.
     """
 
-    def __init__(self, latent_size: int, relations: int, shared: bool = False) -> None:
+    def __init__(self, latent_size: int, relations: int, shared: bool = False, steepness: float = 0) -> None:
         super().__init__()
         self.shared = shared
         self.form = nn.Parameter(torch.zeros(relations, 2))
         self.mask = nn.Parameter(0.1 * torch.randn(1 if shared else relations, latent_size))
         self.distance_bias = nn.Parameter(0.1 * torch.randn(relations, latent_size))
         self.order_bias = nn.Parameter(torch.zeros(relations, latent_size))
-        self.steepness = nn.Parameter(torch.full((relations,), 3.0))
+        before_softplus = math.log(math.expm1(steepness)) if steepness else 3.0
+        self.steepness = nn.Parameter(torch.full((relations,), before_softplus), requires_grad=not steepness)
         self.width = nn.Parameter(torch.zeros(relations))
         self.slope = nn.Parameter(torch.ones(relations))
 
@@ -49,15 +52,17 @@ class NeuralTensorNetwork(nn.Module):
     """NTN+, with k(4m² + 2m + 2) parameters a relation. With v = [z_i; z_j] and k slices:
 
     f = σ(wᵀ tanh(vᵀ M[1..k] v + V v + b))
+
+    A `steepness` fixes w.
     """
 
-    def __init__(self, latent_size: int, relations: int, slices: int = 1) -> None:
+    def __init__(self, latent_size: int, relations: int, slices: int = 1, steepness: float = 0) -> None:
         super().__init__()
         size = 2 * latent_size
         self.bilinear = nn.Parameter(0.1 * torch.randn(relations, slices, size, size) / size)
         self.linear = nn.Parameter(0.1 * torch.randn(relations, slices, size) / size**0.5)
         self.bias = nn.Parameter(torch.zeros(relations, slices))
-        self.output = nn.Parameter(torch.ones(relations, slices))
+        self.output = nn.Parameter(torch.full((relations, slices), float(steepness or 1)), requires_grad=not steepness)
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         pair = torch.cat([a, b], dim=1).t().contiguous()

@@ -9,8 +9,10 @@ from torch.nn.functional import softplus
 
 from relvae import extensions
 from relvae.config import Affects, RunConfig
+from relvae.data.warps import warp
 from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
 from relvae.models.vae import ARCHITECTURES, Shape
+from relvae.models.views import view_loss
 
 LOG_VARIANCE_BOUND = 12.0
 LEAST_DEVIATION = 0.02  # Added to an image's, so that a blank one is not stretched into noise.
@@ -25,9 +27,10 @@ def build_vae(config: RunConfig, shape: Shape) -> Any:
 
 def build_decoder(config: RunConfig, relations: int, shared: bool = True) -> nn.Module:
     if config.decoder == "ntn":
-        return NeuralTensorNetwork(config.latent_size, relations, config.ntn_slices)
+        return NeuralTensorNetwork(config.latent_size, relations, config.ntn_slices, config.steepness)
     if config.decoder in ("dc", "dc-shared"):
-        return DynamicComparator(config.latent_size, relations, shared and config.decoder == "dc-shared")
+        shared = shared and config.decoder == "dc-shared"
+        return DynamicComparator(config.latent_size, relations, shared, config.steepness)
     decoder = extensions.resolve(config.decoder)(config.latent_size, relations)
     return _materialised(decoder, lambda: decoder(*torch.zeros(2, 2, config.latent_size)))
 
@@ -73,6 +76,8 @@ class JointModel(nn.Module):
         self.relations = build_decoder(config, len(config.context)) if config.context else None
         self.bf16 = config.precision == "bf16"
         self.standardise, self.initial_log_variance = config.standardise, config.initial_log_variance
+        self.view_weight = config.view_weight if config.has_views else 0.0
+        self.eq = config.context.index("Eq") if config.has_views else None
 
     def posterior(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self.standardise:
@@ -85,10 +90,18 @@ class JointModel(nn.Module):
         return mean.float(), log_variance.float().clamp(-LOG_VARIANCE_BOUND, LOG_VARIANCE_BOUND)
 
     def terms(
-        self, beta: Tensor, lambda_: Tensor, mask_sparsity: Tensor, images: Tensor, noise: Tensor, *triples: Tensor
+        self, beta: Tensor, lambda_: Tensor, mask_sparsity: Tensor, images: Tensor, noise: Tensor, *rest: Tensor
     ) -> dict[str, Tensor]:
-        """The three coefficients are tensors, so that they are no part of a traced graph."""
-        mean, log_variance = self.posterior(images)
+        """`rest` is what `Batches` draws for the relations: for views their warps and labels, then the triples.
+
+        The three coefficients are tensors, so that they are no part of a traced graph.
+        """
+        if self.view_weight:
+            warps, labels = rest[:2]
+            means, log_variances = self.posterior(torch.cat([images, warp(images, warps)]))
+            (mean, views), log_variance = means.chunk(2), log_variances[: len(images)]
+        else:
+            mean, log_variance = self.posterior(images)
         deviation = (0.5 * log_variance).exp()
         codes = mean + deviation * noise
         with torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
@@ -96,10 +109,13 @@ class JointModel(nn.Module):
         error = bernoulli_error(logits.float(), images).sum() / len(images)
         kl = (mean * mean + deviation * deviation - 1 - log_variance).sum() * (0.5 / len(images))
         terms = {"reconstruction": error, "kl": kl, "loss": error + beta * kl}
-        if self.relations is not None:
-            terms["relation_loss"] = relation_loss(self.relations, codes, *triples)
-            penalty = self.relations.penalty() if isinstance(self.relations, DynamicComparator) else 0.0
+        if (relations := self.relations) is not None:
+            terms["relation_loss"] = relation_loss(relations, codes, *rest[-2:])
+            penalty = relations.penalty() if isinstance(relations, DynamicComparator) else 0.0
             terms["loss"] = terms["loss"] + lambda_ * (terms["relation_loss"] + mask_sparsity * penalty)
+            if self.view_weight:
+                of_views = view_loss(lambda a, b: relations(a, b)[:, self.eq], views, mean, labels)
+                terms["loss"] = terms["loss"] + lambda_ * self.view_weight * of_views
         return terms
 
     def forward(self, *inputs: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from relvae.data.datasets import Dataset
 from relvae.data.lessons import check_relation
 from relvae.engine.learner import training
 from relvae.engine.randomness import seeded
-from relvae.errors import InputError
+from relvae.errors import InputError, notice
 from relvae.evaluation import catalogue
 from relvae.evaluation.baseline import check_held_out
 from relvae.models.joint import build_decoder, build_vae
@@ -27,6 +27,8 @@ def check_run(config: RunConfig, dataset: Dataset) -> None:
         catalogue.evaluation(name).check(config, dataset)
     if config.shift >= min(dataset.shape[1:]):
         raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
+    if config.has_views:
+        _check_views(config, dataset)
     if extensions.is_import_path(config.decoder):
         _check_decoder(config)
     if extensions.is_import_path(config.architecture):
@@ -41,6 +43,18 @@ def check_context(config: RunConfig, dataset: Dataset) -> None:
             check_relation(relation, config, dataset)
         except InputError as error:
             raise FieldError(("context",), str(error)) from error
+
+
+def _check_views(config: RunConfig, dataset: Dataset) -> None:
+    if dataset.judged("Eq"):
+        raise FieldError(
+            ("view_weight",), "views need Eq to be taught from labels, and the pairs teach it. Set it to 0."
+        )
+    if dataset.withheld(config):
+        notice(
+            "views show Eq images of every class, also of those held out, though not their labels. "
+            "So its zero-shot scores are not of classes that it has never seen."
+        )
 
 
 def _check_outputs(outputs: Sequence[Tensor], shapes: list[tuple[int, ...]]) -> None:

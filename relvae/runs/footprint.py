@@ -58,7 +58,10 @@ def _needs(config: RunConfig, dataset: Dataset, available: float) -> tuple[int, 
         batch, triples = size * (_a_row(model, through_the_vae) + BYTES_A_PIXEL * math.prod(dataset.shape)), 0
         if relations := model.relations:
             triples = size * config.triples_per_image
-            batch += triples * _a_row(model, lambda rows: relations(codes(rows), codes(rows)))
+            pairs = triples
+            if config.has_views:  # Twice the images at most, and each view meets every image.
+                batch, pairs = 2 * batch, triples + size * size
+            batch += pairs * _a_row(model, lambda rows: relations(codes(rows), codes(rows)))
     return weights, config.replicas * batch + block_steps(size) * triples * size * BYTES_A_DRAWN_PAIR
 
 

@@ -23,7 +23,7 @@ from relvae.parsing.documents import Document
 from relvae.progress import SILENT, Progress
 from relvae.runs import defaults, folders, footprint
 from relvae.runs.checks import check_run
-from relvae.runs.diagnosis import diagnose
+from relvae.runs.diagnosis import diagnose, still_rising
 from relvae.runs.run import Run, Unfit, curve_steps
 
 
@@ -87,7 +87,7 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
             if checked.arrays:
                 (out / SAVED_ARRAYS).unlink(missing_ok=True)
         raise RunError(f"training diverged: {error}. Lower learning_rate or lambda.") from error
-    for sign in diagnose(run.config, run.history[run.step]):
+    for sign in [*diagnose(run.config, metrics := run.history[run.step]), *still_rising(metrics)]:
         notice(sign)
     if out:
         files = {folders.SPLITS: splits_csv(checked.dataset)} | files

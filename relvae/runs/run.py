@@ -4,7 +4,7 @@ import io
 import math
 import statistics
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -114,16 +114,19 @@ class Run:
         metrics = scoring.summarise(scores, self.step)
         self.history.setdefault(self.step, {}).update(metrics)
 
-    def finish(self, test: bool) -> dict[str, bytes]:
+    def finish(self, test: bool, is_worth_drawing: Callable[[Metrics], bool] = lambda _: True) -> dict[str, bytes]:
         """Run every evaluation of the config, and return the run folder's files."""
         exam = Exam(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
-        findings = self._score(exam)
+        findings, metrics = self._score(exam), self.history[self.step]
+        pictures = self._figures(exam, findings) if is_worth_drawing(metrics) else {}
+        return pictures | folders.pack(exam.models, metrics, self.environment())
+
+    def _figures(self, exam: Exam, findings: Findings) -> dict[str, bytes]:
         with hardware.arithmetic(self.config.threads, self.config.precision), seeded("figures", device=self.device):
             drawn = figures.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
             drawn |= galleries.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
             drawn |= {name: draw() for name, draw in findings.figures.items()}
-        pictures = {f"figures/{name}.png": content for name, content in drawn.items()}
-        return pictures | folders.pack(exam.models, self.history[self.step], self.environment())
+        return {f"figures/{name}.png": content for name, content in drawn.items()}
 
     def environment(self) -> dict[str, str]:
         config = self.config

@@ -6,6 +6,7 @@ there at the driver's next call, which only the current attempt gets. A new atte
 
 import gc
 import os
+import statistics
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING
 from relvae.config import RunConfig
 from relvae.data.datasets import DataKey, Dataset, data_key
 from relvae.errors import Diverged, notice
-from relvae.metrics import is_of_a_replica
+from relvae.metrics import Metrics, is_of_a_replica
 from relvae.runs import folders
 from sweeps.cluster import checks
 from sweeps.record.messages import Job, NodeFault, Raised, State, Update
@@ -137,8 +138,12 @@ class Attempt:
         return run
 
     def _finish(self, run: "Run") -> State:
-        files = run.finish(self.job.test)
-        run.require(self.job.metrics)
+        def is_worth_drawing(metrics: Metrics) -> bool:
+            run.require(self.job.metrics)
+            least, most = self.job.drawn_between
+            return least <= statistics.fmean([metrics[f"val/{name}"] for name in self.job.metrics] or [0]) <= most
+
+        files = run.finish(self.job.test, is_worth_drawing)
         with checks.using(self.storage):
             self._stage(files)
         return State.FINISHED

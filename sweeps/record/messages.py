@@ -1,6 +1,8 @@
 """What the driver and a worker tell each other. An `Update` is also the journal's format, so its keys are fixed."""
 
 import json
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -37,6 +39,7 @@ class Job:
         test: Whether its last evaluation includes the test images.
         sharers: How many trials are expected to share its gradient graph.
         code: The hashes of the user's modules.
+        drawn_between: It draws its figures only if the mean of `metrics` ends within these two.
     """
 
     config: dict[str, Any]
@@ -51,6 +54,7 @@ class Job:
     checkpoint_seconds: float
     sharers: float
     code: dict[str, str]
+    drawn_between: Sequence[float] = (-math.inf, math.inf)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

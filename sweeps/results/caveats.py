@@ -1,7 +1,8 @@
 """What a reader must know beside a sweep's scores. The terminal, the report and MLflow say it in the same words."""
 
-from relvae.config import RunConfig
-from relvae.runs.diagnosis import diagnose
+from relvae.config import REASONERS, RunConfig
+from relvae.metrics import rise_of
+from relvae.runs.diagnosis import diagnose, still_rising
 from sweeps.record.journal import Record
 from sweeps.results.intervals import share_margin
 from sweeps.results.standings import Standing, Standings
@@ -59,7 +60,19 @@ def notes(record: Record, table: Standings) -> list[str]:
         for result in table.results
         if result.lost_seeds
     ]
+    found += _rising_reasoners(table)
     return found + [text for text in (how_chosen(table), sample(record, table)) if text]
+
+
+def _rising_reasoners(table: Standings) -> list[str]:
+    """Each reasoner is named once, with the cell in whose confirmation it rose most."""
+    found = []
+    for name in map(rise_of, REASONERS):
+        rises = {result.cell.name: rise.mean for result in table.results if (rise := result.confirmed(name))}
+        if rises:
+            cell = max(rises, key=rises.__getitem__)
+            found += [f"In {cell}, {warning}" for warning in still_rising({name: rises[cell]})]
+    return found
 
 
 def how_chosen(table: Standings) -> str | None:

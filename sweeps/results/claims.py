@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from sweeps.results.intervals import Estimate, difference, estimate
 from sweeps.results.standings import Standing, Standings
 
-F1, RPM, INFORMATION = "zero_shot_f1", "rpm_accuracy", "mi_total"
+F1, RPM, INFORMATION = "zero_shot_f1", "rpm_accuracy", "mi_joint"
 NONE, EQ, EQ_GR, ALL = (), ("Eq",), ("Eq", "Gr"), ("Eq", "Gr", "Su")
 NEGLIGIBLE, MARKED = 0.02, 0.05
 CLAIMS = {
@@ -154,7 +154,8 @@ def verdicts(table: Standings) -> list[Claim]:
         if result.complete
         and result.cell.config.dataset == "mnist"
         and result.cell.config.label_budget is None
-        and not result.cell.search.keys() & {"context", "decoder", "dataset"}
+        and not result.cell.config.view_weight
+        and not result.cell.search.keys() & {"context", "decoder", "dataset", "view_weight"}
     ]
     evidence: dict[str, list[Comparison]] = defaultdict(list)
     for name, comparisons in _comparisons(results):

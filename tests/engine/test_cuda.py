@@ -33,7 +33,10 @@ def kinds(digits, tmp_path_factory):
     factors = {"factors": ["ink", "site"], "context": ["Eq", "Gr.ink", "Eq.site"], "held_out": []}
     return {
         "labels": ({"shift": 1, "reasoners": ["rows", "wren"]}, {"images": x, "labels": y}),
-        "few labels and factors": (factors, {"images": x, "labels": few, "table": table}),
+        "few labels and factors": (
+            factors | {"view_weight": 1, "steepness": 1},
+            {"images": x, "labels": few, "table": table},
+        ),
         "pairs": ({"pairs": str(pairs), "context": ["Gr"], "held_out": []}, {"images": x}),
         "colour without labels": (
             {"context": [], "architecture": "conv", "standardise": True, "shift": 1, "shift_fill": "edge"},

@@ -11,8 +11,10 @@ from relvae.data.puzzles import draw_puzzle_labels
 from relvae.evaluation import inductive, latents, transductive
 from relvae.evaluation.base import Coded, Exam
 from relvae.evaluation.baseline import fit_baselines
+from relvae.evaluation.disentanglement import Sample
 from relvae.models.joint import JointModel
 from relvae.models.reasoners import Rows, WReN
+from relvae.runs.diagnosis import still_rising
 
 LABELS = torch.arange(5000) % 10
 ONE_HOT = torch.eye(10)[LABELS]
@@ -104,3 +106,35 @@ def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
     joint.posterior = lambda pixels: (pixels.flatten(1) * torch.tensor([0, 12.75 * signal, 0]), None)
     (scores,) = latents.EVALUATION.score(Exam(config, dataset, [joint], ["val"])).scores
     assert {name: scores[f"val/{name}"] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_joint_information_counts_no_unit_that_is_collapsed_or_repeats_another():
+    def information(*units):
+        codes = torch.stack(units, dim=1).numpy()
+        return latents.joint_information(*(Sample(codes[part::3], LABELS[part::3].numpy()) for part in (0, 1)))
+
+    odd, high = (LABELS % 2).float(), (LABELS // 2).float()
+    assert information(odd) == pytest.approx(np.log(2), abs=0.03)
+    assert information(odd, odd, -odd, high / 100) == pytest.approx(np.log(2), abs=0.03)
+    assert information(*ONE_HOT.t()) == pytest.approx(np.log(10), abs=0.03)
+    assert information(high / 100) == 0 and information(*noise(0).t()) < 0.01
+
+
+def test_a_partner_of_any_class_makes_another_score():
+    def equal(a, b):
+        """It tells the held-out classes apart, and takes every other class for each of them."""
+        return ((a * b).sum(dim=1) + 1 - b[:, HELD_OUT].sum(dim=1)) - 0.5
+
+    seen = sorted(set(range(10)) - set(HELD_OUT))
+    assert transductive.score_equality(equal, ONE_HOT, LABELS, HELD_OUT)["f1"] == 1
+    found = transductive.score_equality(equal, ONE_HOT, LABELS, HELD_OUT, seen)["f1"]
+    assert found == pytest.approx(2 / (2 + 7 / 9), abs=0.005)
+
+
+def test_a_reasoner_that_is_still_rising_is_told_from_one_that_is_not():
+    def warnings(codes, steps):
+        splits = {name: Coded(codes(seed)[None], LABELS) for seed, name in enumerate(["train", "val"])}
+        return still_rising({"rise/rows": inductive.score_puzzles(Rows, splits, [0], steps)[0][0]["rise"]})
+
+    assert "raise rows_steps" in warnings(lambda _: ONE_HOT, 300)[0]
+    assert not warnings(lambda _: ONE_HOT, 4000)

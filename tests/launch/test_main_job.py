@@ -46,7 +46,7 @@ def test_runs_are_nested_and_only_confirmations_see_test_images(finished):
             assert runs[cell["mlflow.parentRunId"]].data.tags["kind"] == "sweep"
             assert f"beta={float(run.data.params['beta']):.4g}" in run.info.run_name
             assert {"env.torch", "env.threads", "env.data_hash"} <= tags.keys()
-            assert any("test/" in name for name in run.data.metrics) == (tags["kind"] == "confirmation")
+            assert any(name.startswith("test/") for name in run.data.metrics) == (tags["kind"] == "confirmation")
 
 
 def test_a_cells_run_carries_its_winner_and_the_fresh_seeds(finished):
@@ -64,7 +64,9 @@ def test_only_the_best_keep_their_weights(finished):
     client, winners = finished.client(), {winner["run_id"] for winner in finished.listed("best")}
     for trial in finished.listed():
         names = {info.path for info in client.list_artifacts(trial["run_id"])}
-        assert "config.yaml" in names and ("figures" in names) == (trial["state"] == "finished")
+        assert "config.yaml" in names
+        if trial["run_id"] in winners or trial["state"] != "finished":
+            assert ("figures" in names) == (trial["state"] == "finished")
         assert ("model.safetensors" in names) == (trial["run_id"] in winners)
     assert len(list(finished.folder.rglob("model.safetensors"))) == 2 + 4
 

@@ -13,6 +13,8 @@ import pytest
 
 import relvae
 import sweeps
+from sweeps.record.journal import Record
+from sweeps.record.messages import State, Update
 from tests import harness
 from tests.launch.script import SPEC
 
@@ -93,17 +95,20 @@ def test_other_arrays_are_refused_and_the_saved_ones_kept(finished, digits):
     assert not (finished.folder / "dataset.npz").exists()
 
 
-def test_any_kept_trial_loads_and_any_other_says_why_not(finished):
-    sweep = sweeps.open("demo", root=finished.root)
+def test_any_kept_trial_loads_and_any_other_says_why_not(moved):
+    record = Record.read(moved.folder)  # The search may have pruned all but the winners, so a loser is added.
+    cell = record.manifest.cells[0]
+    dropped = record.add(cell, record.of(cell)[0].config | {"beta": 3.21})
+    record.update(dropped, Update(200, {200: {"val/zero_shot_f1": 0.1}}, outcome=State.FINISHED))
+    sweep = sweeps.open("demo", root=moved.root)
     best, trials = sweep.best(), sweep.trials()
     for cell, number, beta in zip(best.cell, best.trial, best.beta, strict=True):
         assert sweep.load(cell=cell).config.beta == sweep.load(cell=cell, trial=number).config.beta == beta
     assert sweep.load().config.beta == best.beta[0]
     pruned = trials.query("state == 'pruned'").iloc[0]
-    dropped = trials[(trials.state == "finished") & ~trials.beta.isin(best.beta)].iloc[0]
     for arguments, message in [
         ({"cell": pruned.cell, "trial": pruned.trial}, "is pruned"),
-        ({"cell": dropped.cell, "trial": dropped.trial}, "keep their weights. Train it again with\n  relvae rerun"),
+        ({"cell": dropped.cell, "trial": dropped.number}, "keep their weights. Train it again with\n  relvae "),
         ({"trial": 0}, "Give cell="),
         ({"cell": "nome"}, "did you mean 'none'"),
         ({"cell": "none", "trial": 99}, "no trial 99"),
@@ -111,7 +116,7 @@ def test_any_kept_trial_loads_and_any_other_says_why_not(finished):
         with pytest.raises(relvae.InputError, match=message):
             sweep.load(**arguments)
     with pytest.raises(relvae.InputError, match="did you mean 'demo'"):
-        sweeps.open("dmeo", root=finished.root)
+        sweeps.open("dmeo", root=moved.root)
 
 
 def test_the_example_notebook_runs(tmp_path):

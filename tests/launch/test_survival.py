@@ -77,7 +77,7 @@ def test_a_stalled_mlflow_server_stops_nothing_and_is_caught_up(new_sweep, tmp_p
     assert "Training goes on" in output and "MLflow is behind" in output and "relvae train" in output
     before = sweep.trials()
     with harness.mlflow_server(tmp_path, port, f"sqlite:///{tmp_path}/server.db") as uri:
-        assert "warning" not in sweep.run(*arguments)
+        assert "MLflow is behind" not in sweep.run(*arguments)
         sweep.audit(uri)
     assert sweep.trials() == before
 

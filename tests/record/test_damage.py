@@ -44,7 +44,7 @@ def test_after_an_older_journal_is_restored_a_new_trial_gets_a_run_of_its_own(mo
     journal.write_text(text[: text.rindex("\n", 0, text.index(repr(forgotten.started))) + 1])
     with driving(moved.folder):
         record = Record.read(moved.folder)
-        new = record.add(cell, lambda _: cell.config.plain() | {"beta": 3.21})
+        new = record.add(cell, cell.config.plain() | {"beta": 3.21})
         Mirror(record, moved.client().tracking_uri).catch_up(ended=True)
     old, own = (moved.client().get_run(run_id).data for run_id in (old_id, Record.read(moved.folder).run_ids[new.key]))
     assert new.key == forgotten.key and (own.params["beta"], own.metrics) == ("3.21", {})

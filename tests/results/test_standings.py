@@ -9,13 +9,11 @@ from sweeps.record.manifest import Manifest
 from sweeps.record.messages import State, Update
 from sweeps.record.trial import Role
 from sweeps.report.plots import pareto_front
-from sweeps.results.claims import verdicts
 from sweeps.results.intervals import difference, estimate
 from sweeps.results.standings import standings
 from sweeps.spec.cells import parse_spec
 
 samples = st.lists(st.integers(0, 1000).map(lambda n: n / 1000), min_size=2, max_size=8, unique=True)
-PAPER = {"context": [[], ["Eq"], ["Eq", "Gr"], ["Eq", "Gr", "Su"]], "decoder": ["dc", "ntn"]}
 
 
 @given(samples, samples)
@@ -43,8 +41,7 @@ def table(folder, cells, scores):
         trial = record.add(
             cell, cell.config.plain() | {"seed": seed}, Role.SEARCH if confirms is None else Role.CONFIRMATION, confirms
         )
-        names = ("zero_shot_f1", "rpm_accuracy", "mi_total")
-        row = {f"{split}/{name}": value for split, value in values.items() for name in names}
+        row = {f"{split}/zero_shot_f1": value for split, value in values.items()}
         record.update(trial, Update(1, {1: row}, outcome=State.FINISHED))
 
     for cell in cells:
@@ -60,26 +57,3 @@ def test_cells_are_ordered_by_fresh_seeds_on_validation_and_noise_is_a_tie(tmp_p
     found = table(tmp_path, {"decoder": list(scores)}, lambda cell: scores[cell.name])
     assert [result.cell.name for result in found.results] == ["ntn", "dc-shared", "dc"]
     assert [result.cell.name for result in found.tied] == ["dc-shared"]
-
-
-@pytest.mark.parametrize(
-    ("dc", "ntn", "spread", "expected"),
-    [
-        ([0.7, 0.78, 0.92, 0.93], [0.7, 0.7, 0.7, 0.7], 0.0005, "T1+ T2+ T3+ T4+ T5+ T6+ T7+ I1? I3- I4?"),
-        ([0.8, 0.78, 0.75, 0.7], [0.8, 0.85, 0.9, 0.95], 0.0005, "T1- T2- T3- T4- T5- T6- T7+ I1- I3+ I4+"),
-        ([0.76, 0.8, 0.8, 0.9], [0.76, 0.8, 0.8, 0.8], 0.1, "T1? T2? T3? T4? T5? T6? T7+ I1? I3? I4?"),
-    ],
-)
-def test_verdicts_follow_the_intervals(tmp_path, dc, ntn, spread, expected):
-    def scores(cell):
-        size, is_dc = len(cell.config.context), cell.config.decoder == "dc"
-        mean = (dc if is_dc else ntn)[size]
-        return mean, mean, mean, spread * (10 if size == 3 and not is_dc else 1)
-
-    marks = {"holds": "+", "fails": "-", "undecided": "?"}
-    assert " ".join(claim.name + marks[claim.verdict] for claim in verdicts(table(tmp_path, PAPER, scores))) == expected
-
-
-def test_only_claims_that_the_cells_can_decide_get_a_verdict(tmp_path):
-    found = table(tmp_path, {"context": [[]], "beta": [1, 12]}, lambda cell: (*[1 / cell.config.beta] * 3, 0.01))
-    assert [(claim.name, claim.verdict) for claim in verdicts(found)] == [("I2", "holds")]

@@ -160,3 +160,16 @@ def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
     page, table = (path.read_text() for path in write_report(driver.record))
     assert "<script>" not in page and "&lt;script&gt;" in page and ",'=SUM(A1)" in table
     assert "beta=1 lies at the low edge" in page and "biased upward" in page
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_figures_are_drawn_for_a_trial_that_will_be_kept_and_for_a_winners_first_seed(tmp_path, sign):
+    objective = {"objective": "val/score", "direction": "maximise" if sign > 0 else "minimise"}
+    fields = {"cells": {}, "trials": 5, "asha": None, "keep_best": 2, "finalists": 2, "confirm_seeds": 2}
+    driver, drawn = dispatcher(tmp_path, **fields, **objective), []
+    for merit in (5, 1, 3, 2, 4, *[9] * 6):
+        least, most = driver.next_job("slot").drawn_between
+        drawn.append(least <= sign * merit <= most)
+        update = Update(400, {400: {"val/score": sign * merit}}, outcome=State.FINISHED)
+        driver.on_message("slot", Message("node", update))
+    assert drawn == [True, True, True, False, True, *[False] * 4, True, False]
