@@ -7,6 +7,11 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
 
 
+def _small(*shape: int) -> Tensor:
+    """In place, since on the meta device, where a model is sized up, other arithmetic first imports for seconds."""
+    return torch.randn(shape).mul_(0.1)
+
+
 class DynamicComparator(nn.Module):
     """The paper's DC, with 3m + 5 parameters a relation. With d = z_i − z_j, a = softmax(A), u = softmax(U):
 
@@ -21,8 +26,8 @@ class DynamicComparator(nn.Module):
         super().__init__()
         self.shared = shared
         self.form = nn.Parameter(torch.zeros(relations, 2))
-        self.mask = nn.Parameter(0.1 * torch.randn(1 if shared else relations, latent_size))
-        self.distance_bias = nn.Parameter(0.1 * torch.randn(relations, latent_size))
+        self.mask = nn.Parameter(_small(1 if shared else relations, latent_size))
+        self.distance_bias = nn.Parameter(_small(relations, latent_size))
         self.order_bias = nn.Parameter(torch.zeros(relations, latent_size))
         before_softplus = math.log(math.expm1(steepness)) if steepness else 3.0
         self.steepness = nn.Parameter(torch.full((relations,), before_softplus), requires_grad=not steepness)
@@ -59,8 +64,8 @@ class NeuralTensorNetwork(nn.Module):
     def __init__(self, latent_size: int, relations: int, slices: int = 1, steepness: float = 0) -> None:
         super().__init__()
         size = 2 * latent_size
-        self.bilinear = nn.Parameter(0.1 * torch.randn(relations, slices, size, size) / size)
-        self.linear = nn.Parameter(0.1 * torch.randn(relations, slices, size) / size**0.5)
+        self.bilinear = nn.Parameter(_small(relations, slices, size, size).div_(size))
+        self.linear = nn.Parameter(_small(relations, slices, size).div_(size**0.5))
         self.bias = nn.Parameter(torch.zeros(relations, slices))
         self.output = nn.Parameter(torch.full((relations, slices), float(steepness or 1)), requires_grad=not steepness)
 

@@ -12,8 +12,9 @@ SURE = 3.0  # The logit beyond which the model's own answer is taken for the tru
 def view_loss(equal: Callable[[Tensor, Tensor], Tensor], views: Tensor, plain: Tensor, labels: Tensor) -> Tensor:
     """Mean BCE over all pairs of a view and a plain image, with true and false pairs weighing the same.
 
-    A view equals its own image. Of two labelled images the labels decide. Any other pair is taught what the model
-    says of the two plain images if it is sure, and is otherwise left out. `labels` are -1 where unknown.
+    A view equals its own image, and of two labelled images the labels decide. An unlabelled image that the model is sure
+    equals a labelled one is taught, as a view, all that the model surely says of it and the labelled ones. Guesses
+    between two unlabelled images are left out: with few labels they merge classes. `labels` are -1 where unknown.
     """
     size = len(plain)
 
@@ -21,11 +22,13 @@ def view_loss(equal: Callable[[Tensor, Tensor], Tensor], views: Tensor, plain: T
         sides = torch.broadcast_tensors(left[:, None], right[None])
         return equal(*(side.flatten(0, 1) for side in sides)).view(size, size)
 
-    guess = all_pairs(plain, plain).detach()
-    known, same = (labels[:, None] >= 0) & (labels >= 0), labels[:, None] == labels
+    guess, labelled = all_pairs(plain, plain).detach(), labels >= 0
+    known, same = labelled[:, None] & labelled, labels[:, None] == labels
+    is_placed = ((guess > SURE) & labelled).any(dim=1)
+    guessed = is_placed[:, None] & labelled
     itself = torch.eye(size, dtype=torch.bool, device=plain.device)
-    true = itself | torch.where(known, same, guess > SURE)
-    false = ~itself & torch.where(known, ~same, guess < -SURE)
+    true = itself | torch.where(known, same, guessed & (guess > SURE))
+    false = ~itself & torch.where(known, ~same, guessed & (guess < -SURE))
     logits = all_pairs(views, plain)
     return (_mean(softplus(-logits), true) + _mean(softplus(logits), false)) / 2
 

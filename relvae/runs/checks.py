@@ -47,9 +47,7 @@ def check_context(config: RunConfig, dataset: Dataset) -> None:
 
 def _check_views(config: RunConfig, dataset: Dataset) -> None:
     if dataset.judged("Eq"):
-        raise FieldError(
-            ("view_weight",), "views need Eq to be taught from labels, and the pairs teach it. Set it to 0."
-        )
+        raise FieldError(("view_weight",), "views need labels to teach Eq, and the pairs teach it. Set it to 0.")
     if dataset.withheld(config):
         notice(
             "views show Eq images of every class, also of those held out, though not their labels. "

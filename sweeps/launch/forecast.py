@@ -83,7 +83,7 @@ def forecast(inputs: Inputs, manifest: Manifest, slots: int, device: torch.devic
         confirmations.append((spec.confirm_seeds, cost.confirmation))
         # A run's files are in the storage and in MLflow. A winner's weights are in the registry too.
         disk += 2 * whole_runs * trial.others + (2 * min(whole_runs, spec.keep_best) + 1) * trial.weights
-        disk += 2 * spec.confirm_seeds * (confirmation.others + confirmation.weights)
+        disk += 2 * (spec.confirm_seeds * confirmation.weights + min(1, spec.confirm_seeds) * confirmation.others)
     compiling = FIRST_GRAPH_SECONDS + FURTHER_GRAPH_SECONDS * (graphs - 1) / slots if graphs else 0
     return Forecast(
         costs,

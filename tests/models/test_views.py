@@ -44,11 +44,11 @@ def test_the_loss_of_views_worked_out_by_hand():
     def equal(a, b):
         return 4 - (a - b).abs()[:, 0]
 
-    # The labels of images 0 and 1 differ, though their codes are the same. Image 2 is surely equal to both, and
-    # image 4 surely unlike all but 3. Of 3 the model is unsure.
-    plain, labels = torch.tensor([[0.0], [0], [0.5], [5], [10]]), torch.tensor([0, 1, -1, -1, -1])
-    true = [(0, 2), (2, 0), (1, 2), (2, 1), *((i, i) for i in range(5))]
-    false = [(0, 1), (1, 0), *((4, i) for i in range(3)), *((i, 4) for i in range(3))]
+    # The labels of images 0 and 1 differ, though their codes are the same. Of the unlabelled ones, 3 surely equals
+    # both and is surely unlike 2, and 4 and 5 surely equal each other and no labelled one.
+    plain, labels = torch.tensor([[0.0], [0], [9], [0.5], [20], [20]]), torch.tensor([0, 1, 1, -1, -1, -1])
+    true = [(1, 2), (2, 1), (3, 0), (3, 1), *((i, i) for i in range(6))]
+    false = [(0, 1), (1, 0), (0, 2), (2, 0), (3, 2)]
 
     def error(pairs, sign):
         return np.mean([math.log1p(math.exp(sign * (4 - abs(plain[a, 0] + 1 - plain[b, 0])))) for a, b in pairs])
