@@ -8,7 +8,7 @@ triples_per_image: 2
 steepness: 1  # Learned, it lets Eq spread over a second unit at no cost, and that part does not transfer.
 relation_learning_rate: 4e-3  # Slow enough for the number line to form before the masks settle.
 beta: 4
-lambda: 3000
+lambda: 2000  # At 3000, some seeds afford the second unit all the same.
 steps: 5000
 learning_rate: 2e-3
 compile: always

@@ -12,9 +12,8 @@ SURE = 3.0  # The logit beyond which the model's own answer is taken for the tru
 def view_loss(equal: Callable[[Tensor, Tensor], Tensor], views: Tensor, plain: Tensor, labels: Tensor) -> Tensor:
     """Mean BCE over all pairs of a view and a plain image, with true and false pairs weighing the same.
 
-    A view equals its own image, and of two labelled images the labels decide. An unlabelled image that the model is sure
-    equals a labelled one is taught, as a view, all that the model surely says of it and the labelled ones. Guesses
-    between two unlabelled images are left out: with few labels they merge classes. `labels` are -1 where unknown.
+    A view equals its own image. Any other pair is taught if both images have a label, their own or a borrowed one.
+    `labels` are -1 where unknown.
     """
     size = len(plain)
 
@@ -22,15 +21,23 @@ def view_loss(equal: Callable[[Tensor, Tensor], Tensor], views: Tensor, plain: T
         sides = torch.broadcast_tensors(left[:, None], right[None])
         return equal(*(side.flatten(0, 1) for side in sides)).view(size, size)
 
-    guess, labelled = all_pairs(plain, plain).detach(), labels >= 0
-    known, same = labelled[:, None] & labelled, labels[:, None] == labels
-    is_placed = ((guess > SURE) & labelled).any(dim=1)
-    guessed = is_placed[:, None] & labelled
-    itself = torch.eye(size, dtype=torch.bool, device=plain.device)
-    true = itself | torch.where(known, same, guessed & (guess > SURE))
-    false = ~itself & torch.where(known, ~same, guessed & (guess < -SURE))
+    labels = _borrowed(all_pairs(plain, plain).detach(), labels)
+    known, same = (labels[:, None] >= 0) & (labels >= 0), labels[:, None] == labels
+    true = (known & same) | torch.eye(size, dtype=torch.bool, device=plain.device)
     logits = all_pairs(views, plain)
-    return (_mean(softplus(-logits), true) + _mean(softplus(logits), false)) / 2
+    return (_mean(softplus(-logits), true) + _mean(softplus(logits), known & ~same)) / 2
+
+
+def _borrowed(logits: Tensor, labels: Tensor) -> Tensor:
+    """An image borrows the label of one that Eq is sure it equals, unless Eq takes it for another class too.
+
+    Eq's answers on two unlabelled images are not used: with few labels, teaching those merges classes.
+    """
+    logits = logits.masked_fill(labels < 0, -torch.inf)
+    surest, nearest = logits.max(dim=1)
+    guess = labels[nearest]
+    is_doubtful = ((logits > 0) & (labels != guess[:, None])).any(dim=1)
+    return torch.where((labels < 0) & (surest > SURE) & ~is_doubtful, guess, labels)
 
 
 def _mean(errors: Tensor, chosen: Tensor) -> Tensor:

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -44,11 +45,10 @@ def test_the_loss_of_views_worked_out_by_hand():
     def equal(a, b):
         return 4 - (a - b).abs()[:, 0]
 
-    # The labels of images 0 and 1 differ, though their codes are the same. Of the unlabelled ones, 3 surely equals
-    # both and is surely unlike 2, and 4 and 5 surely equal each other and no labelled one.
-    plain, labels = torch.tensor([[0.0], [0], [9], [0.5], [20], [20]]), torch.tensor([0, 1, 1, -1, -1, -1])
-    true = [(1, 2), (2, 1), (3, 0), (3, 1), *((i, i) for i in range(6))]
-    false = [(0, 1), (1, 0), (0, 2), (2, 0), (3, 2)]
+    # Of the unlabelled images, 3 borrows the label of 2. 4 is like two classes, and 5 and 6 like no other.
+    plain, labels = torch.tensor([[0.0], [2], [9], [9.5], [0.5], [20], [20]]), torch.tensor([0, 1, 1, -1, -1, -1, -1])
+    true = [*itertools.permutations((1, 2, 3), 2), *((i, i) for i in range(7))]
+    false = [pair for other in (1, 2, 3) for pair in ((0, other), (other, 0))]
 
     def error(pairs, sign):
         return np.mean([math.log1p(math.exp(sign * (4 - abs(plain[a, 0] + 1 - plain[b, 0])))) for a, b in pairs])
