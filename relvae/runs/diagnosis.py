@@ -24,7 +24,7 @@ def diagnose(config: RunConfig, metrics: Metrics) -> list[str]:
 def still_rising(metrics: Metrics) -> list[str]:
     """A warning for each reasoner that had not levelled off."""
     return [
-        f"the reasoner `{reasoner}` was still rising at the end: the second half of its training added {rise:.3f}. "
+        f"the reasoner {reasoner} was still rising at the end: the second half of its training added {rise:.3f}. "
         f"Its accuracy understates the codes, so raise {reasoner}_steps before you compare by it."
         for reasoner in REASONERS
         if (rise := metrics.get(rise_of(reasoner), 0)) > STILL_RISING

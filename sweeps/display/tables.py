@@ -75,7 +75,7 @@ def winners_table(record: Record, standings: Standings) -> Table:
     view.caption = (
         f"Mean ± 95% interval over fresh seeds. A tie is within the noise of {first}."
         if standings.confirmed
-        else "Ordered by search score, which is biased upward. confirm_seeds retrains winners on fresh seeds."
+        else "Ordered by search score, which flatters the winners. confirm_seeds retrains winners on fresh seeds."
     )
     return view
 

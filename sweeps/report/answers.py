@@ -31,7 +31,7 @@ def certainty(record: Record, table: Standings) -> str:
     objective, (best, *rivals) = record.manifest.spec.objective.val, table.exams[table.exam_of(table.champion)]
     if not table.confirmed:
         fix = "" if record.manifest.spec.confirm_seeds else " Set confirm_seeds and run the sweep again to test it."
-        return f"This rests on one search score per cell, which is biased upward and has no interval.{fix}"
+        return f"This rests on one search score per cell, which flatters it and has no interval.{fix}"
     seeds = f"Over {counted(len(best.confirmations), 'fresh seed')}"
     if tied := [result.cell.name for result in rivals if result in table.tied]:
         return f"{seeds} it is tied with {_some(tied)}: the difference in {objective} is inside the noise."
@@ -121,11 +121,11 @@ def searching_more(record: Record, table: Standings) -> Answer:
     rising = [sentence for result in results if (sentence := _still_rising(record, result))]
     go_on = edges.widening(record, at_edges, anywhere=True)
     if not (rising or at_edges):
-        verdict = "Probably not: no best score rose in the last third of its trials, and no winner lies at an edge."
+        verdict = "Probably not: no best score improved in the last third of its trials, and no winner lies at an edge."
         if (trials := min(len(result.trials) for result in results)) < 6:
             verdict = f"{counted(trials, 'trial')} a cell can show little, though no winner lies at an edge."
         return Answer(f"{verdict} To go on all the same:", [], go_on)
-    reasons = [f"the best score was still rising in {counted(len(rising), 'cell')}"] * bool(rising)
+    reasons = [f"the best score was still improving in {counted(len(rising), 'cell')}"] * bool(rising)
     reasons += [f"a winner lies at the edge of a range in {counted(len({e.cell for e in at_edges}), 'cell')}"] * bool(
         at_edges
     )

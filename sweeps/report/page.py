@@ -9,6 +9,7 @@ import matplotlib
 
 from relvae import atomic
 from relvae.config import RunConfig
+from relvae.metrics import floor
 from relvae.runs import folders
 from sweeps.record import datasets
 from sweeps.record.journal import Record
@@ -103,6 +104,7 @@ def write_report(record: Record) -> list[Path]:
         terms=glossary.terms(record, list(comparisons)),
         columns=[name for name in (spec.objective.val, *tested) if any(r.confirmed(name) for r in table.results)],
         comparisons=comparisons,
+        has_floors=any(map(floor, comparisons)),
         searches=searches,
         unpictured=len(begun) - len(searches),
         trade_off=trade_off,

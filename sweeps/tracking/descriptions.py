@@ -41,7 +41,7 @@ def place(table: Standings, result: Standing) -> str:
 def scores(record: Record, table: Standings, result: Standing) -> str:
     objective, winner = record.manifest.spec.objective, result.ranked[0]
     if not (result.complete and result.confirmations):
-        return f"Its {objective} in the search is {winner.metrics[objective.val]:.3f}, which is biased upward."
+        return f"Its {objective} in the search is {winner.metrics[objective.val]:.3f}, which flatters it."
     names = [name for name in (objective.val, objective.test) if result.confirmed(name)]
     found = " and ".join(f"{name} is {result.confirmed(name)}" for name in names)
     return f"Confirmed on {wording.seeds(result)}, {found} (mean and 95% interval)."

@@ -52,7 +52,7 @@ def test_without_an_empty_context_the_command_adds_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("slope", "verdict"), [(0.01, "Yes: the best score was still rising"), (-0.01, "Probably not")]
+    ("slope", "verdict"), [(0.01, "Yes: the best score was still improving"), (-0.01, "Probably not")]
 )
 def test_it_says_whether_the_best_score_was_still_rising(tmp_path, slope, verdict):
     starts = [{"beta": 1 + number / 10} for number in range(8)]

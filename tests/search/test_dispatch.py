@@ -159,7 +159,7 @@ def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
     play(driver)
     page, table = (path.read_text() for path in write_report(driver.record))
     assert "<script>" not in page and "&lt;script&gt;" in page and ",'=SUM(A1)" in table
-    assert "beta=1 lies at the low edge" in page and "biased upward" in page
+    assert "beta=1 lies at the low edge" in page and "flatters it" in page
 
 
 @pytest.mark.parametrize("sign", [1, -1])
