@@ -5,7 +5,7 @@ import os
 
 import torch
 
-from benchmarks import gpu, own_data, pruning, release, search, steps, sweeping
+from benchmarks import few_labels, gpu, own_data, pruning, release, search, steps, sweeping
 from relvae.engine import hardware
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
 }
 ON_REQUEST = {
     "search": search.regret,
+    "labels": few_labels.curve,
     "scale": sweeping.driver_scale,
     "judged": own_data.judged,
     "rotated": own_data.rotated,

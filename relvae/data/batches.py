@@ -63,7 +63,8 @@ class Batches:
         if not self.config.has_views:
             return []
         random = stream(seed, self.split, "warps", block)
-        warps = draw_warps(self.config, *indices.shape, self.shape[2] / self.shape[1], random)
+        steps, size = indices.shape
+        warps = draw_warps(self.config, steps, size, self.shape[2] / self.shape[1], random)
         return [send(warps, self.device), self.shown_labels[indices]]
 
     def _reserved(self, random: torch.Generator) -> tuple[list[Tensor], list[range]]:

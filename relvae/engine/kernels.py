@@ -1,8 +1,10 @@
 """Faster CPU forms of a few operators, put in while a graph is traced. NotImplemented keeps the original."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
@@ -12,6 +14,7 @@ from relvae.engine.hardware import describe
 LARGE_PRODUCT = 1_500_000
 THIN_CHANNELS = 3
 HALVING = [2, 2, 1, 1, 1, 1, 0, 0, 1]
+TWICE_AS_WIDE = {2: torch.int32, 4: torch.int64, 8: torch.complex128}
 aten = torch.ops.aten
 
 
@@ -42,10 +45,34 @@ _library = torch.library.Library("relvae", "DEF")
 _library.define("product(Tensor a, Tensor b, Tensor? bias) -> Tensor")
 _library.impl("product", onednn_product, "CPU")
 _library.impl("product", lambda a, b, bias: a.new_empty(len(a), b.shape[1]), "Meta")
-# Inductor would fold the padding, and all that leads to it, into a loop that reads each pixel four times.
-_library.define("border(Tensor images) -> Tensor")
-for _device in ("CPU", "Meta"):
-    _library.impl("border", lambda images: pad(images, [1] * 4).contiguous(), _device)
+
+
+@functools.lru_cache(16)
+def _patch_places(channels: int, height: int, width: int) -> np.ndarray:
+    """Where each patch's pairs of neighbouring pixels lie, among those of a padded image."""
+    pairs = torch.arange(channels * height * width // 2).view(channels, height, width // 2)
+    return pairs.unfold(1, 4, 2).unfold(2, 2, 1).permute(1, 2, 0, 3, 4).flatten().numpy()
+
+
+def _list_patches(images: Tensor) -> Tensor:
+    padded = pad(images, [1] * 4).contiguous()
+    pairs = padded.flatten(1).view(TWICE_AS_WIDE[padded.element_size()])
+    listed = pairs.numpy().take(_patch_places(*padded.shape[1:]), axis=1, mode="wrap")
+    return torch.from_numpy(listed).view(images.dtype).view(-1, 16 * images.shape[1])
+
+
+# Inductor's own loop for this copies a pixel at a time, and takes several times as long.
+_library.define("patches(Tensor images) -> Tensor")
+_library.impl("patches", _list_patches, "CPU")
+_library.impl("patches", lambda x: x.new_empty(len(x) * (x.shape[2] // 2) * (x.shape[3] // 2), 16 * x.shape[1]), "Meta")
+
+
+def share_patches(graph: torch.fx.Graph) -> None:
+    """The backward pass uses the patches that the forward pass has listed."""
+    first: dict[Any, torch.fx.Node] = {}
+    for node in graph.find_nodes(op="call_function", target=torch.ops.relvae.patches.default):
+        if first.setdefault(node.args[0], node) is not node:
+            node.replace_all_uses_with(first[node.args[0]])
 
 
 def _is_large(a: Tensor, b: Tensor) -> bool:
@@ -82,14 +109,7 @@ def _halves(weight: Tensor, layout: Any) -> bool:
 
 def _patches(images: Tensor) -> Tensor:
     """(N · H/2 · W/2, 16 C). oneDNN pads an image's few channels to a whole vector, so listing these is faster."""
-    return (
-        torch.ops.relvae.border(images)
-        .unfold(2, 4, 2)
-        .unfold(3, 4, 2)
-        .permute(0, 2, 3, 1, 4, 5)
-        .flatten(3)
-        .flatten(0, 2)
-    )
+    return torch.ops.relvae.patches(images)
 
 
 def _downsample(patches: Tensor, weight: Tensor, large: torch.Size) -> Tensor:
@@ -107,7 +127,7 @@ def _convolution(source: Tensor, weight: Tensor, bias: Tensor | None, *layout: A
     transposed, thin, halves = layout[3], weight.shape[1] <= THIN_CHANNELS, _halves(weight, layout)
     if halves and transposed and (thin or _capability() == "AVX512"):
         result = _upsample(source, weight)
-    elif halves and thin:
+    elif halves and thin and source.shape[3] % 2 == 0:
         result = _downsample(_patches(source), weight, source.shape)
     else:
         result = aten.convolution(_channels_last(source), weight, None, *layout)

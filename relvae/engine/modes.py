@@ -8,7 +8,7 @@ from relvae.engine.tracing import Uncompilable, Untraceable
 from relvae.errors import notice
 
 # `auto` compiles runs of at least the first many steps, if those that share a graph take the second in all.
-STEPS_A_RUN, STEPS_IN_ALL = 1000, 6000
+STEPS_A_RUN, STEPS_IN_ALL = 1000, 40_000
 
 
 def is_compiled(asked: str, steps: int, models: float) -> bool:

@@ -125,6 +125,7 @@ def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
         return [gradient.contiguous() for gradient in torch.func.vmap(alone)(*tensors)]
 
     graph = make_fx(together, kernels.replacements(tensors[0].device))(*tensors)
+    kernels.share_patches(graph.graph)
     # The loss itself is never used, only its gradient.
     graph.graph.eliminate_dead_code()
     graph.recompile()

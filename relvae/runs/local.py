@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from relvae.progress import SILENT, Progress
 from relvae.runs import defaults, folders, footprint
 from relvae.runs.checks import check_run
 from relvae.runs.diagnosis import diagnose, still_rising
-from relvae.runs.run import Run, Unfit, curve_steps
+from relvae.runs.run import Run, Unfit, curve_steps, read_checkpoint
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
     if out:
         _check_writable(out)
     progress.say(f"Training {checked.config.steps:,} steps on {device}, then evaluating.")
-    run = Run(checked.config, checked.dataset, device, checked.code)
+    run = Run(_as_begun(checked.config, out), checked.dataset, device, checked.code)
     if out and (out / folders.CHECKPOINT).exists():
         _resume(run, out)
     try:
@@ -96,6 +97,15 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
         folders.write(folder, files)
         (folder / folders.CHECKPOINT).unlink(missing_ok=True)
         return folders.read_model(folder, 0, device)
+
+
+def _as_begun(config: RunConfig, out: Path | None) -> RunConfig:
+    """An interrupted run goes on in the mode that `compile: auto` chose then, whatever it would choose now."""
+    if config.compile == "auto" and out and (out / folders.CHECKPOINT).exists():
+        with suppress(Unfit):
+            begun = read_checkpoint((out / folders.CHECKPOINT).read_bytes())["config"]
+            return config.replace({"compile": begun["compile"]})
+    return config
 
 
 def _resume(run: Run, out: Path) -> None:

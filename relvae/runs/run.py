@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -34,6 +35,15 @@ CURVE_BATCHES = 4
 
 class Unfit(Exception):
     """A run cannot go on from a checkpoint. The message says why."""
+
+
+def read_checkpoint(checkpoint: bytes) -> dict[str, Any]:
+    try:
+        state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise Unfit("it is damaged") from error
+    check_format("The checkpoint", state.get("format"), CHECKPOINT_FORMAT)
+    return state
 
 
 def curve_steps(steps: int) -> list[int]:
@@ -156,11 +166,7 @@ class Run:
 
     def restore(self, checkpoint: bytes) -> None:
         """Raises `Unfit`, with nothing changed, if the checkpoint is damaged or is of another run."""
-        try:
-            state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
-        except Exception as error:
-            raise Unfit("it is damaged") from error
-        check_format("The checkpoint", state.get("format"), CHECKPOINT_FORMAT)
+        state = read_checkpoint(checkpoint)
         then, now = RunConfig.parse(state["config"]).plain(), self.config.plain()
         if changed := [field for field in now if then[field] != now[field]]:
             raise Unfit("; ".join(f"{field} was {then[field]}, and is now {now[field]}" for field in changed))

@@ -20,7 +20,7 @@ TIMING_SECONDS = 12  # After that, the other cells are taken to be like those th
 # These are as measured in docs/performance.md.
 START_AND_END_SECONDS = 25
 FIRST_GRAPH_SECONDS, FURTHER_GRAPH_SECONDS = 25, 8
-COMPILED_STEP = 0.65  # As a share of an uncompiled one.
+COMPILED_STEP = 0.85  # As a share of an uncompiled one.
 STORE_BYTES = 2_000_000  # MLflow's tables, the journal and the report.
 
 

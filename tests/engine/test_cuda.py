@@ -133,7 +133,7 @@ def test_a_lower_precision_stays_near_float32(digits, fields):
 
 
 def test_a_long_run_compiles_or_says_why_not(digits, recwarn):
-    run = Run(RunConfig(steps=6000, compile="auto"), digits, CUDA)
+    run = Run(RunConfig(steps=40_000, compile="auto"), digits, CUDA)
     run.train(3)
     assert (run.config.compile == "never") == any("uncompiled" in str(warning.message) for warning in recwarn)
     assert run.config.compile != "eager" and all(weight.isfinite().all() for weight in run.learner.weights)

@@ -97,7 +97,12 @@ def test_the_update_is_adam_with_cosine_decay(digits, mode):
 
 @pytest.mark.parametrize(
     ("fields", "sharers", "compiled"),
-    [({"steps": 6000}, 1, True), ({"steps": 3000}, 1, False), ({"steps": 3000}, 2, True), ({"steps": 900}, 99, False)],
+    [
+        ({"steps": 40_000}, 1, True),
+        ({"steps": 20_000}, 1, False),
+        ({"steps": 20_000}, 2, True),
+        ({"steps": 900}, 99, False),
+    ],
 )
 def test_auto_compiles_when_that_pays(digits, monkeypatch, recwarn, fields, sharers, compiled):
     monkeypatch.setenv("CXX", "no-such-compiler")

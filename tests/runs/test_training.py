@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+import relvae
 from relvae.config import RunConfig
 from relvae.errors import Diverged, InputError
 from relvae.progress import Progress
@@ -131,3 +132,11 @@ def test_supervision_transfers_on_mnist(mnist):
         trained.train(1500)
         scores.append(trained.evaluate(["zero_shot_f1"])["val/zero_shot_f1"])
     assert scores[1] > scores[0] + 0.05
+
+
+def test_an_interrupted_run_goes_on_in_the_mode_that_auto_had_chosen(digits, tmp_path):
+    fields = {"steps": 200, "evaluations": []}
+    run = Run(RunConfig.parse(fields | {"compile": "eager"}), digits, CPU)
+    run.train(50)
+    (tmp_path / "checkpoint.pt").write_bytes(run.checkpoint())
+    assert relvae.train(fields, out=tmp_path).config.compile == "eager"
