@@ -1,0 +1,15 @@
+# The experiment on β whose results we publish. Nothing is searched: each β runs on five seeds.
+name: paper-beta
+base:
+  dataset: mnist
+  steps: 8000
+  context: []
+  held_out: []
+  evaluations: [inductive, latents]
+  rows_steps: 1500
+  compile: always
+cells:
+  beta: [1, 4, 8, 12]
+objective: val/rpm_accuracy
+confirm_seeds: 5
+confirm: {reasoners: [rows], rows_steps: 6000}
