@@ -1,5 +1,6 @@
 """Starting Ray, joining a cluster, or using the connection that the caller has made."""
 
+import gc
 import logging
 import os
 import site
@@ -103,7 +104,20 @@ def connected(address: str | None, includes: Sequence[Path], log: Path | None) -
                 _join(address, includes)
             yield
         finally:
-            ray.shutdown()
+            with _no_garbage_collection():
+                ray.shutdown()
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """If another thread collects one of Tune's handles while Ray is half shut down, Ray ends the whole process."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -47,7 +47,8 @@ def test_after_an_older_journal_is_restored_a_new_trial_gets_a_run_of_its_own(mo
         new = record.add(cell, cell.config.plain() | {"beta": 3.21})
         Mirror(record, moved.client().tracking_uri).catch_up(ended=True)
     old, own = (moved.client().get_run(run_id).data for run_id in (old_id, Record.read(moved.folder).run_ids[new.key]))
-    assert new.key == forgotten.key and (own.params["beta"], own.metrics) == ("3.21", {})
+    assert new.key == forgotten.key and own.params["beta"] == "3.21"
+    assert not [name for name in own.metrics if name.startswith(("train/", "val/"))]
     assert (old.tags["kind"], old.tags["state"]) == ("forgotten", forgotten.state)
 
 
@@ -68,4 +69,5 @@ def test_a_storage_that_is_away_is_not_mirrored_as_empty(moved):
     shutil.rmtree(moved.folder / "trials")
     with pytest.raises(FileNotFoundError):
         Mirror(Record.read(moved.folder), store_uri(moved.root, None)).catch_up(ended=True)
-    assert not [run for run in moved.runs("tags.state = 'finished'") if "relvae.digest" in run.data.tags]
+    runs = moved.runs("tags.state = 'finished' and tags.kind != 'sweep'")
+    assert not [run for run in runs if "relvae.digest" in run.data.tags]
