@@ -9,6 +9,7 @@ context: [Eq]
 held_out: []
 lambda: 3000
 triples_per_image: 16
+view_weight: 1  # Lower view_rotation if turning a photograph can change its class.
 learning_rate: 2e-3
 steps: 3000
 evaluations: [latents, relations]

@@ -92,7 +92,8 @@ def test_a_run_that_learned_nothing_says_what_to_change(fields, message):
 def test_the_photos_preset_learns_where_the_defaults_stall(x, y, capsys):
     """Faint digits on grounds of any brightness stand in for photographs."""
     ground = np.random.default_rng(0).uniform(0.4, 0.8, (len(x), 1, 1, 1))
-    arrays, short = {"images": ground + x / 255 * 0.08, "labels": y}, {"steps": 300, "image_size": None, "shift": 0}
+    arrays = {"images": ground + x / 255 * 0.08, "labels": y}
+    short = {"steps": 300, "image_size": None, "shift": 0, "view_weight": 0}  # Moves and warps blur 8×8 images.
     with pytest.warns(Notice):
         plain = relvae.train({"steps": 300, "evaluations": ["latents"]}, **arrays)
     assert "start from the presets `photos` and `photos-search`" in capsys.readouterr().out
