@@ -3,25 +3,21 @@
 import gc
 import logging
 import os
-import site
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-import platformdirs
-
 import relvae
 import search_spaces
 import sweeps
-from relvae import atomic
 from relvae.errors import InputError
 from relvae.process import environment, log_level
-from sweeps.cluster import slots
 
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -35,7 +31,6 @@ SETTINGS = {
 }
 # Ray reads these from the environment once, when it is imported, and the caller may have done that already.
 CONSTANTS: dict[str, Any] = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "AUTOSCALER_EVENTS": 0}
-MAX_TEMPORARY_PATH = 35  # A socket's path may have 103 bytes or a few more, and Ray adds up to 68 to this folder's.
 QUIETLY: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}
 
 
@@ -87,21 +82,30 @@ def _connected_address(given: str | None) -> str:
 
 
 @contextmanager
-def connected(address: str | None, includes: Sequence[Path], log: Path | None) -> Iterator[None]:
-    """A connection that the caller has made is used, and left open."""
+def connected(
+    address: str | None, includes: Sequence[Path], log: Path | None, meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[None]:
+    """A connection that the caller has made is used, and left open.
+
+    `meanwhile` runs in another thread while this one waits for Ray. Its errors are dropped.
+    """
     import ray
     import ray.tune
     from ray._private import ray_constants
+
+    from sweeps.cluster import local
 
     with environment(SETTINGS), patch.multiple(ray_constants, **CONSTANTS), _logging_to(log):
         if is_connected():
             yield
             return
         try:
-            if address is None:
-                _start(includes)
-            else:
-                _join(address, includes)
+            with ThreadPoolExecutor() as beside:
+                beside.submit(meanwhile)
+                if address is None:
+                    local.start(includes, **QUIETLY)
+                else:
+                    _join(address, includes)
             yield
         finally:
             with _no_garbage_collection():
@@ -147,45 +151,3 @@ def _join(address: str, includes: Sequence[Path]) -> None:
         ray.init(address=address, runtime_env={"py_modules": list(map(str, [*packages, *includes]))}, **QUIETLY)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
-
-
-def _start(includes: Sequence[Path]) -> None:
-    import ray
-    from ray._private import ray_constants
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-
-    ensure_token_if_auth_enabled()  # In the user's own home, as `ray.init()` would: a process keeps its first token.
-    machine = slots.this_machine()
-    cores, gpus = int(machine.cpu), int(machine.gpu)
-    # Despite their names, these are what keep the driver and the other processes on 127.0.0.1, on Linux too.
-    with (
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} | _local_environment(includes)),
-    ):
-        # Ray's own count takes in cores that are not allowed, and GPUs that torch has no use for.
-        ray.init(address="local", num_cpus=cores, num_gpus=gpus, include_dashboard=False, **QUIETLY)
-
-
-def _ray_temporary_folder() -> str:
-    return os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or ""
-
-
-def _local_environment(includes: Sequence[Path]) -> dict[str, str]:
-    """Ray's head asks the cloud providers' metadata addresses where it runs, unless HOME has this file."""
-    from sweeps.cluster.trainable import USER_HOME
-
-    home = platformdirs.user_cache_path("relvae") / "ray-home"
-    home.mkdir(parents=True, exist_ok=True)
-    if not (bootstrap := home / "ray_bootstrap_config.yaml").exists():
-        atomic.write(bootstrap, b"{}\n")
-    paths = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *(str(path.parent) for path in includes)]
-    token = Path.home() / ".ray" / "auth_token"
-    has_other_token = "RAY_AUTH_TOKEN" in os.environ or "RAY_AUTH_TOKEN_PATH" in os.environ
-    return {
-        **({"RAY_AUTH_TOKEN_PATH": str(token)} if token.exists() and not has_other_token else {}),
-        **({"RAY_TMPDIR": "/tmp"} if len(os.fsencode(_ray_temporary_folder())) > MAX_TEMPORARY_PATH else {}),
-        "HOME": str(home),
-        USER_HOME: str(Path.home()),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "PYTHONPATH": os.pathsep.join(str(Path(path).resolve()) for path in paths if path),
-    }

@@ -1,7 +1,6 @@
 """A worker, as Tune calls it. It is reused for trial after trial, until an attempt is lost."""
 
 import gc
-import os
 import time
 import warnings
 from typing import Any
@@ -15,14 +14,11 @@ from sweeps.cluster import shipping, slots
 from sweeps.cluster.attempt import Attempt
 from sweeps.record.messages import Job, Message, NodeFault
 
-USER_HOME = "RELVAE_USER_HOME"
 DRAIN_CHECK_SECONDS = 1.0
 
 
 class RelvaeTrainable(tune.Trainable):
     def setup(self, config: dict[str, Any], datasets: dict[DataKey, Dataset], code: shipping.Bundle) -> None:  # type: ignore[override]
-        if USER_HOME in os.environ:
-            os.environ["HOME"] = os.environ[USER_HOME]
         gc.set_threshold(50_000)  # The default spends seconds on what torch imports.
         self.datasets, self.copies = datasets, shipping.make_importable(code)
         self.node, self.checked_at = ray.get_runtime_context().get_node_id(), 0.0

@@ -13,6 +13,7 @@ from relvae.data.datasets import data_key
 from relvae.data.sources import npz
 from relvae.engine.hardware import choose_device
 from relvae.errors import InputError, RunError, Stopped
+from sweeps import tracking
 from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower
 from sweeps.launch.forecast import forecast, heavy_confirmation
@@ -118,7 +119,8 @@ class _Launch:
             storage.write(MARKER, record.manifest.id.encode())
         except OSError as error:
             raise InputError(f"cannot write to the storage {storage.uri}: {error}. Check --storage.") from error
-        with connection.connected(options.address, list(self.inputs.modules.values()), record.folder / "ray.log"):
+        includes = list(self.inputs.modules.values())
+        with connection.connected(options.address, includes, record.folder / "ray.log", tracking.import_ahead):
             self.interruption.listen()
             from sweeps.cluster.fleet import Needs, RayFleet
 

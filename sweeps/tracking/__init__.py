@@ -32,3 +32,8 @@ def settings() -> Iterator[None]:
     ):
         warnings.filterwarnings("ignore", module="mlflow")  # They are about our use of it.
         yield
+
+
+def import_ahead() -> None:
+    """MLflow's import takes seconds, which would otherwise be taken from the first trials' cores."""
+    import mlflow.store.tracking.sqlalchemy_store  # noqa: F401

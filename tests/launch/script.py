@@ -65,9 +65,9 @@ def main():
     leaves_the_process_as_it_was(lambda: sweeps.run(SPEC, **arrays, include=["code/spy.py"]))
 
     # The caller's own Ray, whose workers cannot import spy.py. It is kept on this machine as relvae keeps its own.
-    from sweeps.cluster.connection import _start
+    from sweeps.cluster import local
 
-    _start([])
+    local.start([], log_to_driver=False, configure_logging=False)
     try:
         sweep = leaves_the_process_as_it_was(lambda: sweeps.run(SPEC, set={"trials": 4}))
         assert ray.get(ray.put("still connected")) == "still connected"
