@@ -6,10 +6,10 @@ base:
   context: []
   held_out: []
   evaluations: [inductive, latents]
-  rows_steps: 1500
+  rows_steps: 1500  # The search has one point, so only the confirmation's reasoner counts.
   compile: always
 cells:
   beta: [1, 4, 8, 12]
 objective: val/rpm_accuracy
 confirm_seeds: 5
-confirm: {reasoners: [rows], rows_steps: 6000}
+confirm: {reasoners: [rows], rows_steps: 48000}
