@@ -41,30 +41,35 @@ def by_context(axes: Any, rows: Rows, metric: str) -> None:
 
 
 def transductive(figure: Figure) -> None:
-    rows, panels = read("transductive"), figure.subplots(1, 3, sharey=True)
-    for axes, (digits, name) in zip(panels, SETS.items(), strict=True):
-        by_context(axes, [row for row in rows if row["held_out"] == digits], "zero_shot_f1")
+    study = {
+        f"MLP, {name} = {{{digits.replace('+', ', ')}}}": [r for r in read("transductive") if r["held_out"] == digits]
+        for digits, name in SETS.items()
+    }
+    tables = study | {"short paper-dc, a": read("zero-shot")}
+    panels = figure.subplots(1, len(tables), sharey=True)
+    for axes, (title, rows) in zip(panels, tables.items(), strict=True):
+        by_context(axes, rows, "zero_shot_f1")
         axes.axhline(2 / 3, color="grey", linestyle=":", linewidth=1, label='always "equal"')
-        axes.set_title(f"{name} = {{{digits.replace('+', ', ')}}}")
+        axes.set_title(title)
     panels[0].set_ylabel("zero-shot F1")
 
 
 def inductive(figure: Figure) -> None:
     rows, (error, curve, information) = read("inductive"), figure.subplots(1, 3)
     by_context(error, rows, "rpm_accuracy")
-    by_context(information, rows, "mi_total")
+    by_context(information, rows, "mi_joint")
     by_beta = sorted(read("beta"), key=lambda row: float(row["beta"]))
     betas = [float(row["beta"]) for row in by_beta]
     points(curve, betas, by_beta, "rpm_accuracy", fmt="o-", color="black", linewidth=1)
     error.set(ylabel="RPM error", ylim=(0, None))
     curve.set(xlabel="β, without supervision", ylabel="RPM error", xticks=betas, ylim=(0, None))
-    information.set_ylabel("digit information (mi_total)")
+    information.set_ylabel("digit information (mi_joint, nats)")
 
 
 if __name__ == "__main__":
     for draw in (transductive, inductive):
         with matplotlib.rc_context(STYLE):
-            figure = Figure(figsize=(10, 3.4), layout="constrained")
+            figure = Figure(figsize=(12, 3.4), layout="constrained")
             draw(figure)
             figure.legend(
                 *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
