@@ -164,6 +164,8 @@ def evaluate(
         metrics = scoring.summarise(scores, config.steps)
     except Diverged as error:
         raise RunError(f"the evaluation failed: {error}.") from error
+    for warning in still_rising(metrics):
+        notice(warning)
     # metrics.json always belongs to the config.yaml beside it.
     if belongs := set(changed) <= set(fields_that(Affects.PLACE)):
         folders.write(folder, {folders.METRICS: folders.json_bytes(folders.read_metrics(folder) | metrics)})

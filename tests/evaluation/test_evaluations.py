@@ -4,6 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import relvae
 from relvae.config import RunConfig
 from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset, Split
@@ -15,6 +16,7 @@ from relvae.evaluation.disentanglement import Sample
 from relvae.models.joint import JointModel
 from relvae.models.reasoners import Rows, WReN
 from relvae.runs.diagnosis import still_rising
+from tests import harness
 
 LABELS = torch.arange(5000) % 10
 ONE_HOT = torch.eye(10)[LABELS]
@@ -138,3 +140,9 @@ def test_a_reasoner_that_is_still_rising_is_told_from_one_that_is_not():
 
     assert "raise rows_steps" in warnings(lambda _: ONE_HOT, 300)[0]
     assert not warnings(lambda _: ONE_HOT, 4000)
+
+
+def test_scoring_a_run_again_warns_of_a_rising_reasoner_too(tmp_path):
+    relvae.train({"steps": 400, "held_out": [], "evaluations": ["latents"], "compile": "never"}, out=tmp_path)
+    outcome = harness.relvae("evaluate", tmp_path, *harness.settings(evaluations=["inductive"], rows_steps=800))
+    assert "raise rows_steps" in outcome.err
