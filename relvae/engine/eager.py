@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from relvae.engine.learner import Learner, Mode, Task, training
 from relvae.engine.randomness import seeded
@@ -38,7 +38,11 @@ class EagerLearner(Learner):
                     loss = module(*(tensor[replica] for tensor in inputs))
                     loss.backward()
                 optimiser.step()
-            self.step += 1
+            self._end_step()
+
+    def moments(self) -> list[Tensor]:
+        states = [state for optimiser in self.optimisers for state in optimiser.state.values()]
+        return [state[name] for state in states for name in ("exp_avg", "exp_avg_sq")]
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from relvae.engine.randomness import seeded
 
+STEPS_BETWEEN_FLUSHES = 50
+
 
 class Mode(StrEnum):
     """How a learner gets its gradients. Each rounds differently, and its value is what a config stores."""
@@ -73,6 +75,22 @@ class Learner(ABC):
     def decay(self) -> float:
         """The share of their peak that the learning rates have at this step."""
         return 0.5 + 0.5 * math.cos(math.pi * self.step / self.task.steps)
+
+    def _end_step(self) -> None:
+        """Count a step, and now and then set Adam's subnormal moments to zero.
+
+        The moment of a dead unit decays until it is subnormal, and rounding then keeps it there. It is far too
+        small to move a weight, but Intel's CPUs compute with it so slowly that a step takes up to twice as long.
+        `torch.set_flush_denormal` would reach one thread only, and change the arithmetic of the user's code.
+        """
+        self.step += 1
+        if self.step % STEPS_BETWEEN_FLUSHES == 0:
+            for moment in self.moments():
+                moment.masked_fill_(moment.abs() < torch.finfo(torch.float32).smallest_normal, 0)
+
+    @abstractmethod
+    def moments(self) -> list[Tensor]:
+        """Adam's running means of the gradients and of their squares."""
 
     @abstractmethod
     def train(self, until: int) -> None: ...

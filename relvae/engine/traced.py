@@ -51,7 +51,10 @@ class TracedLearner(Learner):
             self._update = self._update or self._prepare()
             torch.mul(self._peak_rates, self.decay(), out=self._rates)
             self._update(self.batch(self.step))
-            self.step += 1
+            self._end_step()
+
+    def moments(self) -> list[Tensor]:
+        return [*self._means, *self._squares]
 
     def _prepare(self) -> Update:
         graph, fixed, count = self.graph, [*self.weights, *self.task.resident], self._count
@@ -100,7 +103,7 @@ class TracedLearner(Learner):
         return replay
 
     def _tensors(self) -> list[Tensor]:
-        return [*self.weights, *self._means, *self._squares, self._count]
+        return [*self.weights, *self.moments(), self._count]
 
     def state_dict(self) -> dict[str, Any]:
         return {"step": self.step, "tensors": [tensor.to("cpu", copy=True) for tensor in self._tensors()]}

@@ -78,6 +78,21 @@ def test_one_compiled_graph_gives_them_for_every_beta_and_lambda(large, fields):
     assert assert_same_gradients(large, fields, "always") is assert_same_gradients(large, fields | others, "always")
 
 
+def subnormal_moments(trained):
+    smallest = torch.finfo(torch.float32).smallest_normal
+    return sum(int(((moment != 0) & (moment.abs() < smallest)).sum()) for moment in trained.moments())
+
+
+@pytest.mark.parametrize("mode", ["never", "eager"])
+def test_the_moments_of_dead_units_are_flushed_and_no_weight_changes(digits, mode, monkeypatch):
+    flushed, kept = (learner(digits, steps=1000, context=[], compile=mode) for _ in range(2))
+    flushed.train(900)
+    monkeypatch.setattr("relvae.engine.learner.STEPS_BETWEEN_FLUSHES", 10_000)
+    kept.train(900)
+    assert subnormal_moments(flushed) == 0 < subnormal_moments(kept)
+    torch.testing.assert_close(flushed.modules[0].state_dict(), kept.modules[0].state_dict(), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("mode", ["never", "eager"])
 def test_the_update_is_adam_with_cosine_decay(digits, mode):
     ours, theirs = learner(digits, steps=6, compile=mode), learner(digits, steps=6)
