@@ -144,5 +144,5 @@ def test_a_reasoner_that_is_still_rising_is_told_from_one_that_is_not():
 
 def test_scoring_a_run_again_warns_of_a_rising_reasoner_too(tmp_path):
     relvae.train({"steps": 400, "held_out": [], "evaluations": ["latents"], "compile": "never"}, out=tmp_path)
-    outcome = harness.relvae("evaluate", tmp_path, *harness.settings(evaluations=["inductive"], rows_steps=800))
+    outcome = harness.relvae("evaluate", tmp_path, *harness.settings(evaluations=["inductive"], rows_steps=3200))
     assert "raise rows_steps" in outcome.err
