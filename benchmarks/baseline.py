@@ -19,10 +19,10 @@ from torchvision import datasets, transforms
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.loading import load_dataset
-from relvae.data.triples import allowed_pairs, draw_triples
 from relvae.evaluation import scoring
-from relvae.evaluation.base import Exam
+from relvae.evaluation.base import EvaluationContext
 from relvae.models.joint import JointModel
+from relvae.sampling.triples import allowed_pairs, draw_triples
 
 
 def write_torchvision_folder(dataset: Dataset, root: Path) -> Path:
@@ -89,12 +89,12 @@ class EagerTrainer:
         return loss
 
     def evaluate(self, dataset: Dataset, metrics: list[str] | None = None) -> dict[str, float]:
-        return scoring.score(Exam(self.config, dataset, [self.model], ["val"], metrics)).scores[0]
+        return scoring.score(EvaluationContext(self.config, dataset, [self.model], ["val"], metrics)).scores[0]
 
 
 def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
     """Each cell's best finished score."""
-    from relvae.config import read_document
+    from relvae.config.files import read_document
     from sweeps import tracking
     from sweeps.cluster import connection, slots
     from sweeps.spec.cells import parse_spec

@@ -8,16 +8,17 @@ from torch import nn
 
 import search_spaces
 from benchmarks.timing import Row
-from relvae.config import RunConfig, parse_config, read_document
+from relvae.config import RunConfig
+from relvae.config.files import parse_config, read_document
 from relvae.data.loading import load_dataset
-from relvae.data.warps import draw_warps, warp
 from relvae.engine.hardware import arithmetic
 from relvae.engine.randomness import seeded, stream
 from relvae.evaluation import scoring
-from relvae.evaluation.base import Exam
+from relvae.evaluation.base import EvaluationContext
 from relvae.models.joint import JointModel
 from relvae.models.trained import posterior_means
 from relvae.runs.run import Run
+from relvae.sampling.warps import draw_warps, warp
 from sweeps.results.intervals import estimate
 
 BUDGETS = (100, 600, 3000, None)
@@ -32,7 +33,9 @@ def _best(seed: int, budget: int | None) -> RunConfig:
 
 def _probed(run: Run, config: RunConfig) -> float:
     with arithmetic(1):
-        return scoring.score(Exam(config, load_dataset(config), run.joints, ["test"])).scores[0]["test/probe_accuracy"]
+        return scoring.score(EvaluationContext(config, load_dataset(config), run.joints, ["test"])).scores[0][
+            "test/probe_accuracy"
+        ]
 
 
 def _trained(config: RunConfig) -> Run:

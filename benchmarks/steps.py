@@ -13,11 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.baseline import EagerTrainer, from_loader, from_memory, write_torchvision_folder
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
-from relvae.data.by_label import ImagesByLabel
 from relvae.data.datasets import Dataset
 from relvae.data.loading import load_dataset
-from relvae.data.puzzles import draw_puzzles
-from relvae.data.sources.npz import given_arrays
 from relvae.engine.hardware import arithmetic
 from relvae.engine.kernels import onednn_product
 from relvae.engine.learner import Learner
@@ -25,7 +22,10 @@ from relvae.engine.modes import new_learner
 from relvae.evaluation.base import Coded
 from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_task
 from relvae.models.reasoners import WReN
+from relvae.reading.sources.npz import given_arrays
 from relvae.runs.run import Run
+from relvae.sampling.by_label import ImagesByLabel
+from relvae.sampling.puzzles import draw_puzzles
 from relvae.training import measure_losses
 from sweeps.results.intervals import estimate
 

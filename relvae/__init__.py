@@ -58,8 +58,9 @@ def train(
     """
     with preserved():
         from relvae import extensions
-        from relvae.config import SAVED_ARRAYS, parse_config
-        from relvae.data.sources.npz import given_arrays
+        from relvae.config.data import SAVED_ARRAYS
+        from relvae.config.files import parse_config
+        from relvae.reading.sources.npz import given_arrays
         from relvae.runs.request import read_request
 
         document, arrays = read_request(config, set, is_config=True), given_arrays(images, labels, table)

@@ -3,6 +3,8 @@
 A label is a class's position in the class order.
 """
 
+import re
+import unicodedata
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -53,6 +55,20 @@ class FactorSpec(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.column}={'<'.join(self.levels) or self.kind}" if self.kind else self.column
+
+
+def relation_name(value: Any) -> str:
+    """A built-in relation as it is spelled here, alone or on a factor. Any other name stays: the pairs may have it."""
+    text = unicodedata.normalize("NFKC", str(value).strip())
+    name, dot, factor = text.partition(".")
+    spellings = {short.lower(): short for short in PREDICATES} | {k.lower(): v for k, v in LONG_NAMES.items()}
+    if extensions.is_import_path(text):
+        return text
+    if name.lower() in spellings and (factor or not dot):
+        return spellings[name.lower()] + dot + factor
+    if not re.fullmatch(r"[^\W\d][\w -]{0,79}", text):
+        raise ValueError(f"'{text:.80}' cannot name a relation. Write Gr, Gr.FACTOR, module:function or a plain word")
+    return text
 
 
 def split_relation(relation: str) -> tuple[str, str | None]:

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from relvae.config import RunConfig
-from relvae.data.batches import Batches
 from relvae.engine.learner import Task
 from relvae.engine.randomness import seeded
 from relvae.metrics import Metrics
 from relvae.models.joint import JointModel, recipe
 from relvae.models.vae import Shape
+from relvae.sampling.batches import Batches
 
 
 class JointLoss(nn.Module):

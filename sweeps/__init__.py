@@ -71,7 +71,7 @@ def run(
     with preserved():
         _import_optuna_quietly()
         from relvae import extensions
-        from relvae.data.sources.npz import given_arrays
+        from relvae.reading.sources.npz import given_arrays
         from relvae.runs.folders import explaining_old_data
         from relvae.runs.request import read_request
         from sweeps import tracking

@@ -22,8 +22,9 @@ def test_help_lists_the_presets_without_importing_a_heavy_library():
 
 
 def documented(heading):
-    """A table of docs/spec.md, by the name in its first column."""
-    section = (REPOSITORY / "docs/spec.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    """A table of docs/spec.md or docs/config.md, by the name in its first column."""
+    page = "docs/spec.md" if heading == "Spec fields" else "docs/config.md"
+    section = (REPOSITORY / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if line.startswith("| `")]
     return {row[0].strip("`"): row[1:] for row in rows}
 

@@ -1,1 +1,1 @@
-"""Datasets, and the triples and puzzles drawn from them."""
+"""The dataset: its labels, factors, pairs and splits, and the inputs that the VAE sees."""

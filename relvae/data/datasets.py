@@ -1,4 +1,4 @@
-"""A dataset as training and the evaluations see it: three splits of uint8 images, and what is known of each image."""
+"""A dataset as training and the evaluations see it: three splits of inputs, and what is known of each image."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relvae.config import Affects, ClassName, RunConfig
-from relvae.data.names import folded
-from relvae.data.pixels import Scale
+from relvae.config import DataConfig, RunConfig
+from relvae.config.classes import ClassName
+from relvae.data.inputs import Inputs, Shape
 from relvae.errors import InputError, suggest
+from relvae.reading.names import folded
+from relvae.reading.pixels import Scale
 from relvae.relations import FactorKind
 
 DataKey = tuple[Any, ...]
@@ -52,7 +54,7 @@ class Split:
     """Some of a dataset's images.
 
     Attributes:
-        images: uint8 (N, C, H, W).
+        inputs: What the VAE sees of them.
         labels: Positions among the classes, and -1 where unknown.
         table: Their rows of the user's table as a DataFrame, or None.
         factors: Each factor's numbers or levels, and NaN where unknown.
@@ -61,13 +63,18 @@ class Split:
         groups: The groups' names.
     """
 
-    images: np.ndarray
+    inputs: Inputs
     labels: np.ndarray
     table: Any = None
     factors: Mapping[str, np.ndarray] = field(default_factory=dict)
     pairs: Mapping[str, Pairs] = field(default_factory=dict)
     names: np.ndarray | None = None
     groups: np.ndarray | None = None
+
+    @property
+    def images(self) -> np.ndarray:
+        """The inputs as an array, which is how the user's evaluation reads them."""
+        return self.inputs.values
 
     def values(self, factor: Factor | None) -> np.ndarray:
         """A factor's, or else the labels in the same form."""
@@ -80,7 +87,9 @@ class Split:
         """For the user's code, which must not change what later steps and trials train on."""
         images = self.images.view()
         images.flags.writeable = False
-        return Split(images, self.labels.copy(), None if self.table is None else self.table.copy())
+        return Split(
+            replace(self.inputs, values=images), self.labels.copy(), None if self.table is None else self.table.copy()
+        )
 
 
 @dataclass(frozen=True)
@@ -102,9 +111,8 @@ class Dataset:
     remarks: tuple[str, ...] = ()
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        _, channels, height, width = self.splits["train"].images.shape
-        return channels, height, width
+    def shape(self) -> Shape:
+        return self.splits["train"].inputs.shape
 
     @cached_property
     def hash(self) -> str:
@@ -171,4 +179,4 @@ def position(name: ClassName, classes: Sequence[ClassName]) -> int:
 
 def data_key(config: RunConfig) -> DataKey:
     """Configs with the same key have the same dataset."""
-    return config.values(Affects.DATA)
+    return config.values(DataConfig.names())

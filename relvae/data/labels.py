@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from relvae.config import ClassName, RunConfig, class_name
-from relvae.data.columns import Columns, is_number
+from relvae.config import RunConfig
+from relvae.config.classes import ClassName, class_name
 from relvae.data.datasets import Classes, Factor, position
-from relvae.data.names import folded, natural
 from relvae.data.splits import ENOUGH
 from relvae.errors import InputError, notice
 from relvae.parsing.documents import FieldError
+from relvae.reading.columns import Columns, is_number
+from relvae.reading.names import folded, natural
 from relvae.relations import FactorKind, FactorSpec
 
 MAX_CLASSES = 1000

@@ -9,20 +9,22 @@ from pathlib import Path
 import numpy as np
 
 from relvae.config import RunConfig
-from relvae.data import pixels, splits
-from relvae.data.columns import Columns
+from relvae.data import splits
 from relvae.data.datasets import Classes, Dataset, Factor, Pairs, Split
-from relvae.data.files import some
-from relvae.data.images import check_size
+from relvae.data.inputs import Pixels
 from relvae.data.labels import read_factor, read_groups, read_labels
 from relvae.data.pairs import read_pairs
-from relvae.data.sources.choice import open_source
-from relvae.data.sources.npz import SPLIT, Arrays
-from relvae.data.sources.source import Source
-from relvae.data.splits import SPLITS, TRAIN, UNUSED
 from relvae.errors import InputError, notice
 from relvae.parsing.documents import FieldError
 from relvae.progress import SILENT, Progress
+from relvae.reading import pixels
+from relvae.reading.columns import Columns
+from relvae.reading.files import some
+from relvae.reading.images import check_size
+from relvae.reading.sources.choice import open_source
+from relvae.reading.sources.npz import SPLIT, Arrays
+from relvae.reading.sources.source import Source
+from relvae.reading.split_names import SPLITS, TRAIN, UNUSED, split_named
 
 MAX_IMAGE_VALUES = 3 * 256 * 256
 
@@ -128,7 +130,7 @@ def _split(source: Source, known: _Known, config: RunConfig) -> tuple[np.ndarray
 
 def _given_parts(columns: Columns, name: str) -> np.ndarray:
     texts, positions = columns.distinct(name)
-    named = [splits.split_named(text) for text in texts]
+    named = [split_named(text) for text in texts]
     parts = np.array([*(UNUSED if split is None else split for split in named), UNUSED])[positions]
     if (parts == UNUSED).any():
         index = (parts == UNUSED).argmax()
@@ -173,7 +175,7 @@ def _gather(source: Source, known: _Known, rows: list[np.ndarray], images: np.nd
     for name, own in zip(SPLITS, rows, strict=True):
         end = start + len(own)
         found[name] = Split(
-            images[start:end],
+            Pixels(images[start:end]),
             known.labels[own],
             None if table is None else table.iloc[own].reset_index(drop=True),
             {factor.name: values[own] for factor, values in known.factors.items()},

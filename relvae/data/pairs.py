@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from relvae.config import relation_name
-from relvae.data import tables
-from relvae.data.columns import Columns
 from relvae.data.datasets import Pairs
-from relvae.data.names import folded
 from relvae.errors import InputError
 from relvae.extensions import is_import_path
-from relvae.relations import is_order
+from relvae.reading import tables
+from relvae.reading.columns import Columns
+from relvae.reading.names import folded
+from relvae.relations import is_order, relation_name
 
 FORMS = (("left", "right", "winner"), ("a", "b"))
 YES, NO = ("", "yes", "y", "true", "t", "1", "1.0"), ("no", "n", "false", "f", "0", "0.0")

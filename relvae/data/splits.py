@@ -1,25 +1,12 @@
 """Which images train, which validate and which test. No run's seed has a say, so none trains on another's test."""
 
-import re
-
 import numpy as np
 
 from relvae.errors import InputError
+from relvae.reading.split_names import SPLITS, TEST, TRAIN, UNUSED, VAL
 
-SPLITS = ("train", "val", "test")
-TRAIN, VAL, TEST, UNUSED = 0, 1, 2, -1
-SPELLINGS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST} | dict.fromkeys(
-    ("val", "valid", "validation", "validate", "dev"), VAL
-)
-FILLER = {"set", "data", "dataset", "split", "images", "imgs", "seg"}
 SHARE = 0.2  # Of the images, for each split that is carved out.
 ENOUGH = 6  # Images of a class, for two in each split.
-
-
-def split_named(name: str) -> int | None:
-    """`TRAIN` for `train`, `Training` or `train_set`."""
-    words = set(re.findall(r"[^\W_]+", name.lower())) - FILLER
-    return SPELLINGS.get(words.pop()) if len(words) == 1 else None
 
 
 def shuffled(count: int) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from relvae.config import RunConfig
-from relvae.data import pixels
 from relvae.data.datasets import Dataset
+from relvae.reading import pixels
 from relvae.spreadsheets import csv_bytes
 
 SAMPLES, MAX_CLASSES_SHOWN = 8, 50

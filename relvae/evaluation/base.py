@@ -32,7 +32,7 @@ class Coded(NamedTuple):
         return self if known.all() else Coded(self.codes[:, known], self.labels[known])
 
 
-class Exam:
+class EvaluationContext:
     """A run's replicas as they stand, and the splits to score them on. Each split is encoded once.
 
     `wanted` names the only metrics that are needed, as at a rung. None is all.
@@ -110,4 +110,4 @@ class Evaluation(ABC):
         return list(self.metrics)
 
     @abstractmethod
-    def score(self, exam: Exam) -> Findings: ...
+    def score(self, exam: EvaluationContext) -> Findings: ...

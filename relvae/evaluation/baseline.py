@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from relvae.config import RunConfig
-from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset
 from relvae.engine.learner import Task
 from relvae.engine.modes import side_learner
@@ -14,6 +13,7 @@ from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
 from relvae.models.joint import bernoulli_error, build_decoder, recipe
 from relvae.parsing.documents import FieldError
+from relvae.sampling.by_label import ImagesByLabel, draw_pairs
 
 PAIRS_A_STEP = 256
 BLOCK_STEPS = 100

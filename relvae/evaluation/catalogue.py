@@ -2,7 +2,8 @@
 
 import importlib
 
-from relvae.config import EVALUATIONS, RunConfig
+from relvae.config import RunConfig
+from relvae.config.evaluation import EVALUATIONS
 from relvae.data.datasets import Dataset
 from relvae.evaluation.base import Evaluation
 from relvae.evaluation.own import OwnEvaluation

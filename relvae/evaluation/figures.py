@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from relvae.data.datasets import Dataset
-from relvae.data.pixels import viewable
 from relvae.evaluation.disentanglement import Sample, information
 from relvae.models.decoders import DynamicComparator
 from relvae.models.trained import TrainedModel
+from relvae.reading.pixels import viewable
 
 MAX_CLASSES_SHOWN = 20
 IMAGES_WITHOUT_CLASSES = 10

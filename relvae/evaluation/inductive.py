@@ -11,20 +11,20 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from relvae.config import RunConfig
-from relvae.data.by_label import ImagesByLabel
 from relvae.data.datasets import Dataset
-from relvae.data.lessons import check_order
-from relvae.data.pixels import viewable
-from relvae.data.puzzles import CANDIDATES, draw_puzzles
 from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
 from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
-from relvae.evaluation.base import Coded, Evaluation, Exam, Findings
+from relvae.evaluation.base import Coded, Evaluation, EvaluationContext, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
 from relvae.metrics import Metric, Metrics, rise_of
 from relvae.models.reasoners import REASONERS
 from relvae.parsing.documents import FieldError
+from relvae.reading.pixels import viewable
+from relvae.sampling.by_label import ImagesByLabel
+from relvae.sampling.lessons import check_order
+from relvae.sampling.puzzles import CANDIDATES, draw_puzzles
 
 BATCH_SIZE = 32
 BLOCK_STEPS = 100
@@ -175,7 +175,7 @@ class Inductive(Evaluation):
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         return [METRIC_OF[reasoner] for reasoner in config.reasoners]
 
-    def score(self, exam: Exam) -> Findings:
+    def score(self, exam: EvaluationContext) -> Findings:
         config, coded = exam.config, {name: exam.coded(name).labelled() for name in ("train", *exam.splits)}
         steps = {"rows": config.rows_steps, "wren": config.wren_steps}
         scores: list[Metrics] = [{} for _ in exam.joints]

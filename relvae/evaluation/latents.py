@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor, Split
 from relvae.evaluation import disentanglement
-from relvae.evaluation.base import Evaluation, Exam, Findings
+from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.disentanglement import POINTS, Sample
 from relvae.metrics import Metric, Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
@@ -86,7 +86,7 @@ class Latents(Evaluation):
         given |= dict.fromkeys(("mi_total", "mi_joint"), None in targets)
         return [*map(_probe_metric, targets), *(name for name, holds in given.items() if holds), "active_units"]
 
-    def score(self, exam: Exam) -> Findings:
+    def score(self, exam: EvaluationContext) -> Findings:
         scores: list[Metrics] = [{} for _ in exam.joints]
         for replica, (joint, own) in enumerate(zip(exam.joints, scores, strict=True)):
             codes = {name: exam.coded(name).codes[replica].cpu().numpy() for name in ("train", *exam.splits)}
@@ -96,7 +96,7 @@ class Latents(Evaluation):
                     own |= {f"val/mask/{metric_part(relation)}/dim{unit}": share for unit, share in enumerate(mask)}
         return Findings(scores)
 
-    def _score_codes(self, exam: Exam, codes: dict[str, np.ndarray]) -> Metrics:
+    def _score_codes(self, exam: EvaluationContext, codes: dict[str, np.ndarray]) -> Metrics:
         targets, given = _targets(exam.dataset), self.gives(exam.config, exam.dataset)
         samples = {name: [_sample(own, exam.dataset.splits[name], t) for t in targets] for name, own in codes.items()}
         probes = list(map(fit_probe, samples["train"]))

@@ -12,7 +12,7 @@ from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.engine.randomness import seeded
 from relvae.errors import InputError
-from relvae.evaluation.base import Evaluation, Exam, Findings
+from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.metrics import Metrics, on_split
 from relvae.models.trained import TrainedModel
 from relvae.parsing.documents import FieldError
@@ -49,7 +49,7 @@ class OwnEvaluation(Evaluation):
                 )
         return list(scores)
 
-    def score(self, exam: Exam) -> Findings:
+    def score(self, exam: EvaluationContext) -> Findings:
         scores: list[Metrics] = [{} for _ in exam.models]
         for seed, model, own in zip(exam.config.seeds, exam.models, scores, strict=True):
             for split in exam.splits:

@@ -5,12 +5,12 @@ import torch
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Pairs
-from relvae.data.lessons import factor_of
-from relvae.data.triples import truth_table
 from relvae.evaluation import inductive, transductive
-from relvae.evaluation.base import Evaluation, Exam, Findings
+from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.metrics import Metric, Metrics, metric_part
 from relvae.relations import is_order, predicate, split_relation
+from relvae.sampling.lessons import factor_of
+from relvae.sampling.triples import truth_table
 
 MAX_IMAGES = 10_000
 PAIRS = 400_000  # At most about this many, of each relation.
@@ -67,7 +67,7 @@ class Relations(Evaluation):
         return [f"relation_accuracy/{metric_part(name)}" for name in self._relations(config, dataset)]
 
     @torch.no_grad()
-    def score(self, exam: Exam) -> Findings:
+    def score(self, exam: EvaluationContext) -> Findings:
         scores: list[Metrics] = [{} for _ in exam.joints]
         names, relations = list(exam.dataset.splits), self._relations(exam.config, exam.dataset)
         for split in exam.splits:

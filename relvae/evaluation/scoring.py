@@ -4,19 +4,19 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
-from relvae.data.batches import Batches
 from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation import catalogue
-from relvae.evaluation.base import Exam, Findings
+from relvae.evaluation.base import EvaluationContext, Findings
 from relvae.metrics import Metrics, is_per_unit, on_split
 from relvae.parsing.documents import FieldError
+from relvae.sampling.batches import Batches
 from relvae.training import measure_losses
 
 LOSS_BATCHES = 32
 
 
-def score(exam: Exam) -> Findings:
+def score(exam: EvaluationContext) -> Findings:
     scores: list[Metrics] = [{} for _ in exam.joints]
     figures: dict[str, Callable[[], bytes]] = {}
     for split in exam.splits:
@@ -33,7 +33,7 @@ def score(exam: Exam) -> Findings:
     return Findings(scores, figures)
 
 
-def _is_needed(evaluation: str, exam: Exam) -> bool:
+def _is_needed(evaluation: str, exam: EvaluationContext) -> bool:
     if exam.wanted is None:
         return True
     if evaluation in catalogue.BUILT_IN:

@@ -9,13 +9,13 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from relvae.config import RunConfig
-from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset
 from relvae.engine.randomness import stream
-from relvae.evaluation.base import Evaluation, Exam, Findings
+from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.baseline import check_held_out, seen_labels, with_pairs
 from relvae.metrics import Metric, Metrics
 from relvae.parsing.documents import FieldError
+from relvae.sampling.by_label import ImagesByLabel, draw_pairs
 
 PAIRS = 20_000
 
@@ -69,7 +69,7 @@ class Transductive(Evaluation):
                     "Label more, or drop transductive from `evaluations`.",
                 )
 
-    def score(self, exam: Exam) -> Findings:
+    def score(self, exam: EvaluationContext) -> Findings:
         config, dataset = exam.config, exam.dataset
         scores: list[Metrics] = [{} for _ in exam.models]
         for split in exam.splits:

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from relvae import extensions
-from relvae.config import Affects, RunConfig
-from relvae.data.warps import warp
+from relvae.config import RunConfig
+from relvae.config.run import GRAPH_FIELDS
 from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
 from relvae.models.vae import ARCHITECTURES, Shape
 from relvae.models.views import view_loss
+from relvae.sampling.warps import warp
 
 LOG_VARIANCE_BOUND = 12.0
 LEAST_DEVIATION = 0.02  # Added to an image's, so that a blank one is not stretched into noise.
@@ -49,7 +50,7 @@ def _materialised(module: nn.Module, call: Callable[[], object]) -> nn.Module:
 def recipe(config: RunConfig, shape: Shape) -> Hashable:
     """All that builds a config's modules. It holds the user's very classes, so reloading a file changes it."""
     own = [extensions.resolve(name) for name in (config.architecture, config.decoder) if name in config.import_paths()]
-    return shape, config.values(Affects.GRAPH), *own
+    return shape, config.values(GRAPH_FIELDS), *own
 
 
 def bernoulli_error(logits: Tensor, truth: Tensor) -> Tensor:
@@ -58,7 +59,7 @@ def bernoulli_error(logits: Tensor, truth: Tensor) -> Tensor:
 
 
 def relation_loss(decoder: nn.Module, codes: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
-    """Mean BCE over triples, laid out as `relvae.data.triples.draw_triples` gives them."""
+    """Mean BCE over triples, laid out as `relvae.sampling.triples.draw_triples` gives them."""
     logits = decoder(*codes.index_select(0, pairs.flatten()).chunk(2))
     truth = torch.arange(len(logits), device=logits.device)[:, None] % 2
     return (bernoulli_error(logits, truth) * weights).sum()

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from relvae.config import ClassName, RunConfig
-from relvae.data.pixels import Extremes, Scale
+from relvae.config import RunConfig
+from relvae.config.classes import ClassName
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import CPU, seeded
 from relvae.errors import InputError
@@ -15,6 +15,7 @@ from relvae.metrics import Metrics
 from relvae.models.joint import JointModel, build_decoder
 from relvae.models.vae import Shape
 from relvae.parsing.fields import one_of
+from relvae.reading.pixels import Extremes, Scale
 from relvae.relations import LONG_NAMES
 
 CHUNK = 500

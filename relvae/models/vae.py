@@ -10,7 +10,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-Shape = tuple[int, int, int]
+from relvae.data.inputs import Shape
+
 CHANNELS = 32
 LEVEL_RANGE = 5.0  # Wider than a number line grows: classes that reach the last level merge there.
 LEVEL_LOG_VARIANCE = -4.0

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.lessons import check_relation
 from relvae.engine.learner import training
 from relvae.engine.randomness import seeded
 from relvae.errors import InputError, notice
@@ -16,6 +15,7 @@ from relvae.evaluation import catalogue
 from relvae.evaluation.baseline import check_held_out
 from relvae.models.joint import build_decoder, build_vae
 from relvae.parsing.documents import FieldError
+from relvae.sampling.lessons import check_relation
 
 ROWS = 7  # Of the tensors that a user's module is tried on.
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.lessons import check_relation
 from relvae.errors import InputError
 from relvae.evaluation import catalogue
 from relvae.evaluation.baseline import check_held_out
 from relvae.runs.checks import check_context
+from relvae.sampling.lessons import check_relation
 
 
 def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The signs that a finished run has learned nothing or was judged too soon, and what to change."""
 
-from relvae.config import REASONERS, RunConfig
+from relvae.config import RunConfig
+from relvae.config.evaluation import REASONERS
 from relvae.metrics import Metrics, rise_of
 
 AT_CHANCE = 0.68  # Saying 0.5 to every pair costs ln 2, which is 0.693.

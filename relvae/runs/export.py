@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from relvae import atomic
-from relvae.data import pixels
-from relvae.data.arrays import ArrayImages
-from relvae.data.files import FileImages, list_images, some, warn_of_dangling_links
-from relvae.data.images import Images, check_size
-from relvae.data.names import readable
-from relvae.data.sources.npz import open_arrays
 from relvae.errors import InputError
 from relvae.models.trained import TrainedModel
 from relvae.progress import Progress
+from relvae.reading import pixels
+from relvae.reading.arrays import ArrayImages
+from relvae.reading.files import FileImages, list_images, some, warn_of_dangling_links
+from relvae.reading.images import Images, check_size
+from relvae.reading.names import readable
+from relvae.reading.sources.npz import open_arrays
 from relvae.spreadsheets import csv_bytes
 
 

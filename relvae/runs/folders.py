@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from relvae import atomic
-from relvae.config import RunConfig, parse_config, read_document
+from relvae.config import RunConfig
+from relvae.config.files import parse_config, read_document
 from relvae.errors import InputError, check_format
 
 if TYPE_CHECKING:
@@ -129,8 +130,8 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
 
 
 def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
-    from relvae.data.pixels import Scale
     from relvae.models.trained import TrainedModel
+    from relvae.reading.pixels import Scale
 
     info, config = read_info(folder), read_config(folder)
     if replica not in range(config.replicas):

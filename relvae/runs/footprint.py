@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from relvae import extensions, memory
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.triples import block_steps
 from relvae.engine.learner import training
 from relvae.engine.randomness import seeded
 from relvae.models.joint import JointModel
 from relvae.parsing.documents import FieldError
+from relvae.sampling.triples import block_steps
 
 WEIGHT_COPIES = 8  # The weight, its gradient and Adam's two moments, and about as much again to write a checkpoint.
 ACTIVATION_COPIES = 2  # Each that is kept for the backward pass, and its gradient.

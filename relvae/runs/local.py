@@ -9,19 +9,21 @@ from pathlib import Path
 import torch
 
 from relvae import atomic, extensions, memory
-from relvae.config import SAVED_ARRAYS, Affects, RunConfig, fields_that, parse_config, read_document
+from relvae.config import EvaluationConfig, RunConfig
+from relvae.config.data import PLACE_FIELDS, SAVED_ARRAYS
+from relvae.config.files import parse_config, read_document
 from relvae.data.datasets import Dataset
 from relvae.data.loading import load_dataset
-from relvae.data.sources import npz
 from relvae.data.summary import splits_csv, summary
 from relvae.engine import hardware
 from relvae.errors import Diverged, InputError, RunError, notice
 from relvae.evaluation import catalogue, scoring
-from relvae.evaluation.base import Exam
+from relvae.evaluation.base import EvaluationContext
 from relvae.metrics import Metrics
 from relvae.models.trained import TrainedModel
 from relvae.parsing.documents import Document
 from relvae.progress import SILENT, Progress
+from relvae.reading.sources import npz
 from relvae.runs import defaults, folders, footprint
 from relvae.runs.checks import check_run
 from relvae.runs.diagnosis import diagnose, still_rising
@@ -148,7 +150,7 @@ def evaluate(
     info, stored = folders.read_info(folder), folders.read_config(folder).plain()
     with folders.explaining_old_data(info["format"] == 1):
         checked = check(read_document(folder / folders.CONFIG).override(assignments), included, device)
-    config, allowed = checked.config, fields_that(Affects.PLACE | Affects.SCORES)
+    config, allowed = checked.config, [*PLACE_FIELDS, *EvaluationConfig.names()]
     changed = [field for field, value in config.plain().items() if value != stored[field]]
     if refused := [field for field in changed if field not in allowed]:
         raise InputError(f"{refused[0]} is fixed by training. evaluate can set {', '.join(allowed)}.")
@@ -160,13 +162,13 @@ def evaluate(
     joints = [folders.read_model(folder, replica, device).joint for replica in range(config.replicas)]
     try:
         with hardware.arithmetic(config.threads, config.precision):
-            scores = scoring.score(Exam(config, checked.dataset, joints, ("val", "test"))).scores
+            scores = scoring.score(EvaluationContext(config, checked.dataset, joints, ("val", "test"))).scores
         metrics = scoring.summarise(scores, config.steps)
     except Diverged as error:
         raise RunError(f"the evaluation failed: {error}.") from error
     for warning in still_rising(metrics):
         notice(warning)
     # metrics.json always belongs to the config.yaml beside it.
-    if belongs := set(changed) <= set(fields_that(Affects.PLACE)):
+    if belongs := set(changed) <= set(PLACE_FIELDS):
         folders.write(folder, {folders.METRICS: folders.json_bytes(folders.read_metrics(folder) | metrics)})
     return metrics, belongs

@@ -6,7 +6,7 @@ from typing import Any
 
 import search_spaces
 from relvae import extensions
-from relvae.config import LIST_FIELDS, read_document
+from relvae.config.files import LIST_FIELDS, read_document
 from relvae.errors import InputError, suggest
 from relvae.parsing.documents import Document, key_name
 from relvae.parsing.fields import Strict

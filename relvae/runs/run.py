@@ -13,7 +13,6 @@ import torch
 
 from relvae import extensions
 from relvae.config import RunConfig
-from relvae.data.batches import Batches
 from relvae.data.datasets import Dataset
 from relvae.data.summary import summary
 from relvae.engine import hardware
@@ -21,11 +20,12 @@ from relvae.engine.modes import new_learner
 from relvae.engine.randomness import seeded
 from relvae.errors import check_format, notice
 from relvae.evaluation import figures, galleries, scoring
-from relvae.evaluation.base import Exam, Findings
+from relvae.evaluation.base import EvaluationContext, Findings
 from relvae.metrics import Metrics, on_split
 from relvae.models.joint import JointModel
 from relvae.parsing.documents import FieldError
 from relvae.runs import folders
+from relvae.sampling.batches import Batches
 from relvae.training import joint_task, measure_losses
 
 CHECKPOINT_FORMAT = 2
@@ -105,7 +105,7 @@ class Run:
 
     def evaluate(self, wanted: Collection[str] | None = None, splits: Sequence[str] = ("val",)) -> Metrics:
         """Measure the losses, and the `wanted` metrics or else all. Returns all that is known at this step."""
-        self._score(Exam(self.config, self.dataset, self.joints, splits, wanted))
+        self._score(EvaluationContext(self.config, self.dataset, self.joints, splits, wanted))
         self.require(wanted or ())
         return self.history[self.step]
 
@@ -114,7 +114,7 @@ class Run:
             if f"val/{name}" not in self.history[self.step]:
                 raise FieldError(("evaluations",), f"none returned '{name}' this time. Return the same keys each time.")
 
-    def _score(self, exam: Exam) -> Findings:
+    def _score(self, exam: EvaluationContext) -> Findings:
         with self._working():
             findings = scoring.score(exam)
         self._note(findings.scores)
@@ -126,12 +126,12 @@ class Run:
 
     def finish(self, test: bool, is_worth_drawing: Callable[[Metrics], bool] = lambda _: True) -> dict[str, bytes]:
         """Run every evaluation of the config, and return the run folder's files."""
-        exam = Exam(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
+        exam = EvaluationContext(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
         findings, metrics = self._score(exam), self.history[self.step]
         pictures = self._figures(exam, findings) if is_worth_drawing(metrics) else {}
         return pictures | folders.pack(exam.models, metrics, self.environment())
 
-    def _figures(self, exam: Exam, findings: Findings) -> dict[str, bytes]:
+    def _figures(self, exam: EvaluationContext, findings: Findings) -> dict[str, bytes]:
         with hardware.arithmetic(self.config.threads, self.config.precision), seeded("figures", device=self.device):
             drawn = figures.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
             drawn |= galleries.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])

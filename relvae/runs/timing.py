@@ -11,7 +11,7 @@ from relvae.data.datasets import Dataset
 from relvae.engine import hardware
 from relvae.engine.learner import Learner, Mode
 from relvae.engine.modes import side_learner
-from relvae.evaluation.base import Exam
+from relvae.evaluation.base import EvaluationContext
 from relvae.evaluation.baseline import baseline_task
 from relvae.evaluation.inductive import REASONERS, reasoner_task
 from relvae.runs import folders
@@ -49,7 +49,7 @@ def time_run(config: RunConfig, dataset: Dataset, device: torch.device, test: bo
     with warnings.catch_warnings(action="ignore"), hardware.arithmetic(config.threads, config.precision):
         run = Run(short, dataset, device)
         step, side = _step_seconds(run.learner, device), {}
-        coded = Exam(short, dataset, run.joints, ()).coded("train").labelled()
+        coded = EvaluationContext(short, dataset, run.joints, ()).coded("train").labelled()
         for field, steps in side_steps(config).items():
             if field == "baseline_steps":
                 task = baseline_task(short.replace({field: MOST_STEPS}), dataset, *coded)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from relvae.config import SAVED_ARRAYS
+from relvae.config.data import SAVED_ARRAYS
 from relvae.errors import InputError, RunError, last_line
 from sweeps import tracking
 from sweeps.record import lock

@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 
 from relvae import extensions
-from relvae.config import SAVED_ARRAYS, Affects, fields_that, parse_config, read_document
+from relvae.config.data import PLACE_FIELDS, SAVED_ARRAYS
+from relvae.config.files import parse_config, read_document
 from relvae.engine.hardware import choose_device, describe
 from relvae.errors import InputError, notice
 from relvae.metrics import is_per_unit
@@ -66,7 +67,7 @@ def rerun(
             print(f"The logged trial {why}, so it has no final result to compare with.")
             return
         # The environments tell of these: the data's hash, and how the run was really trained.
-        after, told = checked.config.plain(), fields_that(Affects.PLACE | Affects.ROUNDING)
+        after, told = checked.config.plain(), [*PLACE_FIELDS, "threads", "compile"]
         changed = [field for field in before if before[field] != after[field] and field not in told]
         _compare(logged, original, out, [f"{field}: {before[field]} there, {after[field]} here" for field in changed])
 

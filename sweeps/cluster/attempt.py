@@ -38,7 +38,7 @@ class Attempt:
         self._result: Update | None = None
 
     def work(self) -> Update | None:
-        """Train for a moment, or up to a rung, so that a request to stop is soon heard. Raises a `Loss`."""
+        """Train for a moment, or up to a rung, so that a request to stop is soon heard. Raises a `AttemptLost`."""
         if self._result:
             with checks.using(self.storage):
                 self._publish()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from relvae import memory
-from relvae.config import Affects
+from relvae.config.run import GRAPH_FIELDS
 from relvae.errors import InputError
 from sweeps.spec.cells import in_spec
 from sweeps.spec.spec import Resources
@@ -95,7 +95,7 @@ def check_memory(inputs: "Inputs", available: Sequence[Node]) -> None:
     if inputs.spec.resources.gpu != 0 and any(node.gpu for node in available):
         return
     largest = max(available, key=lambda node: node.memory)
-    shapes = {(data_key(config), config.values(Affects.GRAPH)): config for config in inputs.configs()}
+    shapes = {(data_key(config), config.values(GRAPH_FIELDS)): config for config in inputs.configs()}
     with in_spec(inputs.spec):
         for config in shapes.values():
             check_fits(config, inputs.datasets[data_key(config)], largest.memory, f"free on {largest.name}")

@@ -16,7 +16,7 @@ from relvae.data.datasets import DataKey, Dataset
 from relvae.errors import RunError
 from sweeps.cluster.fleet import RayFleet
 from sweeps.cluster.trainable import RelvaeTrainable
-from sweeps.record.messages import Died, Loss, Message
+from sweeps.record.messages import AttemptLost, Died, Message
 from sweeps.search.dispatch import Dispatcher
 
 
@@ -80,10 +80,10 @@ class CellScheduler(FIFOScheduler):
             self.link.call(self.link.dispatcher.on_loss, trial.trial_id, _loss(trial))
 
 
-def _loss(trial: Any) -> Loss:
+def _loss(trial: Any) -> AttemptLost:
     if trial.pickled_error_file:
         with suppress(Exception):  # An error of the user's own may not unpickle.
-            if isinstance(cause := pickle.loads(Path(trial.pickled_error_file).read_bytes()).cause, Loss):
+            if isinstance(cause := pickle.loads(Path(trial.pickled_error_file).read_bytes()).cause, AttemptLost):
                 return cause
     return Died(Path(trial.error_file).read_text() if trial.error_file else "")
 

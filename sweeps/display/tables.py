@@ -53,7 +53,7 @@ def winners_table(record: Record, standings: Standings) -> Table:
     final = ["mean in the final"] if any(result.finalists for result in results) else []
     headers = [*final, *(f"confirmed {name}" for name in confirmed), *["on"] * bool(confirmed)]
     view = table("cell", "trial", "values", f"search {objective}", *headers)
-    for sitters in standings.exams.values():
+    for sitters in standings.groups.values():
         for result in sitters:
             if not result.winner:
                 view.add_row(result.cell.name, "", "no finished trial")
@@ -71,7 +71,7 @@ def winners_table(record: Record, standings: Standings) -> Table:
                 row += [*(str(result.confirmed(name) or "") for name in confirmed), seeds(result)]
             view.add_row(*row)
         view.add_section()
-    first = "the first row of its exam" if len(standings.exams) > 1 else "the first row"
+    first = "the first row of its exam" if len(standings.groups) > 1 else "the first row"
     view.caption = (
         f"Mean ± 95% interval over fresh seeds. A tie is within the noise of {first}."
         if standings.confirmed

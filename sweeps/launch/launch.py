@@ -8,11 +8,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relvae.config import SAVED_ARRAYS
+from relvae.config.data import SAVED_ARRAYS
 from relvae.data.datasets import data_key
-from relvae.data.sources import npz
 from relvae.engine.hardware import choose_device
 from relvae.errors import InputError, RunError, Stopped
+from relvae.reading.sources import npz
 from sweeps import tracking
 from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower

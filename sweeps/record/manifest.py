@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import Field
 
 from relvae import atomic
-from relvae.config import Affects, fields_that
+from relvae.config import DataConfig
+from relvae.config.data import PLACE_FIELDS
 from relvae.errors import InputError, check_format, suggest
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Strict
@@ -80,9 +81,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
     # The data's hash stands for the dataset, so a dataset may move but not change.
-    identity = (
-        cell.identity() | dict.fromkeys(fields_that(Affects.PLACE)) | {"dataset": manifest.data_hashes[cell.name]}
-    )
+    identity = cell.identity() | dict.fromkeys(PLACE_FIELDS) | {"dataset": manifest.data_hashes[cell.name]}
     spec = manifest.spec.plain() | {"direction": "maximise" if manifest.spec.objective.maximise else "minimise"}
     return identity | {key: spec[key] for key in ("objective", "direction", "sampler", "asha")}
 
@@ -90,7 +89,7 @@ def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
 def _differences(cell: Cell, before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     changed = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)}
     hashes = sorted((set(before["dataset"]), set(now["dataset"])), key=len)
-    if cell.search.keys() & fields_that(Affects.DATA) and hashes[0] <= hashes[1]:
+    if cell.search.keys() & DataConfig.names() and hashes[0] <= hashes[1]:
         changed.discard("dataset")  # Each choice is a dataset, and choices may come or go.
     return [f"{key}: was {before.get(key)}, now {now.get(key)}" for key in sorted(changed)]
 

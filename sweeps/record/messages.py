@@ -110,17 +110,17 @@ class Message:
         return cls(node, update and Update.parse(update), notes)
 
 
-class Loss(Exception):
+class AttemptLost(Exception):
     """An attempt ended without an outcome. Its worker is never used again, since an error can outlast its trial."""
 
 
-class NodeFault(Loss):
+class NodeFault(AttemptLost):
     """The worker's node cannot run trials. The text follows the node's name, as in "cannot use its GPU"."""
 
 
-class Raised(Loss):
+class Raised(AttemptLost):
     """The trial's code raised an exception. The text is its traceback."""
 
 
-class Died(Loss):
+class Died(AttemptLost):
     """The worker is gone. The text is Ray's account of it."""

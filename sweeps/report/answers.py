@@ -28,7 +28,7 @@ def _some(names: list[str]) -> str:
 
 def certainty(record: Record, table: Standings) -> str:
     assert table.champion
-    objective, (best, *rivals) = record.manifest.spec.objective.val, table.exams[table.exam_of(table.champion)]
+    objective, (best, *rivals) = record.manifest.spec.objective.val, table.groups[table.group_of(table.champion)]
     if not table.confirmed:
         fix = "" if record.manifest.spec.confirm_seeds else " Set confirm_seeds and run the sweep again to test it."
         return f"This rests on one search score per cell, which flatters it and has no interval.{fix}"
@@ -38,7 +38,7 @@ def certainty(record: Record, table: Standings) -> str:
     if best.confirmations and (others := [r for r in rivals if r.confirmations and not r.lost_seeds]):
         gap = difference(best.values(objective), others[0].values(objective))
         return (
-            f"{seeds} it is clearly ahead of every other cell{' of its exam' if len(table.exams) > 1 else ''}. "
+            f"{seeds} it is clearly ahead of every other cell{' of its exam' if len(table.groups) > 1 else ''}. "
             f"Its {objective} differs from that of the next, {others[0].cell.name}, by {gap}."
         )
     return f"{seeds}, with no other sound cell to compare."

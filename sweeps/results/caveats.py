@@ -1,6 +1,7 @@
 """What a reader must know beside a sweep's scores. The terminal, the report and MLflow say it in the same words."""
 
-from relvae.config import REASONERS, RunConfig
+from relvae.config import RunConfig
+from relvae.config.evaluation import REASONERS
 from relvae.metrics import rise_of
 from relvae.runs.diagnosis import diagnose, still_rising
 from sweeps.record.journal import Record
@@ -27,7 +28,7 @@ def _nothing_learned(record: Record, table: Standings) -> list[str]:
     objective, found = record.manifest.spec.objective, []
     if not table.leaders or (floor := objective.floor) is None:
         return []
-    for exam, results in table.exams.items():
+    for exam, results in table.groups.items():
         scores = [score for result in results if (score := _score(record, table, result)) is not None]
         if scores and max(scores) <= floor.score + NEGLIGIBLE:
             found.append(
@@ -76,11 +77,11 @@ def _rising_reasoners(table: Standings) -> list[str]:
 
 
 def how_chosen(table: Standings) -> str | None:
-    if len(table.exams) < 2 or table.champion is None:
+    if len(table.groups) < 2 or table.champion is None:
         return None
     return (
-        f"The cells sit {len(table.exams)} different exams, so they are ranked and tied within each. @champion is "
-        f"{table.champion.cell.name}: the best with {table.exam_of(table.champion)}, the first exam of the spec."
+        f"The cells sit {len(table.groups)} different exams, so they are ranked and tied within each. @champion is "
+        f"{table.champion.cell.name}: the best with {table.group_of(table.champion)}, the first exam of the spec."
     )
 
 

@@ -40,7 +40,7 @@ def winner_json(record: Record, standings: Standings, result: Standing) -> Row:
         "final": [
             {"trial": f.trial.number, "values": f.scores(record.manifest.spec.objective)} for f in result.finalists
         ],
-        "exam": standings.exam_of(result),
+        "exam": standings.group_of(result),
         "champion": result is standings.champion,
         "tied_with_best": result in standings.tied,
         "rerun": rerun_command(record, result.winner),
@@ -84,7 +84,7 @@ def winner_rows(record: Record, standings: Standings) -> list[Row]:
                 row |= {f"test_sample_{key}": value for key, value in size.items() if value is not None}
             if result.lost_seeds:
                 row["tried_seeds"] = result.seeds_tried
-        if exam := standings.exam_of(result):
+        if exam := standings.group_of(result):
             row["exam"] = exam
         rows.append(row)
     leading = ["cell", *spec.cells, "trial", "run_id", *spec.search]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from relvae.config import Affects, fields_that
+from relvae.config import DataConfig
 from relvae.metrics import LOSSES
 from sweeps.record.journal import Record
 from sweeps.record.trial import Key, Role, Trial
@@ -173,7 +173,7 @@ def standing(record: Record, cell: Cell) -> Standing:
 
 def exam(spec: Spec, cell: Cell) -> str:
     """What sets a cell's questions apart from those of others, such as `held_out=2+5+7`. Empty if nothing does."""
-    fields = {"held_out", "selection_held_out", *fields_that(Affects.DATA)} - {"label_budget"}
+    fields = {"held_out", "selection_held_out", *DataConfig.names()} - {"label_budget"}
     if not LOSSES.keys() & set(spec.objective.parts):
         fields.remove("image_size")  # The same images, and only a loss counts their pixels.
     varied = [field for field, values in spec.cells.items() if field in fields and len(values) > 1]
@@ -189,17 +189,17 @@ class Standings:
     says which kind ordered the cells. `tied` are within the noise of the best cell of their exam.
     """
 
-    exams: dict[str, list[Standing]]
+    groups: dict[str, list[Standing]]
     confirmed: bool
     tied: list[Standing]
 
     @property
     def results(self) -> list[Standing]:
-        return [result for results in self.exams.values() for result in results]
+        return [result for results in self.groups.values() for result in results]
 
     @property
     def leaders(self) -> list[Standing]:
-        return [results[0] for results in self.exams.values() if results[0].winner]
+        return [results[0] for results in self.groups.values() if results[0].winner]
 
     @property
     def champion(self) -> Standing | None:
@@ -210,8 +210,8 @@ class Standings:
     def complete(self) -> bool:
         return all(result.complete for result in self.results)
 
-    def exam_of(self, result: Standing) -> str:
-        return next(name for name, results in self.exams.items() if any(other is result for other in results))
+    def group_of(self, result: Standing) -> str:
+        return next(name for name, results in self.groups.items() if any(other is result for other in results))
 
 
 def standings(record: Record) -> Standings:
@@ -237,9 +237,11 @@ def standings(record: Record) -> Standings:
         gap = difference(best.values(objective.val), other.values(objective.val))
         return gap.margin is None or abs(gap.mean) <= gap.margin
 
-    exams: dict[str, list[Standing]] = {}
+    groups: dict[str, list[Standing]] = {}
     for result in results:
-        exams.setdefault(exam(spec, result.cell), []).append(result)
-    for sitters in exams.values():
+        groups.setdefault(exam(spec, result.cell), []).append(result)
+    for sitters in groups.values():
         sitters.sort(key=merit, reverse=True)
-    return Standings(exams, confirmed, [other for best, *rest in exams.values() for other in rest if ties(best, other)])
+    return Standings(
+        groups, confirmed, [other for best, *rest in groups.values() for other in rest if ties(best, other)]
+    )

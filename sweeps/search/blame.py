@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from enum import Enum, auto
 
 from relvae.errors import RunError
-from sweeps.record.messages import Died, Loss, NodeFault, Raised
+from sweeps.record.messages import AttemptLost, Died, NodeFault, Raised
 from sweeps.record.trial import Key
 
 # A trial fails after so many losses of one kind, without progress, on nodes that prove sound afterwards.
@@ -43,7 +43,7 @@ class Fleet(ABC):
 class Blame:
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self._strikes: defaultdict[Key, list[tuple[str, Loss]]] = defaultdict(list)
+        self._strikes: defaultdict[Key, list[tuple[str, AttemptLost]]] = defaultdict(list)
         self._false_starts: Counter[Key] = Counter()
 
     def heard_from_a_worker(self) -> None:
@@ -53,7 +53,7 @@ class Blame:
         self._strikes.pop(trial, None)
         self.fleet.progressed(node)
 
-    def lost(self, trial: Key, node: str | None, loss: Loss) -> None:
+    def lost(self, trial: Key, node: str | None, loss: AttemptLost) -> None:
         """A worker names its `node` before it runs anything of the trial's, so without one the trial is blameless."""
         if node is None:
             self._false_starts[trial] += 1

@@ -6,7 +6,7 @@ from dataclasses import replace
 from relvae.errors import RunError, last_line
 from relvae.metrics import Metrics
 from sweeps.record.journal import Record
-from sweeps.record.messages import Job, Loss, Message, NodeFault, Raised, State, Update
+from sweeps.record.messages import AttemptLost, Job, Message, NodeFault, Raised, State, Update
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Role, Trial
 from sweeps.results.retention import scores_worth_drawing
@@ -98,7 +98,7 @@ class Dispatcher:
         self._record(tune_id, update)
         return tune_id in self.live
 
-    def on_loss(self, tune_id: str, loss: Loss) -> None:
+    def on_loss(self, tune_id: str, loss: AttemptLost) -> None:
         if (trial := self.live.get(tune_id)) is None:
             return
         self._lost.add(tune_id)

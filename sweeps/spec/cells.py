@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from relvae.config import Affects, RunConfig, fields_that, locate
+from relvae.config import RunConfig
+from relvae.config.data import PLACE_FIELDS
+from relvae.config.files import locate
+from relvae.config.run import GRAPH_FIELDS
 from relvae.parsing.documents import Document, FieldError
 from relvae.parsing.fields import Strict
 from sweeps.spec.ranges import Range, shown
@@ -59,7 +62,7 @@ class Cell(Strict):
 
     def sharers(self, spec: Spec) -> float:
         """How many whole runs of this cell are expected to use one gradient graph."""
-        graphs = math.prod(bounds.size for field, bounds in self.search.items() if field in fields_that(Affects.GRAPH))
+        graphs = math.prod(bounds.size for field, bounds in self.search.items() if field in GRAPH_FIELDS)
         return max(1, self.budget(spec) * (SHARE_NOT_PRUNED if self.rungs(spec) else 1) / graphs)
 
 
@@ -157,7 +160,7 @@ def _locate_in(data: dict[str, Any], keys: tuple[str, ...], document: Document) 
 
 def parse_spec(document: Document, default_name: str) -> tuple[Spec, list[Cell]]:
     data = {"name": default_name} | document.data
-    for field in fields_that(Affects.PLACE):
+    for field in PLACE_FIELDS:
         for keys in (("base", field), ("cells", field), ("search", field), ("search", field, "choices")):
             _locate_in(data, keys, document)
         for point in data["start_from"] if isinstance(data.get("start_from"), list) else ():

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from relvae import extensions
-from relvae.config import Affects, RunConfig, fields_that
+from relvae.config import DataConfig, RunConfig
 from relvae.data.datasets import DataKey, Dataset, data_key
 from relvae.data.loading import load_dataset
-from relvae.data.sources.npz import Arrays
 from relvae.data.summary import summary
 from relvae.errors import suggest
 from relvae.evaluation import catalogue
 from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
+from relvae.reading.sources.npz import Arrays
 from relvae.runs import defaults
 from relvae.runs.checks import check_run
 from sweeps.spec.cells import Cell, expand, in_spec
@@ -67,7 +67,7 @@ def load_inputs(
     spec: Spec, cells: list[Cell], included: Mapping[str, Path], arrays: Arrays, progress: Progress
 ) -> Inputs:
     for field, bounds in spec.search.items():
-        if field in fields_that(Affects.DATA) and not bounds.choices and bounds.size > 2:
+        if field in DataConfig.names() and not bounds.choices and bounds.size > 2:
             raise FieldError(("search", field), "each of its values is another dataset. Write {choices: [...]}.")
     confirming = RunConfig().model_copy(update=spec.confirm)  # Only for its import paths: it is checked below.
     configs = [confirming, *(config for cell in cells for config in cell.corners())]

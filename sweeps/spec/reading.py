@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from relvae.config import SAVED_ARRAYS
+from relvae.config.data import SAVED_ARRAYS
 from relvae.errors import InputError
 from relvae.parsing.documents import Document
 from sweeps.spec.cells import Cell, parse_spec

@@ -27,13 +27,13 @@ def _paragraphs(*parts: str) -> str:
 
 def place(table: Standings, result: Standing) -> str:
     """How a cell compares with the best."""
-    exam = table.exam_of(result)
+    exam = table.group_of(result)
     if result is table.champion:
         return "champion" if table.complete else "best so far"
     if any(result is leader for leader in table.leaders):
         return "best of its exam"
     if result in table.tied:
-        is_champions = table.champion and exam == table.exam_of(table.champion)
+        is_champions = table.champion and exam == table.group_of(table.champion)
         return "tied with champion" if is_champions else "tied with best of its exam"
     return "behind" if result.winner else ""
 

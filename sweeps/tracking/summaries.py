@@ -35,7 +35,7 @@ def verdict(record: Record, table: Standings, result: Standing) -> Summary:
     """Its place among the cells. A view sorts by one key, which is `rank`."""
     tags = {"standing": place(table, result)}
     numbers: Metrics = {"rank": next(rank for rank, other in enumerate(table.results, 1) if other is result)}
-    if exam := table.exam_of(result):
+    if exam := table.group_of(result):
         tags["exam"] = exam
     if result.seeds_tried:
         tags["confirmed_on"] = wording.seeds(result)

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import relvae
-from relvae.data import files
 from relvae.data.summary import summary
 from relvae.errors import InputError, Notice
+from relvae.reading import files
 from tests import harness
 from tests.data.conftest import in_source_order, load, load_quietly
 

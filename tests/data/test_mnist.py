@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import torchvision
 
-from relvae.data.sources import idx
 from relvae.errors import InputError
+from relvae.reading.sources import idx
 
 IMAGES, LABELS = struct.pack(">4I", 2051, 5, 2, 2) + bytes(20), struct.pack(">2I", 2049, 5) + bytes([5, 0, 4, 1, 9])
 FILES = {

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import relvae
 from relvae.config import RunConfig
-from relvae.data.batches import Batches
 from relvae.data.loading import load_dataset
 from relvae.errors import InputError, Notice
 from relvae.relations import PREDICATES
+from relvae.sampling.batches import Batches
 from tests.data.conftest import load
 
 CPU = torch.device("cpu")

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from relvae.data.columns import Columns
 from relvae.errors import InputError, Notice
+from relvae.reading.columns import Columns
 from relvae.relations import FactorKind
 from tests.data.conftest import in_source_order, load, load_quietly
 

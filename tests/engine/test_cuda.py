@@ -6,11 +6,11 @@ import torch
 
 import relvae
 from relvae.config import RunConfig
-from relvae.data.batches import Batches
 from relvae.data.loading import load_dataset
-from relvae.data.sources.npz import given_arrays
 from relvae.evaluation import inductive
+from relvae.reading.sources.npz import given_arrays
 from relvae.runs.run import Run
+from relvae.sampling.batches import Batches
 from sweeps.cluster import checks
 from tests import harness
 

@@ -6,16 +6,16 @@ from hypothesis import strategies as st
 
 import relvae
 from relvae.config import RunConfig
-from relvae.data.by_label import ImagesByLabel, draw_pairs
 from relvae.data.datasets import Dataset, Split
-from relvae.data.puzzles import draw_puzzle_labels
 from relvae.evaluation import inductive, latents, transductive
-from relvae.evaluation.base import Coded, Exam
+from relvae.evaluation.base import Coded, EvaluationContext
 from relvae.evaluation.baseline import fit_baselines
 from relvae.evaluation.disentanglement import Sample
 from relvae.models.joint import JointModel
 from relvae.models.reasoners import Rows, WReN
 from relvae.runs.diagnosis import still_rising
+from relvae.sampling.by_label import ImagesByLabel, draw_pairs
+from relvae.sampling.puzzles import draw_puzzle_labels
 from tests import harness
 
 LABELS = torch.arange(5000) % 10
@@ -106,7 +106,7 @@ def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
     dataset = Dataset(dict.fromkeys(("train", "val"), Split(images, LABELS.numpy())), tuple(range(10)))
     joint = JointModel(config := RunConfig(latent_size=3), (1, 1, 1))
     joint.posterior = lambda pixels: (pixels.flatten(1) * torch.tensor([0, 12.75 * signal, 0]), None)
-    (scores,) = latents.EVALUATION.score(Exam(config, dataset, [joint], ["val"])).scores
+    (scores,) = latents.EVALUATION.score(EvaluationContext(config, dataset, [joint], ["val"])).scores
     assert {name: scores[f"val/{name}"] for name in expected} == pytest.approx(expected, abs=1e-6)
 
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from torch.nn.functional import softplus
 
 from benchmarks.steps import PlainWReN
-from relvae.data.triples import truth_table
 from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
 from relvae.models.reasoners import WReN
+from relvae.sampling.triples import truth_table
 
 sizes, seeds = st.integers(1, 6), st.integers(0, 1000)
 

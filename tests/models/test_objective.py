@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from relvae.config import RunConfig
-from relvae.data.batches import Batches
-from relvae.data.triples import allowed_pairs, draw_triples
 from relvae.models.joint import JointModel
 from relvae.relations import PREDICATES
+from relvae.sampling.batches import Batches
+from relvae.sampling.triples import allowed_pairs, draw_triples
 
 CPU = torch.device("cpu")
 

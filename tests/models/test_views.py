@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import relvae
 from relvae.config import RunConfig
-from relvae.data.batches import Batches
-from relvae.data.warps import draw_warps, warp
 from relvae.models.views import view_loss
+from relvae.sampling.batches import Batches
+from relvae.sampling.warps import draw_warps, warp
 
 CPU = torch.device("cpu")
 STILL = {"view_weight": 1, "view_rotation": 0, "view_stretch": 0, "view_shift": 0}

@@ -13,6 +13,7 @@ from tests import harness
 
 RELEASES = [
     "9e9b77b",
+    "e5f54dc",
 ]
 
 FINISHED = {

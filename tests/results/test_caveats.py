@@ -79,7 +79,7 @@ def test_cells_are_ranked_and_tied_within_their_exam(tmp_path):
 
 
 def test_label_budgets_sit_one_exam(tmp_path):
-    assert len(standings(dispatcher(tmp_path, cells={"label_budget": [50, 200]}).record).exams) == 1
+    assert len(standings(dispatcher(tmp_path, cells={"label_budget": [50, 200]}).record).groups) == 1
 
 
 def test_that_nothing_beats_the_trivial_score_is_said_first(tmp_path):

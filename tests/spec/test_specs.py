@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import search_spaces
-from relvae.config import RunConfig, parse_config, read_document
+from relvae.config import RunConfig
+from relvae.config.files import parse_config, read_document
 from relvae.errors import InputError
 from relvae.parsing import documents
 from sweeps.spec.cells import parse_spec

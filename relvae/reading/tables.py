@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from relvae.data.columns import Columns
-from relvae.data.names import decoded, folded
 from relvae.errors import InputError
+from relvae.reading.columns import Columns
+from relvae.reading.names import decoded, folded
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from relvae.config import class_name
-from relvae.data import tables
-from relvae.data.columns import Columns
-from relvae.data.files import FileImages, Listing, is_stray, list_images, warn_of_dangling_links
-from relvae.data.names import readable
-from relvae.data.sources.source import Source
-from relvae.data.splits import FILLER, TRAIN, split_named
+from relvae.config.classes import class_name
 from relvae.errors import InputError, notice
+from relvae.reading import tables
+from relvae.reading.columns import Columns
+from relvae.reading.files import FileImages, Listing, is_stray, list_images, warn_of_dangling_links
+from relvae.reading.names import readable
+from relvae.reading.sources.source import Source
+from relvae.reading.split_names import FILLER, TRAIN, split_named
 
 OUTSIDE = "outside the folders of the classes or splits"
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from relvae.config import RunConfig
-from relvae.data import raster, tables
-from relvae.data.columns import Columns, is_number
-from relvae.data.files import FileImages, is_stray, list_images, some
-from relvae.data.names import ImageNames, Match, folded, readable, with_slashes
-from relvae.data.sources.source import Source
-from relvae.data.tables import Sheet
 from relvae.errors import InputError, suggest
 from relvae.parsing.documents import FieldError
+from relvae.reading import raster, tables
+from relvae.reading.columns import Columns, is_number
+from relvae.reading.files import FileImages, is_stray, list_images, some
+from relvae.reading.names import ImageNames, Match, folded, readable, with_slashes
+from relvae.reading.sources.source import Source
+from relvae.reading.tables import Sheet
 
 NEARLY_AS_MANY = 0.8
 TOTALS = ("total", "totals", "sum", "mean", "average")  # A last row that is no image.

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from relvae.data.names import decoded, folded
 from relvae.errors import InputError, suggest
+from relvae.reading.names import decoded, folded
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from relvae import memory
-from relvae.data.pixels import Scale
 from relvae.errors import InputError
 from relvae.progress import Progress
+from relvae.reading.pixels import Scale
 
 MAX_IMAGES = 10_000_000
 MAX_VALUES = 4_000_000_000

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from relvae.data import pixels
-from relvae.data.pixels import Scale
 from relvae.errors import InputError
+from relvae.reading import pixels
+from relvae.reading.pixels import Scale
 
 # Pillow only recognises these, or hands them to another program.
 NOT_RASTER = ("EPS", "WMF", "BUFR", "GRIB", "HDF5", "MPEG", "IPTC")

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from relvae.data.columns import Columns
-from relvae.data.images import Images
-from relvae.data.names import ImageNames
 from relvae.errors import InputError
+from relvae.reading.columns import Columns
+from relvae.reading.images import Images
+from relvae.reading.names import ImageNames
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from typing import IO, Any
 import numpy as np
 
 from relvae import atomic
-from relvae.data.arrays import Array, ArrayImages, reading
-from relvae.data.columns import Columns
-from relvae.data.images import check_size
-from relvae.data.sources.source import Source
-from relvae.data.splits import SPELLINGS, SPLITS
 from relvae.errors import InputError
+from relvae.reading.arrays import Array, ArrayImages, reading
+from relvae.reading.columns import Columns
+from relvae.reading.images import check_size
+from relvae.reading.sources.source import Source
+from relvae.reading.split_names import SPELLINGS, SPLITS
 
 NAMES = (("images", "labels"), ("x", "y"), ("data", "target"), ("arr_0", "arr_1"))  # Of images and of their labels.
 SPLIT = "the arrays' split"

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from relvae.data.by_label import ImagesByLabel
+from relvae.sampling.by_label import ImagesByLabel
 
 CANDIDATES = 6
 

@@ -12,12 +12,12 @@ from typing import TypeVar
 import joblib
 import numpy as np
 
-from relvae.data import pixels, raster
-from relvae.data.images import Images, Shape
-from relvae.data.names import readable
-from relvae.data.pixels import Extremes, Scale
 from relvae.errors import InputError, notice
 from relvae.progress import Progress
+from relvae.reading import pixels, raster
+from relvae.reading.images import Images, Shape
+from relvae.reading.names import readable
+from relvae.reading.pixels import Extremes, Scale
 
 # Work is counted in small files. Under the first amount, starting processes takes longer than it saves.
 PARALLEL_WORK, WORK_A_TASK, PIXELS_A_WORK = 8000, 1000, 5000

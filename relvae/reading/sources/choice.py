@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from relvae import extensions
-from relvae.config import DATASETS, RunConfig
-from relvae.data import tables
-from relvae.data.sources import folder, idx, npz, table
-from relvae.data.sources.source import Source
+from relvae.config import RunConfig
+from relvae.config.data import DATASETS
 from relvae.errors import InputError, suggest
 from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
+from relvae.reading import tables
+from relvae.reading.sources import folder, idx, npz, table
+from relvae.reading.sources.source import Source
 
 IDX_VALIDATION = 10_000
 

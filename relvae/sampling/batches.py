@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.lessons import lessons
-from relvae.data.triples import block_steps
-from relvae.data.warps import draw_warps
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import send, stream
+from relvae.sampling.lessons import lessons
+from relvae.sampling.triples import block_steps
+from relvae.sampling.warps import draw_warps
 
 RESERVED_SHARE = 0.5  # Of a batch, for the images that scarce labels, factors and pairs need.
 FEWEST_PLACES = 4

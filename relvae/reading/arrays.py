@@ -12,11 +12,11 @@ import numpy as np
 from numpy.lib import format as npy
 
 from relvae import memory
-from relvae.data import pixels
-from relvae.data.images import Images, Shape
-from relvae.data.pixels import Extremes, Scale
 from relvae.errors import InputError
 from relvae.progress import Progress
+from relvae.reading import pixels
+from relvae.reading.images import Images, Shape
+from relvae.reading.pixels import Extremes, Scale
 
 CHUNK_VALUES = 1 << 20
 

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor
-from relvae.data.triples import allowed_pairs, draw_triples, truth_table
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import send
 from relvae.errors import InputError, suggest
 from relvae.extensions import is_import_path
 from relvae.relations import MEANINGFUL, PREDICATES, FactorKind, split_relation
+from relvae.sampling.triples import allowed_pairs, draw_triples, truth_table
 
 PLENTIFUL = 0.5  # If this share of the images has a value, a random batch has enough of them.
 

@@ -1,0 +1,86 @@
+"""The fields that say what the data is, and how to read it."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from relvae.config.classes import ClassName, ClassOrder, class_name
+from relvae.metrics import metric_part
+from relvae.parsing.fields import Strict, Whole, as_list
+from relvae.relations import FactorSpec
+
+DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
+SAVED_ARRAYS = "dataset.npz"  # The file in a run's or a sweep's folder for arrays that were passed in.
+PLACE_FIELDS = ("dataset", "image_folder", "pairs")  # Where the data is. It may move, since its hash stands for it.
+
+
+def dataset_name(value: Any) -> str:
+    if not isinstance(value, str | Path) or not str(value):
+        raise ValueError(f"needs one of {', '.join(DATASETS)}, a path, or module:callable")
+    known = {name.replace("-", ""): name for name in DATASETS}
+    return known.get(re.sub(r"[-_ ]", "", str(value).lower()), str(value))
+
+
+def _factors(value: Any) -> tuple[str, ...]:
+    specs = sorted({FactorSpec.parse(str(item)) for item in as_list(value)}, key=str)
+    if len({metric_part(spec.column).casefold() for spec in specs}) < len(specs):
+        raise ValueError("two of the factors have one name, punctuation aside. List each column once, or rename one")
+    return tuple(map(str, specs))
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | int | Path) or not str(value):
+        raise ValueError(f"needs one name, not {value!r:.80}")
+    return str(value)
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+
+
+class DataConfig(Strict):
+    """Configs that agree in these fields have the same dataset."""
+
+    dataset: Annotated[str, BeforeValidator(dataset_name)] = Field(
+        default="digits",
+        description="`digits` (scikit-learn's, 8×8), `mnist`, `fashion-mnist`, `kmnist`, a path or `module:function`",
+    )
+    image_column: Text | None = Field(
+        default=None, description="A table's column of file names. By default the one whose values name images."
+    )
+    image_folder: Text | None = Field(
+        default=None, description="Where a table's images are. By default the table's folder."
+    )
+    label: Text | None = Field(
+        default=None, description="The column that plain relations and the two transfer tasks use. By default `label`."
+    )
+    unlabelled: Annotated[ClassName, BeforeValidator(lambda value: class_name(_text(value)))] | None = Field(
+        default=None, description="A label that means none, as an empty one or NaN does"
+    )
+    label_budget: Annotated[Whole, Field(ge=0)] | None = Field(
+        default=None, description="Keep only this many training labels, evenly by class"
+    )
+    factors: Annotated[tuple[str, ...], BeforeValidator(_factors)] = Field(
+        default=(), description="More columns: ordered, continuous or categories"
+    )
+    pairs: Text | None = Field(default=None, description="A table of judged pairs")
+    split: Text | None = Field(
+        default=None, description="A column of train, val and test. In a table, `split` by default."
+    )
+    group: Text | None = Field(default=None, description="A column such as the subject. No group lies in two splits.")
+    alpha: bool = Field(
+        default=True, description="Whether a second or fourth channel is transparency, and not a measured band"
+    )
+    classes: ClassOrder = Field(default=(), description="The class order, lowest first. Numbers need none.")
+    image_size: Annotated[Whole, Field(ge=1, le=1024)] | None = Field(
+        default=None, description="Scale images to this many pixels a side"
+    )
+
+    @property
+    def factor_specs(self) -> list[FactorSpec]:
+        return [FactorSpec.parse(text) for text in self.factors]
+
+    @property
+    def factor_columns(self) -> list[str]:
+        return [spec.column for spec in self.factor_specs]

@@ -1,0 +1,51 @@
+"""A run config as a file: reading it, and finding the data that it names."""
+
+from pathlib import Path
+from typing import Any
+
+from relvae.config.data import DATASETS, PLACE_FIELDS, SAVED_ARRAYS, dataset_name
+from relvae.config.run import RunConfig
+from relvae.extensions import is_import_path
+from relvae.parsing import documents
+from relvae.parsing.documents import Document, FieldError, Keys
+from search_spaces import SPEC_KEYS
+
+LIST_FIELDS = [name for name, field in RunConfig.model_fields.items() if isinstance(field.default, tuple)]
+
+
+def read_document(path: Path) -> Document:
+    """A file of run config fields, or a spec that holds some."""
+    return documents.read(path, LIST_FIELDS)
+
+
+def locate(field: str, value: Any, document: Document, keys: Keys) -> Any:
+    """The value of a field that is a place, as an absolute path.
+
+    A relative one is sought beside its file, then in the working folder. If `image_folder` or `pairs` is at
+    neither, it stays relative, to the dataset's folder.
+    """
+    if not isinstance(value, str) or not value:
+        return value
+    if field == "dataset" and (dataset_name(value) in DATASETS or is_import_path(value)):
+        return value
+    path = Path(value).expanduser()
+    if document.folder and document.origin(keys) not in document.assigned:
+        if (document.folder / path).exists():
+            path = document.folder / path
+        elif path.name == SAVED_ARRAYS and (document.folder / SAVED_ARRAYS).exists():
+            path = document.folder / SAVED_ARRAYS  # The run folder has moved, and its arrays with it.
+    if field != "dataset" and not path.exists():
+        return str(path)
+    # A table's images are beside it, and not beside the file that it may be a link to.
+    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
+
+
+def parse_config(document: Document) -> RunConfig:
+    data = dict(document.data)
+    for field in data.keys() & PLACE_FIELDS:
+        data[field] = locate(field, data[field], document, (field,))
+    with document.blame():
+        for key in SPEC_KEYS:
+            if key in data:
+                raise FieldError((key,), "this is a sweep spec, not a run config. Use `relvae sweep`")
+        return RunConfig.parse(data)

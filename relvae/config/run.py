@@ -1,0 +1,77 @@
+"""The four groups as one config, and what depends on several of them."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from relvae.config.data import DataConfig
+from relvae.config.decoders import DecoderOptions
+from relvae.config.evaluation import REASONERS, EvaluationConfig
+from relvae.config.model import ModelConfig
+from relvae.config.training import TrainingConfig, WarpOptions
+from relvae.errors import suggest
+from relvae.extensions import is_import_path
+from relvae.parsing.documents import FieldError
+from relvae.relations import PREDICATES, split_relation
+
+# Runs that agree in these can share one gradient graph. The weights of the loss's terms are inputs of the graph.
+GRAPH_FIELDS = (
+    *(field for field in ModelConfig.names() if field != "mask_sparsity"),
+    *("image_size", "batch_size", "shift", "triples_per_image", "view_weight", "replicas", "threads"),
+)
+
+
+class RunConfig(EvaluationConfig, TrainingConfig, ModelConfig, DataConfig):
+    """All that decides a run, beside its data. Each field is an attribute, and `lambda` is `lambda_`."""
+
+    @model_validator(mode="after")
+    def _relations_are_known(self) -> Self:
+        for relation in self.context:
+            if not (self.pairs or split_relation(relation)[0] in PREDICATES or is_import_path(relation)):
+                own = "(or module:name for your own, or a name in `pairs`)"
+                raise FieldError(("context",), f"'{relation}' is unknown {own}: {suggest(relation, PREDICATES)}")
+        return self
+
+    def replace(self, changes: dict[str, Any]) -> "RunConfig":
+        return RunConfig.parse(self.plain() | changes)
+
+    @property
+    def fits_baseline(self) -> bool:
+        """Whether Eq is fitted afterwards, on the frozen encoder."""
+        return "transductive" in self.evaluations and "Eq" not in self.context
+
+    @property
+    def has_views(self) -> bool:
+        return self.view_weight > 0 and "Eq" in self.context
+
+    def values(self, fields: Iterable[str]) -> tuple[Any, ...]:
+        """These fields' values, as a key."""
+        return tuple(getattr(self, field) for field in fields)
+
+    def import_paths(self) -> list[str]:
+        """The user's code that this config names."""
+        names = (self.dataset, self.architecture, *self.context, self.decoder, *self.evaluations)
+        return [name for name in names if is_import_path(name)]
+
+    def idle_fields(self) -> set[str]:
+        """The fields that have no effect on this run."""
+        idle = set(DecoderOptions.names()).difference(self.decoder_options)
+        if not self.context:
+            idle |= {"lambda", "triples_per_image", "mask_sparsity"}
+        if not (self.context or self.fits_baseline):
+            idle |= {"decoder", *self.decoder_options, "relation_learning_rate"}
+        if "Eq" not in self.context:
+            idle.add("view_weight")
+        if not ("Eq" in self.context or self.fits_baseline):
+            idle |= {"held_out", "selection_held_out"}
+        if not self.has_views:
+            idle.update(WarpOptions.names())
+        if not self.shift:
+            idle.add("shift_fill")
+        if not self.fits_baseline:
+            idle.add("baseline_steps")
+        if "inductive" not in self.evaluations:
+            idle.add("reasoners")
+        idle |= {f"{name}_steps" for name in REASONERS if "reasoners" in idle or name not in self.reasoners}
+        return idle

@@ -1,0 +1,52 @@
+"""A run that a release stored opens whole, with the same bits."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import relvae
+from relvae.errors import Notice
+from relvae.runs import local
+from tests import harness
+from tests.releases.test_surface import broken
+from tests.runs.test_training import CPU, Impatient
+
+pytestmark = pytest.mark.xdist_group("releases")
+
+
+@pytest.mark.parametrize("start", ["nothing", "cut"])
+def test_a_run_ends_with_the_same_bits_from_its_config_or_its_checkpoint(stored_runs, tmp_path, start):
+    whole, out = stored_runs.folder / "whole", tmp_path / "out"
+    if start == "cut":
+        shutil.copytree(stored_runs.folder / "cut", out)
+    assert "checkpoint" not in harness.relvae("train", whole, "--out", out, "--device", "cpu").err
+    assert (out / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+    for name in ("metrics.json", "run.json"):
+        then, now = (json.loads((folder / name).read_text()) for folder in (whole, out))
+        then.pop("format", None)
+        then.get("environment", {}).pop("relvae", None)
+        assert broken(then, now) == []
+
+
+def test_a_checkpoint_without_a_hash_notices_other_data(stored_runs, digits, tmp_path):
+    out = shutil.copytree(stored_runs.folder / "cut", tmp_path / "out")
+    train = digits.splits["train"]
+    darker = replace(digits, splits=digits.splits | {"train": replace(train, images=train.images // 2)})
+    with pytest.warns(Notice, match="now read differently"), pytest.raises(KeyboardInterrupt):
+        local.train(local.Checked(relvae.load(stored_runs.folder / "whole").config, darker, {}), out, CPU, Impatient())
+
+
+def test_a_run_folder_loads_encodes_and_evaluates_as_it_did(stored_runs, digits, tmp_path):
+    folder = shutil.copytree(stored_runs.folder / "whole", tmp_path / "whole")
+    np.save(images := tmp_path / "images.npy", digits.splits["test"].images)
+    stored_runs.python("-m", "sweeps", "encode", folder, images, "--replica", 1, "--out", tmp_path / "then.npy")
+    found = relvae.load(folder, replica=1).encode(np.load(images))
+    np.testing.assert_allclose(found, np.load(tmp_path / "then.npy"), atol=1e-5)
+    before = json.loads((folder / "metrics.json").read_text())
+    (folder / "metrics.json").unlink()
+    harness.relvae("evaluate", folder, "--device", "cpu")
+    scores = {name: value for name, value in before.items() if "train/" not in name}
+    assert broken(scores, json.loads((folder / "metrics.json").read_text())) == []
