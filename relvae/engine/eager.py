@@ -1,6 +1,7 @@
 """The plain autograd loop, which trains any module and can be stepped through in a debugger."""
 
 import copy
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from relvae.engine.learner import Learner, Mode, Task, training
 from relvae.engine.randomness import seeded
+from relvae.engine.trees import map_tensors
 
 
 class EagerLearner(Learner):
@@ -27,7 +29,7 @@ class EagerLearner(Learner):
 
     def train(self, until: int) -> None:
         while self.step < min(until, self.task.steps):
-            inputs = [*self.task.resident, *self.batch(self.step)]
+            inputs = self.inputs(self.step)
             for replica, seed in enumerate(self.task.seeds):
                 module, optimiser = self.modules[replica], self.optimisers[replica]
                 for group in optimiser.param_groups:
@@ -35,7 +37,7 @@ class EagerLearner(Learner):
                 optimiser.zero_grad()
                 # Seeded by the step, so that Dropout drops the same units in a run that was resumed.
                 with training(module), seeded(seed, self.task.name, "step", self.step, device=self.device):
-                    loss = module(*(tensor[replica] for tensor in inputs))
+                    loss = module(*map_tensors(itemgetter(replica), inputs))
                     loss.backward()
                 optimiser.step()
             self._end_step()

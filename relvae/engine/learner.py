@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from relvae.engine.randomness import seeded
+from relvae.engine.trees import Tree, flatten, unflatten
 
 STEPS_BETWEEN_FLUSHES = 50
 
@@ -28,10 +29,12 @@ class Mode(StrEnum):
 class Task:
     """What to learn: for each seed, minimise the scalar `build()(*resident, *batch)`.
 
+    `resident` and a batch are sequences of trees (see `trees`). The module gets them in the same structure.
+
     Attributes:
         name: The random stream of the first weights.
         build: Makes one replica's module.
-        recipe: All that decides what `build` makes. Tasks with equal recipes may share a gradient graph.
+        recipe: All that decides what `build` makes. Built-in modules with equal recipes share a gradient graph.
         resident: Tensors that are the same at every step, shaped (replicas, ...).
         draw: `draw(seed, n)` is a replica's n-th block of batches, shaped (steps, ...). As that depends on
             nothing else, the step count is all the random state that a checkpoint needs.
@@ -42,8 +45,8 @@ class Task:
     build: Callable[[], nn.Module]
     recipe: Hashable
     seeds: Sequence[int]
-    resident: Sequence[Tensor]
-    draw: Callable[[int, int], Sequence[Tensor]]
+    resident: Sequence[Tree]
+    draw: Callable[[int, int], Sequence[Tree]]
     rate: Callable[[str], float]
     steps: int
 
@@ -54,23 +57,28 @@ class Learner(ABC):
     mode: Mode
 
     def __init__(self, task: Task) -> None:
-        self.task, self.device, self.step = task, task.resident[0].device, 0
+        self.task, self.device, self.step = task, flatten(task.resident)[0].device, 0
         self.modules: list[Any] = []
         for seed in task.seeds:
             with seeded(seed, task.name):
                 self.modules.append(task.build().to(self.device).eval())
-        self._block_number, self._block = 0, self._draw(0)
+        self._draw(0)
 
-    def _draw(self, number: int) -> list[Tensor]:
+    def _draw(self, number: int) -> None:
         draws = [self.task.draw(seed, number) for seed in self.task.seeds]
-        return [torch.stack(parts, dim=1) for parts in zip(*draws, strict=True)]
+        self._block = [torch.stack(parts, dim=1) for parts in zip(*map(flatten, draws), strict=True)]
+        self._block_number, self._structure = number, draws[0]
 
     def batch(self, step: int) -> list[Tensor]:
-        """The step's tensors, shaped (replicas, ...)."""
+        """The step's tensors, flattened and shaped (replicas, ...)."""
         number, offset = divmod(step, len(self._block[0]))
         if number != self._block_number:
-            self._block_number, self._block = number, self._draw(number)
+            self._draw(number)
         return [tensor[offset] for tensor in self._block]
+
+    def inputs(self, step: int) -> list[Tree]:
+        """The module's arguments at a step, with every tensor shaped (replicas, ...)."""
+        return [*self.task.resident, *unflatten(self.batch(step), like=self._structure)]
 
     def decay(self) -> float:
         """The share of their peak that the learning rates have at this step."""

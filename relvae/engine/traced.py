@@ -8,6 +8,7 @@ from torch import Tensor
 
 from relvae.engine.learner import Learner, Mode, Task
 from relvae.engine.tracing import gradient_graph
+from relvae.engine.trees import flatten
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -37,8 +38,7 @@ class TracedLearner(Learner):
             if weight.requires_grad:
                 self._groups.setdefault(task.rate(name), []).append(len(self.weights))
             self.weights.append(stacked)
-        inputs = [*task.resident, *self.batch(0)]
-        self.graph = gradient_graph(self.modules, task.recipe, self.weights, inputs, compiled)
+        self.graph = gradient_graph(self.modules, task.recipe, self.weights, self.inputs(0), compiled)
         self._peak_rates = torch.tensor(list(self._groups), device=self.device)
         self._rates = self._peak_rates.clone()
         self._count = torch.zeros((), device=self.device)
@@ -57,7 +57,7 @@ class TracedLearner(Learner):
         return [*self._means, *self._squares]
 
     def _prepare(self) -> Update:
-        graph, fixed, count = self.graph, [*self.weights, *self.task.resident], self._count
+        graph, fixed, count = self.graph, [*self.weights, *flatten(self.task.resident)], self._count
         # The graph gives a gradient for each weight that is not frozen, in the weights' order.
         trained = sorted(index for members in self._groups.values() for index in members)
         groups: list[Any] = [

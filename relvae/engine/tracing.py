@@ -12,6 +12,7 @@ from relvae.engine import kernels
 from relvae.engine.interpreter import Graph, interpreted
 from relvae.engine.learner import training
 from relvae.engine.randomness import global_state, seeded
+from relvae.engine.trees import Tree, flatten, map_tensors, unflatten
 
 MAX_GRAPHS = 64
 MODULE_INTERNALS = frozenset(vars(nn.Module())) - {"training"}
@@ -28,28 +29,43 @@ class Uncompilable(Exception):
 
 
 def gradient_graph(
-    modules: Sequence[nn.Module], recipe: Hashable, weights: list[Tensor], inputs: list[Tensor], compiled: bool
+    modules: Sequence[nn.Module], recipe: Hashable, weights: list[Tensor], inputs: list[Tree], compiled: bool
 ) -> Graph:
-    """`graph(*weights, *inputs)`: the gradient of a module's scalar output, for each weight that is not frozen.
+    """`graph(*weights, *flatten(inputs))`: the gradient of a module's output, for each weight that is not frozen.
 
-    Every tensor has one leading entry per replica. A graph holds no weights, so it is kept for the next
-    module with the same recipe and attributes, and a reused worker neither traces nor compiles it again.
+    Every tensor has one leading entry per replica. A graph holds no weights, so that of a built-in module is
+    kept for the next with the same recipe and attributes, and a reused worker neither traces nor compiles it again.
+    The user's code is traced each time, since it may read any global or class attribute.
     """
-    module, tensors = modules[0], [*weights, *inputs]
+    module, tensors = modules[0], flatten([weights, inputs])
     for part in module.modules():
         if next(part.buffers(recurse=False), None) is not None:
             raise Untraceable(f"{type(part).__name__} has buffers")
     description = _describe(module)
     if any(_describe(other) != description for other in modules[1:]):
         raise Untraceable("the replicas differ in more than their weights")
-    layout = tuple((tensor.shape, tensor.stride(), tensor.dtype, tensor.device) for tensor in tensors)
-    key = (recipe, description, layout, compiled, torch.get_num_threads())
+
+    def build() -> Graph:
+        graph = _checked_trace(module, tensors, inputs)
+        return _compile(graph, tensors) if compiled else interpreted(graph, tensors)
+
+    if not all(map(_is_built_in, module.modules())):
+        return build()
+    layout = map_tensors(lambda tensor: (tensor.shape, tensor.stride(), tensor.dtype, tensor.device), [weights, inputs])
+    key = (recipe, description, repr(layout), compiled, torch.get_num_threads())
     if key not in _graphs:
         if len(_graphs) >= MAX_GRAPHS:
             del _graphs[next(iter(_graphs))]
-        graph = _checked_trace(module, tensors)
-        _graphs[key] = _compile(graph, tensors) if compiled else interpreted(graph, tensors)
+        _graphs[key] = build()
     return _graphs[key]
+
+
+def _is_built_in(part: nn.Module) -> bool:
+    """Whether the part's class, its hooks and the functions that it holds all come from relvae or torch."""
+    attributes = list(vars(part).values())
+    hooks = [hook for table in attributes if isinstance(table, dict) for hook in table.values()]
+    code = [type(part), *filter(callable, attributes + hooks)]
+    return all(str(getattr(piece, "__module__", "")).partition(".")[0] in ("relvae", "torch") for piece in code)
 
 
 def _attributes(module: nn.Module) -> dict[str, Any]:
@@ -67,14 +83,14 @@ def _describe(module: nn.Module) -> Hashable:
     return tuple(map(type, module.modules())), attributes, tuple(w.requires_grad for w in module.parameters())
 
 
-def _checked_trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
+def _checked_trace(module: nn.Module, tensors: list[Tensor], structure: list[Tree]) -> torch.fx.GraphModule:
     """Tracing runs the module once, which shows what it does beside computing."""
     device = tensors[0].device
     with training(module), seeded("trace", device=device):
         numbers = {name: value for name, value in _attributes(module).items() if isinstance(value, int | float)}
         generators = global_state(device)
         try:
-            graph, failure = _trace(module, tensors), None
+            graph, failure = _trace(module, tensors, structure), None
         except Exception as error:
             failure = error
         if global_state(device) != generators or "randomness" in str(failure):
@@ -103,7 +119,7 @@ def _first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".partition("\n")[0][:200]
 
 
-def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
+def _trace(module: nn.Module, tensors: list[Tensor], structure: list[Tree]) -> torch.fx.GraphModule:
     # Private to torch, so it is imported where its failure means eager training and no more.
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -111,7 +127,8 @@ def _trace(module: nn.Module, tensors: list[Tensor]) -> torch.fx.GraphModule:
     trained = [name for name, weight in module.named_parameters() if weight.requires_grad]
 
     def alone(*tensors: Tensor) -> Sequence[Tensor]:
-        weights, inputs = dict(zip(names, tensors, strict=False)), tensors[len(names) :]
+        weights = dict(zip(names, tensors, strict=False))
+        inputs = tuple(unflatten(tensors[len(names) :], like=structure))
 
         def loss(*varied: Tensor) -> Tensor:
             return torch.func.functional_call(module, weights | dict(zip(trained, varied, strict=True)), inputs)

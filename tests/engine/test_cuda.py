@@ -7,6 +7,7 @@ import torch
 import relvae
 from relvae.config import RunConfig
 from relvae.data.loading import load_dataset
+from relvae.engine.trees import flatten
 from relvae.evaluation import inductive
 from relvae.reading.sources.npz import given_arrays
 from relvae.runs.run import Run
@@ -72,7 +73,7 @@ def config_and_data(fields, arrays):
 def test_a_seed_gives_the_same_batches_on_every_device(kind):
     config, dataset = config_and_data(*kind)
     here, there = (Batches(config, dataset, "train", device).draw(3, 7) for device in (CPU, CUDA))
-    for expected, found in zip(here, there, strict=True):
+    for expected, found in zip(flatten(here), flatten(there), strict=True):
         assert found.is_cuda
         torch.testing.assert_close(found.cpu(), expected, atol=0, rtol=1e-6)
 

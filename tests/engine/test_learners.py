@@ -7,6 +7,7 @@ import torch._inductor.config
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Split
 from relvae.engine import hardware, kernels, tracing
+from relvae.engine.trees import flatten, map_tensors
 from relvae.errors import Notice
 from relvae.models.vae import ARCHITECTURES
 from relvae.runs.run import Run
@@ -31,7 +32,7 @@ def learner(dataset, **fields):
 
 
 def graph_gradients(traced):
-    return traced.graph(*traced.weights, *traced.task.resident, *traced.batch(0))
+    return traced.graph(*traced.weights, *flatten(traced.inputs(0)))
 
 
 def assert_same_gradients(dataset, fields, mode):
@@ -102,7 +103,7 @@ def test_the_update_is_adam_with_cosine_decay(digits, mode):
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 6)
     for step in range(6):
         adam.zero_grad()
-        theirs.modules[0](*(tensor[0] for tensor in (*theirs.task.resident, *theirs.batch(step)))).backward()
+        theirs.modules[0](*map_tensors(lambda tensor: tensor[0], theirs.inputs(step))).backward()
         adam.step()
         schedule.step()
     ours.train(6)
