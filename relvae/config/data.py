@@ -2,13 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictBool
 
 from relvae.config.classes import ClassName, ClassOrder, class_name
 from relvae.metrics import metric_part
-from relvae.parsing.fields import Strict, Whole, as_list
+from relvae.parsing.fields import Strict, Whole, as_list, one_of
 from relvae.relations import FactorSpec
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
@@ -36,6 +36,14 @@ def _text(value: Any) -> str:
     return str(value)
 
 
+def _text_or_false(value: Any) -> str | Literal[False]:
+    return False if value is False else _text(value)
+
+
+def _class_or_false(value: Any) -> ClassName | Literal[False]:
+    return False if value is False else class_name(_text(value))
+
+
 Text = Annotated[str, BeforeValidator(_text)]
 
 
@@ -55,8 +63,10 @@ class DataConfig(Strict):
     label: Text | None = Field(
         default=None, description="The column that plain relations and the two transfer tasks use. By default `label`."
     )
-    unlabelled: Annotated[ClassName, BeforeValidator(lambda value: class_name(_text(value)))] | None = Field(
-        default=None, description="A label that means none, as an empty one or NaN does"
+    unlabelled: Annotated[StrictBool | ClassName, BeforeValidator(_class_or_false)] | None = Field(
+        default=None,
+        description="A label that means none, as an empty one does. By default `no_label` and `unlabelled` do. "
+        "With `false`, every label is a class.",
     )
     label_budget: Annotated[Whole, Field(ge=0)] | None = Field(
         default=None, description="Keep only this many training labels, evenly by class"
@@ -65,12 +75,28 @@ class DataConfig(Strict):
         default=(), description="More columns: ordered, continuous or categories"
     )
     pairs: Text | None = Field(default=None, description="A table of judged pairs")
+    empty_answers: Annotated[str, BeforeValidator(one_of(["skip", "keep"]))] = Field(
+        default="skip",
+        description="`skip` leaves out a pair without an answer. `keep` reads an empty `winner` as a tie, and an "
+        "empty `true` as yes.",
+    )
     split: Text | None = Field(
         default=None, description="A column of train, val and test. In a table, `split` by default."
     )
-    group: Text | None = Field(default=None, description="A column such as the subject. No group lies in two splits.")
-    alpha: bool = Field(
-        default=True, description="Whether a second or fourth channel is transparency, and not a measured band"
+    split_rule: Annotated[str, BeforeValidator(one_of(["stable", "shuffled"]))] = Field(
+        default="stable",
+        description="`stable` places each image by its content, so that others stay when images are added. "
+        "`shuffled` takes an exact fifth of each class, by position. Built-in datasets are always shuffled.",
+    )
+    group: Annotated[str | Literal[False], BeforeValidator(_text_or_false)] | None = Field(
+        default=None,
+        description="A column such as the subject. No group lies in two splits. By default `group`, and with "
+        "`false` none.",
+    )
+    alpha: bool | None = Field(
+        default=None,
+        description="Whether a second or fourth channel is transparency, and not a measured band. By default a "
+        "file's own tags say, and in arrays it is a band.",
     )
     classes: ClassOrder = Field(default=(), description="The class order, lowest first. Numbers need none.")
     image_size: Annotated[Whole, Field(ge=1, le=1024)] | None = Field(

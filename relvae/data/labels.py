@@ -39,7 +39,7 @@ def read_labels(columns: Columns, name: str | None, config: RunConfig) -> tuple[
 
 
 def _unlabelled(config: RunConfig) -> str | None:
-    return None if config.unlabelled is None else folded(str(config.unlabelled))
+    return None if config.unlabelled is None or config.unlabelled is False else folded(str(config.unlabelled))
 
 
 def _class_names(columns: Columns, name: str, config: RunConfig) -> tuple[list[ClassName], np.ndarray]:

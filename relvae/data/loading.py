@@ -142,13 +142,13 @@ def _given_parts(columns: Columns, name: str) -> np.ndarray:
 def _read_images(
     source: Source, rows: list[np.ndarray], config: RunConfig, progress: Progress
 ) -> tuple[np.ndarray, pixels.Scale]:
-    channels, *size = source.images.shape(config.alpha, progress)
+    channels, *size = source.images.shape(config.alpha is not False, progress)
     if config.image_size:
         size = [config.image_size] * 2
     # Files in colour may all be grey, which only decoding shows.
     _check_shape((1 if source.names else channels, *size))
     check_size(len(source.images), (channels, *size))
-    scale = source.images.choose_scale(rows[TRAIN], config.alpha, progress)
+    scale = source.images.choose_scale(rows[TRAIN], config.alpha is not False, progress)
     images = source.images.read(np.concatenate(rows), size, scale, progress)
     _check_shape(images.shape[1:])
     return images, scale
