@@ -30,6 +30,7 @@ UPDATES = "report/"  # With a count, the attribute of an Optuna trial that holds
 TOLD_AS = {
     State.FINISHED: TrialState.COMPLETE,
     State.PRUNED: TrialState.PRUNED,
+    State.UNFIT: TrialState.FAIL,
     State.DIVERGED: TrialState.FAIL,
     State.FAILED: TrialState.FAIL,
 }

@@ -27,6 +27,14 @@ class Sample(Strict):
     groups: int | None = None
 
 
+class Edit(Strict):
+    """An edit to the user's `modules` that they accepted as harmless, at the start of `launch`, after so many runs."""
+
+    modules: list[str]
+    launch: int
+    runs_before: int
+
+
 class Manifest(Strict):
     """`storage` and `tracking_uri` are None for the defaults, which move with the root.
 
@@ -43,6 +51,7 @@ class Manifest(Strict):
     tracking_uri: str | None = None
     include: list[str]
     code_hashes: dict[str, str] = Field(default_factory=dict)
+    edits: list[Edit] = Field(default_factory=list)
     test_samples: dict[str, Sample] = Field(default_factory=dict)
     trials_in_time: int | None = None
 

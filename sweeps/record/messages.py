@@ -15,6 +15,7 @@ class State(StrEnum):
     INTERRUPTED = "interrupted"
     FINISHED = "finished"
     PRUNED = "pruned"
+    UNFIT = "unfit"  # Its model collapsed or blew up, though its values stayed finite.
     DIVERGED = "diverged"
     FAILED = "failed"
 
@@ -24,7 +25,8 @@ class State(StrEnum):
 
     @property
     def troubled(self) -> bool:
-        return self in (State.DIVERGED, State.FAILED)
+        """Whether the trial has no score, and an `error` that says why."""
+        return self in (State.UNFIT, State.DIVERGED, State.FAILED)
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Update:
         rows: The metrics measured, by step.
         outcome: How it ended, if it has.
         config: Sent at the start, when the worker has settled `compile`. So is `environment`.
+        weights: The SHA-256 of the weights, once it has finished.
         time: When the driver recorded it.
     """
 
@@ -82,6 +85,7 @@ class Update:
     error: str | None = None
     config: dict[str, Any] | None = None
     environment: dict[str, str] | None = None
+    weights: str | None = None
     time: float = 0.0
 
     def plain(self) -> dict[str, Any]:

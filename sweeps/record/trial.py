@@ -28,7 +28,8 @@ class Key(NamedTuple):
 class Trial:
     """A snapshot, so other threads can read it.
 
-    `retrains` is the search trial whose config it runs again: a finalist, a winner, or one that failed.
+    `retrains` is the search trial whose config it runs again: a finalist, a winner, or one that failed. `weights` is
+    the SHA-256 of its weights, if the journal has it.
     """
 
     cell: str
@@ -45,6 +46,7 @@ class Trial:
     seconds: float = 0.0
     error: str | None = None
     environment: dict[str, str] = field(default_factory=dict)
+    weights: str | None = None
 
     @property
     def key(self) -> Key:
@@ -81,4 +83,5 @@ class Trial:
             error=update.error,
             config=update.config or self.config,
             environment=update.environment or self.environment,
+            weights=update.weights,
         )
