@@ -76,7 +76,7 @@ def train(
 
         chosen, shown = hardware.choose_device(device), Printed() if progress else SILENT
         if folder:
-            local.check_out(folder, bool(arrays))
+            local.check_out(folder)
         return local.train(local.check(document, included, chosen, shown, arrays), folder, chosen, shown)
 
 

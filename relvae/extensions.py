@@ -1,19 +1,24 @@
 """The user's own code, named by import path (`module:name`)."""
 
+import ast
 import hashlib
 import importlib
+import importlib.machinery
 import importlib.util
 import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from relvae import owned
 from relvae.errors import InputError, suggest
 
 _imported: dict[Path, str] = {}  # The hash that each module had when it was last used.
+_included: set[Path] = set()  # In this process.
 
 
 def is_import_path(name: object) -> bool:
@@ -37,13 +42,58 @@ def include(entries: Iterable[str | Path]) -> dict[str, Path]:
             found[str(entry)] = installed
         else:
             raise InputError(f"--include {entry}: no such Python file, package folder or installed module.")
+    trust(found.values())
     return found
+
+
+def trust(code: Iterable[Path]) -> None:
+    """Record that this user has named these files or packages as code to run."""
+    for path in code:
+        _included.add(path.resolve())
+        owned.record_included(path)
+
+
+def check_trusted(code: Iterable[str | Path], folder: Path) -> None:
+    """Refuse code that a stored folder names and has brought with it, unless this user has included it.
+
+    `code` has import paths, or files and packages. Nothing is imported.
+    """
+    for entry in code:
+        for path in _files_run_by(str(entry)) if is_import_path(entry) else [Path(entry).expanduser()]:
+            real = path.resolve()
+            is_inside = real.is_relative_to(folder.resolve()) or path.absolute().is_relative_to(folder.absolute())
+            if is_inside and not any(part in _included or owned.was_included(part) for part in (real, *real.parents)):
+                raise InputError(
+                    f"{folder} names the code {path}, which lies inside it, and you have not included that. "
+                    f"Read it, and if you trust it pass --include {path}, or include= in Python."
+                )
+
+
+def _files_run_by(import_path: str) -> Iterator[Path]:
+    """The packages and the module that importing it would run, but for installed libraries."""
+    search: list[str] | None = None
+    importlib.invalidate_caches()
+    for name in import_path.partition(":")[0].split("."):
+        if (spec := importlib.machinery.PathFinder.find_spec(name, search)) is None:
+            return
+        if spec.origin and not _is_installed(path := Path(spec.origin)):
+            yield path.parent if spec.submodule_search_locations else path
+        # A namespace package's own list of folders looks its parent up, which has not been imported.
+        search = [str(Path(folder, name)) for folder in (sys.path if search is None else search)]
+
+
+def _is_installed(path: Path) -> bool:
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return any(path.resolve().is_relative_to(Path(folder).resolve()) for folder in libraries)
 
 
 def locate(module: str) -> Path | None:
     importlib.invalidate_caches()  # A notebook may have written the file a moment ago.
-    spec = importlib.util.find_spec(module)
-    if spec is None:
+    try:
+        spec = importlib.util.find_spec(module)
+    except ValueError:  # It is loaded, and was made by code.
+        return None
+    if spec is None or not (spec.has_location or spec.submodule_search_locations):
         return None
     return Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).resolve()
 
@@ -53,14 +103,34 @@ def top_module(path: str) -> str:
 
 
 def own_modules(paths: Iterable[str]) -> dict[str, Path]:
-    """The modules of these import paths that are the user's own files, and not installed libraries."""
-    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    found = {module: locate(module) for module in set(map(top_module, paths)) - {"relvae", "__main__"}}
-    return {
-        module: path
-        for module, path in sorted(found.items())
-        if path and path.exists() and not any(path.is_relative_to(Path(folder).resolve()) for folder in libraries)
-    }
+    """The user's own modules behind these import paths, each after the own modules that it imports."""
+    modules: dict[str, Path] = {}
+    seen = {"relvae", "sweeps", "search_spaces", "__main__"}
+
+    def add(module: str) -> None:
+        if module not in seen:
+            seen.add(module)
+            if (path := locate(module)) and path.exists() and not _is_installed(path):
+                for imported in sorted(_imports(path)):
+                    add(imported)
+                modules[module] = path
+
+    for path in sorted(paths):
+        add(top_module(path))
+    return modules
+
+
+def _imports(path: Path) -> set[str]:
+    """The top-level modules that a module or a package imports, also inside its functions."""
+    names = set()
+    for source in sources(path).values():
+        with suppress(SyntaxError):  # Importing it says so.
+            for node in ast.walk(ast.parse(source)):
+                if isinstance(node, ast.Import):
+                    names |= {alias.name for alias in node.names}
+                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                    names.add(node.module)
+    return set(map(top_module, names))
 
 
 def sources(path: Path) -> dict[str, bytes]:
@@ -75,9 +145,10 @@ def hashes(modules: Mapping[str, Path]) -> dict[str, str]:
 
 def refresh(modules: Mapping[str, Path]) -> dict[str, str]:
     """The modules' hashes. Those edited since an earlier call are imported again, so that a hash is of what runs."""
-    now = hashes(modules)
+    now, stale = hashes(modules), False
     for module, path in modules.items():
-        if _imported.get(path, now[module]) != now[module]:
+        stale = stale or _imported.get(path, now[module]) != now[module]  # Later ones may hold names of an edited one.
+        if stale:
             # A package's parts go first, since it takes names from them.
             for name in sorted((name for name in sys.modules if top_module(name) == module), reverse=True):
                 try:

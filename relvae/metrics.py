@@ -1,9 +1,14 @@
-"""What a metric is, and the losses that every run measures. Each evaluation lists its own metrics."""
+"""The built-in metrics, and what each is like. They stand apart from their evaluations, which need torch."""
 
 import re
+from enum import Enum, auto
 from typing import NamedTuple
 
 Metrics = dict[str, float]
+
+# A model's health, which is measured whenever it is scored. Of several replicas, each is the worst one's.
+INFORMATION = "health/information"  # How many nats the codes can carry past the posterior's noise.
+LOSS_RATIO = "health/loss_ratio"  # The training loss over the untrained model's, or its reconstruction error's if more.
 
 
 class Floor(NamedTuple):
@@ -13,27 +18,74 @@ class Floor(NamedTuple):
     name: str = "chance"
 
 
-class Metric(NamedTuple):
-    """A built-in metric. `needs` is what a config must have for it, beside the metric's evaluation."""
+class ScoredOn(Enum):
+    """Which of a split's images a metric is measured on."""
 
+    ALL = auto()
+    LABELLED = auto()
+    HELD_OUT = auto()
+
+
+class Metric(NamedTuple):
+    """A built-in metric.
+
+    Attributes:
+        evaluation: The one that measures it. Every run measures the losses, which have none.
+        floor: None where it depends on the data, or there is none.
+        is_share: Whether it is a share of cases, such as an accuracy.
+        needs: What a config must have for it, beside its evaluation.
+    """
+
+    evaluation: str | None
     maximise: bool = True
+    floor: Floor | None = None
+    is_share: bool = False
+    scored_on: ScoredOn = ScoredOn.ALL
     needs: str = ""
 
+    @property
+    def is_loss(self) -> bool:
+        return self.evaluation is None
 
-LOSSES = {
-    "reconstruction": Metric(maximise=False),
-    "kl": Metric(maximise=False),
-    "relation_loss": Metric(maximise=False, needs="a context that is not empty"),
-    "loss": Metric(maximise=False),
-}
+    @property
+    def is_zero_shot(self) -> bool:
+        return self.scored_on is ScoredOn.HELD_OUT
 
-# Here, and not with their evaluations, so that a listing can read them without waiting for torch.
-FLOORS = {
-    **dict.fromkeys(("zero_shot_f1", "zero_shot_any_f1", "seen_f1"), Floor(2 / 3, 'always "equal"')),
-    **dict.fromkeys(("zero_shot_accuracy", "zero_shot_auroc", "relation_accuracy"), Floor(1 / 2)),
-    **dict.fromkeys(("rpm_accuracy", "rpm_wren_accuracy"), Floor(1 / 6)),
-    "probe_r2": Floor(0.0, "the mean"),
+
+_LABELS = "two or more classes with labels in each split"
+_ZERO_SHOT = Metric("transductive", floor=Floor(1 / 2), is_share=True, scored_on=ScoredOn.HELD_OUT)
+_ZERO_SHOT_F1 = _ZERO_SHOT._replace(floor=Floor(2 / 3, 'always "equal"'))
+_RAVEN = Metric("inductive", floor=Floor(1 / 6), is_share=True, scored_on=ScoredOn.LABELLED)
+_LOSS = Metric(None, maximise=False)
+
+METRICS = {
+    "zero_shot_f1": _ZERO_SHOT_F1,
+    "zero_shot_accuracy": _ZERO_SHOT,
+    "zero_shot_auroc": _ZERO_SHOT,
+    "zero_shot_any_f1": _ZERO_SHOT_F1,
+    "seen_f1": _ZERO_SHOT_F1._replace(scored_on=ScoredOn.LABELLED),
+    "rpm_accuracy": _RAVEN._replace(needs="'rows' among the reasoners"),
+    "rpm_wren_accuracy": _RAVEN._replace(needs="'wren' among the reasoners"),
+    "probe_accuracy": Metric("latents", is_share=True, scored_on=ScoredOn.LABELLED, needs=f"{_LABELS}, or that factor"),
+    "probe_r2": Metric("latents", floor=Floor(0.0, "the mean"), needs="that continuous factor"),
+    "mig": Metric("latents", needs=f"{_LABELS}, or a factor"),
+    "dci": Metric("latents", needs="two factors, or a factor and the label"),
+    "sap": Metric("latents", needs="a factor"),
+    "mi_total": Metric("latents", needs=_LABELS),
+    "mi_joint": Metric("latents", needs=_LABELS),
+    "active_units": Metric("latents"),
+    "relation_accuracy": Metric(
+        "relations",
+        floor=Floor(1 / 2),
+        is_share=True,
+        needs="that relation in every context, with true and false pairs in val and in test",
+    ),
+    "reconstruction": _LOSS,
+    "kl": _LOSS,
+    "relation_loss": _LOSS._replace(needs="a context that is not empty"),
+    "loss": _LOSS,
 }
+LOSSES = {name: metric for name, metric in METRICS.items() if metric.is_loss}
 
 
 def family(metric: str) -> str:
@@ -41,8 +93,14 @@ def family(metric: str) -> str:
     return metric.partition("/")[0]
 
 
-def floor(metric: str) -> Floor | None:
-    return FLOORS.get(family(metric))
+def built_in(name: str) -> Metric | None:
+    """The metric of this name, which has no split. None for one of the user's own."""
+    return METRICS.get(family(name))
+
+
+def floor(name: str) -> Floor | None:
+    metric = built_in(name)
+    return metric.floor if metric else None
 
 
 def on_split(split: str, metrics: Metrics) -> Metrics:

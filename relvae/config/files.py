@@ -6,6 +6,7 @@ from typing import Any
 from relvae.config.data import DATASETS, PLACE_FIELDS, SAVED_ARRAYS, dataset_name
 from relvae.config.run import RunConfig
 from relvae.extensions import is_import_path
+from relvae.migration import upgrade_config
 from relvae.parsing import documents
 from relvae.parsing.documents import Document, FieldError, Keys
 from search_spaces import SPEC_KEYS
@@ -14,8 +15,10 @@ LIST_FIELDS = [name for name, field in RunConfig.model_fields.items() if isinsta
 
 
 def read_document(path: Path) -> Document:
-    """A file of run config fields, or a spec that holds some."""
-    return documents.read(path, LIST_FIELDS)
+    """A file of run config fields, or a spec that holds some. A config that a release stored keeps its meaning."""
+    document = documents.read(path, LIST_FIELDS)
+    document.data = upgrade_config(document.data)
+    return document
 
 
 def locate(field: str, value: Any, document: Document, keys: Keys) -> Any:

@@ -35,7 +35,7 @@ class _Networks(Strict):
     )
     initial_log_variance: Number = Field(
         default=0.0,
-        ge=-12,
+        ge=-16,
         le=12,
         description="Added to the encoder's log-variance. At -6, noise does not drown the first codes.",
     )

@@ -48,6 +48,9 @@ class _Training(Strict):
     compile: Annotated[str, BeforeValidator(_compile)] = Field(
         default="auto", description="`always`, `never` (traced, not compiled) or `eager` (plain autograd)"
     )
+    input_dropout: Number = Field(
+        default=0.0, ge=0, le=0.95, description="Hide this share of each input from the encoder"
+    )
     shift: Whole = Field(default=0, ge=0, le=32, description="Move each training image by up to this many pixels")
     shift_fill: Annotated[str, BeforeValidator(one_of(("black", "edge")))] = Field(
         default="black", description="What a shift uncovers: `black`, or the image's `edge` repeated"

@@ -15,7 +15,7 @@ from relvae.engine.hardware import on_device
 from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation.baseline import fit_baselines
-from relvae.metrics import Metric, Metrics
+from relvae.metrics import Metrics
 from relvae.models.joint import JointModel
 from relvae.models.trained import TrainedModel, posterior_means
 from relvae.parsing.documents import FieldError
@@ -88,7 +88,6 @@ class Findings:
 class Evaluation(ABC):
     """One way to judge a model. A built-in one is the `EVALUATION` of its module."""
 
-    metrics: ClassVar[Mapping[str, Metric]] = {}
     confirmation: ClassVar[Mapping[str, Any]] = {}  # Fields that a winner's confirmation sets.
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:  # noqa: B027
@@ -105,9 +104,9 @@ class Evaluation(ABC):
         """Whether it runs where `evaluations` is left out, and in a winner's confirmation."""
         return self.supports(config, dataset)
 
+    @abstractmethod
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         """The metrics that it will measure, without their split."""
-        return list(self.metrics)
 
     @abstractmethod
     def score(self, exam: EvaluationContext) -> Findings: ...

@@ -1,19 +1,27 @@
 """The evaluations and their metrics, by name."""
 
 import importlib
+from collections.abc import Sequence
 
 from relvae.config import RunConfig
 from relvae.config.evaluation import EVALUATIONS
 from relvae.data.datasets import Dataset
 from relvae.evaluation.base import Evaluation
 from relvae.evaluation.own import OwnEvaluation
-from relvae.metrics import LOSSES, Metric, family
+from relvae.metrics import LOSSES, METRICS, built_in, family
 from relvae.parsing.documents import FieldError
 
 BUILT_IN: dict[str, Evaluation] = {
     name: importlib.import_module(f"relvae.evaluation.{name}").EVALUATION for name in EVALUATIONS
 }
-METRICS = {name: metric for evaluation in BUILT_IN.values() for name, metric in evaluation.metrics.items()} | LOSSES
+built_in_metric = built_in
+
+
+def owner(metric: str) -> str | None:
+    return (known := built_in(metric)) and known.evaluation
+
+
+OBJECTIVES = ("zero_shot_f1", "probe_kappa", "probe_accuracy", "probe_r2", "relation_accuracy", "rpm_accuracy")
 SUFFIXES = ("_std", "_ci95")  # Added to a metric's name for its spread over replicas, and over seeds.
 
 
@@ -21,13 +29,13 @@ def evaluation(name: str) -> Evaluation:
     return BUILT_IN.get(name) or OwnEvaluation(name)
 
 
-def built_in_metric(name: str) -> Metric | None:
-    return METRICS.get(family(name))
-
-
-def owner(metric: str) -> str | None:
-    """The built-in evaluation that measures a metric."""
-    return next((name for name, found in BUILT_IN.items() if family(metric) in found.metrics), None)
+def default_objective(measured: Sequence[str]) -> str:
+    """Of the metrics that a sweep's runs will have, the one that says most about their use."""
+    for wanted in OBJECTIVES:
+        for name in measured:
+            if family(name) == wanted:
+                return name
+    return "reconstruction"
 
 
 def in_order(metrics: list[str]) -> list[str]:
@@ -51,5 +59,5 @@ def _check_clash(path: str, name: str, earlier: list[str]) -> None:
     for other in (*METRICS, "mi", "mask", *earlier):
         a, b = (family(name) if other not in earlier else name).lower(), other.lower()
         if a == b or any(a == b + suffix or b == a + suffix for suffix in SUFFIXES):
-            whose = "another of your metrics" if other in earlier and not built_in_metric(other) else "the built-in"
+            whose = "another of your metrics" if other in earlier and not built_in(other) else "the built-in"
             raise FieldError(("evaluations",), f"'{name}' of {path} clashes with {whose} '{other}'. Rename it.")

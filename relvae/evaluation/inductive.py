@@ -18,7 +18,7 @@ from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
 from relvae.evaluation.base import Coded, Evaluation, EvaluationContext, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
-from relvae.metrics import Metric, Metrics, rise_of
+from relvae.metrics import Metrics, rise_of
 from relvae.models.reasoners import REASONERS
 from relvae.parsing.documents import FieldError
 from relvae.reading.pixels import viewable
@@ -148,7 +148,6 @@ def draw_puzzle(tiles: np.ndarray, example: Example) -> bytes:
 
 
 class Inductive(Evaluation):
-    metrics = {metric: Metric(needs=f"'{reasoner}' among the reasoners") for reasoner, metric in METRIC_OF.items()}
     confirmation = {"reasoners": list(REASONERS)}
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:

@@ -16,12 +16,11 @@ from relvae.data.datasets import Dataset, Factor, Split
 from relvae.evaluation import disentanglement
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.disentanglement import POINTS, Sample
-from relvae.metrics import Metric, Metrics, metric_part, on_split
+from relvae.metrics import Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
 from relvae.relations import FactorKind
 
 ACTIVE_VARIANCE = 0.01
-LABELS = "two or more classes with labels in each split"
 
 
 def fit_probe(train: Sample) -> Pipeline:
@@ -69,17 +68,6 @@ def _sample(codes: np.ndarray, split: Split, target: Factor | None) -> Sample:
 
 
 class Latents(Evaluation):
-    metrics = {
-        "probe_accuracy": Metric(needs=f"{LABELS}, or that factor"),
-        "probe_r2": Metric(needs="that continuous factor"),
-        "mig": Metric(needs=f"{LABELS}, or a factor"),
-        "dci": Metric(needs="two factors, or a factor and the label"),
-        "sap": Metric(needs="a factor"),
-        "mi_total": Metric(needs=LABELS),
-        "mi_joint": Metric(needs=LABELS),
-        "active_units": Metric(),
-    }
-
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         targets = _targets(dataset)
         given = {"mig": targets, "dci": len(targets) > 1, "sap": any(targets)}

@@ -7,7 +7,7 @@ from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Pairs
 from relvae.evaluation import inductive, transductive
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
-from relvae.metrics import Metric, Metrics, metric_part
+from relvae.metrics import Metrics, metric_part
 from relvae.relations import is_order, predicate, split_relation
 from relvae.sampling.lessons import factor_of
 from relvae.sampling.triples import truth_table
@@ -41,12 +41,6 @@ def balanced_accuracy(said: np.ndarray, true: np.ndarray) -> float:
 
 
 class Relations(Evaluation):
-    metrics = {
-        "relation_accuracy": Metric(
-            needs="that relation in every context, with true and false pairs in val and in test"
-        )
-    }
-
     def is_default(self, config: RunConfig, dataset: Dataset) -> bool:
         """Not for data like the paper's, whose stored configs were resolved without it."""
         train = dataset.splits["train"]

@@ -4,11 +4,15 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
+import torch
+
+from relvae.data.inputs import Inputs
 from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation import catalogue
 from relvae.evaluation.base import EvaluationContext, Findings
-from relvae.metrics import Metrics, is_per_unit, on_split
+from relvae.metrics import Metrics, built_in, is_per_unit, on_split
+from relvae.models.joint import JointModel
 from relvae.parsing.documents import FieldError
 from relvae.sampling.batches import Batches
 from relvae.training import measure_losses
@@ -36,9 +40,17 @@ def score(exam: EvaluationContext) -> Findings:
 def _is_needed(evaluation: str, exam: EvaluationContext) -> bool:
     if exam.wanted is None:
         return True
+    metrics = [built_in(name) for name in exam.wanted]
     if evaluation in catalogue.BUILT_IN:
-        return any(catalogue.owner(metric) == evaluation for metric in exam.wanted)
-    return any(catalogue.built_in_metric(metric) is None for metric in exam.wanted)
+        return any(metric and metric.evaluation == evaluation for metric in metrics)
+    return None in metrics
+
+
+def information(joint: JointModel, inputs: Inputs) -> float:
+    """The most nats that a model's codes can carry about these images, given their spread and the posterior's noise."""
+    with torch.no_grad():
+        mean, log_variance = joint.posterior(next(inputs.chunks(next(joint.parameters()).device)))
+    return 0.5 * (mean.var(dim=0) / log_variance.exp().mean(dim=0)).log1p().sum().item()
 
 
 def summarise(scores: Sequence[Metrics], step: int) -> Metrics:

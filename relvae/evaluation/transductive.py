@@ -13,7 +13,7 @@ from relvae.data.datasets import Dataset
 from relvae.engine.randomness import stream
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.baseline import check_held_out, seen_labels, with_pairs
-from relvae.metrics import Metric, Metrics
+from relvae.metrics import METRICS, Metrics
 from relvae.parsing.documents import FieldError
 from relvae.sampling.by_label import ImagesByLabel, draw_pairs
 
@@ -47,9 +47,8 @@ def _unseen(config: RunConfig, dataset: Dataset, split: str) -> list[int]:
 
 
 class Transductive(Evaluation):
-    metrics = dict.fromkeys(
-        ("zero_shot_f1", "zero_shot_accuracy", "zero_shot_auroc", "zero_shot_any_f1", "seen_f1"), Metric()
-    )
+    def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
+        return [name for name, metric in METRICS.items() if metric.evaluation == "transductive"]
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:
         fix = "List two or more, or drop transductive from `evaluations`"

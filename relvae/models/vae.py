@@ -14,7 +14,6 @@ from relvae.data.inputs import Shape
 
 CHANNELS = 32
 LEVEL_RANGE = 5.0  # Wider than a number line grows: classes that reach the last level merge there.
-LEVEL_LOG_VARIANCE = -4.0
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -49,8 +48,7 @@ class Levels(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         weights = self.scores(features).view(-1, *self.levels.shape).softmax(dim=2)
-        # The means start close together, and noise of variance 1 would drown them.
-        return torch.cat([(weights * self.levels).sum(dim=2), self.log_variance(features) + LEVEL_LOG_VARIANCE], dim=1)
+        return torch.cat([(weights * self.levels).sum(dim=2), self.log_variance(features)], dim=1)
 
 
 def _head(latent_size: int, levels: int) -> list[nn.Module]:

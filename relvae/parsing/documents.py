@@ -42,10 +42,14 @@ class Document:
 
     name: str
     data: dict[str, Any]
-    folder: Path | None = None
+    path: Path | None = None
     origins: dict[Keys, str] = field(default_factory=dict)
     lists: Collection[str] = ()
     assigned: set[str] = field(default_factory=set)  # The origins that are not lines of the file.
+
+    @property
+    def folder(self) -> Path | None:
+        return self.path.parent if self.path else None
 
     def override(self, assignments: Iterable[str]) -> "Document":
         """Apply `--set KEY=VALUE` assignments, with dotted keys and YAML values."""
@@ -95,7 +99,7 @@ def read(path: Path, lists: Collection[str] = ()) -> Document:
     data = parser.parse(_decode(content, path).replace("\xa0", " "), ())
     if not isinstance(data, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `steps: 500`.")
-    return Document(str(path), data, path.parent, parser.origins, lists)
+    return Document(str(path), data, path, parser.origins, lists)
 
 
 def _decode(content: bytes, path: Path) -> str:

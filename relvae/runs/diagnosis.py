@@ -1,25 +1,41 @@
-"""The signs that a finished run has learned nothing or was judged too soon, and what to change."""
+"""The signs that a model is dead, has learned nothing or was judged too soon, and what to change."""
 
-from relvae.config import RunConfig
 from relvae.config.evaluation import REASONERS
-from relvae.metrics import Metrics, rise_of
+from relvae.metrics import INFORMATION, LOSS_RATIO, Metrics, rise_of
 
 AT_CHANCE = 0.68  # Saying 0.5 to every pair costs ln 2, which is 0.693.
-COLLAPSED_KL = 0.05
+LEAST_NATS = 0.05  # Codes that carry less cannot tell even two kinds of image apart.
+MOST_NATS = 10_000  # No code of a sound model is this far from the prior.
+MOST_LOSS_RATIO = 1.5
 STILL_RISING = 0.03  # Twice the steps then add about as much again.
 
 
-def diagnose(config: RunConfig, metrics: Metrics) -> list[str]:
-    found = []
-    start = "" if config.standardise else ", or for photographs start from the preset `photos`"
+def unfitness(metrics: Metrics) -> str | None:
+    """Why a model is of no use whatever it scores, and what to change. None if it is fit.
+
+    `metrics` are those of one step at which the model was scored.
+    """
+    kl = metrics.get("val/kl", 1.0)
+    if (ratio := metrics.get(LOSS_RATIO, 0.0)) > MOST_LOSS_RATIO:
+        return f"its loss blew up to {ratio:.3g} times that of the untrained model. Lower learning_rate."
+    if kl > MOST_NATS:
+        return f"its KL term blew up to {kl:.3g}. Lower learning_rate, or raise beta."
+    if min(kl, metrics.get(INFORMATION, kl)) < LEAST_NATS:
+        return "its latents collapsed: all images get nearly one code. Lower beta or learning_rate."
+    return None
+
+
+def diagnose(config: object, metrics: Metrics) -> list[str]:
+    return signs_of_failure(metrics)
+
+
+def signs_of_failure(metrics: Metrics) -> list[str]:
+    """The warnings for a finished run. An unfit model gets that one alone, since all else follows from it."""
+    if reason := unfitness(metrics):
+        return [f"the model is unfit for use: {reason}"]
     if (loss := metrics.get("train/relation_loss", 0)) > AT_CHANCE:
-        found.append(
-            f"the relations stayed at chance (train/relation_loss is {loss:.3f}). Raise lambda or steps, "
-            f"set initial_log_variance to -6{start}."
-        )
-    if metrics.get("val/active_units") == 0 or metrics.get("val/kl", 1) < COLLAPSED_KL:
-        found.append(f"the latents collapsed: all images get nearly one code. Lower beta or learning_rate{start}.")
-    return found
+        return [f"the relations stayed at chance (train/relation_loss is {loss:.3f}). Raise lambda or steps."]
+    return []
 
 
 def still_rising(metrics: Metrics) -> list[str]:

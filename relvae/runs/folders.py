@@ -9,35 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from relvae import atomic
+from relvae import atomic, extensions, migration
 from relvae.config import RunConfig
 from relvae.config.files import parse_config, read_document
-from relvae.errors import InputError, check_format
+from relvae.errors import InputError
 
 if TYPE_CHECKING:
     import torch
 
     from relvae.models.trained import TrainedModel
 
-FORMAT = 2
 CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
 CHECKPOINT, SPLITS = "checkpoint.pt", "splits.csv"
+RESULTS = (CONFIG, WEIGHTS, METRICS, SPLITS, "figures")
 CODE = "code."  # In the environment, this and a module's name is the key of its hash.
-READ_DIFFERENTLY = (
-    "The data has changed, or is now read differently: the relvae that stored this misread some bit depths, formats, "
-    "links, transparency, splits and empty labels."
-)
-
-
-@contextmanager
-def explaining_old_data(is_old: bool) -> Iterator[None]:
-    """A config of format 1 may have been written around a misreading, such as `classes: [train, val]`."""
-    try:
-        yield
-    except InputError as error:
-        if is_old and {"dataset", "classes", "held_out"}.intersection(getattr(error.__cause__, "keys", ())):
-            raise InputError(f"{error}\n{READ_DIFFERENTLY}") from error
-        raise
 
 
 def config_bytes(config: RunConfig) -> bytes:
@@ -61,7 +46,7 @@ def pack(
     }
     weights = safetensors.torch.save(tensors)
     info = {
-        "format": FORMAT,
+        "format": migration.FORMAT,
         "shape": models[0].shape,
         "classes": models[0].classes,
         "scale": models[0].scale and vars(models[0].scale),
@@ -90,9 +75,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_info(folder: Path) -> dict[str, Any]:
     if not (folder / INFO).is_file():
         raise InputError(f"{folder} is not a run folder: it has no {INFO}. Name the --out of a finished run.")
-    info = read_json(folder / INFO)
-    check_format(folder, info.get("format"), FORMAT)
-    return info
+    return migration.upgrade_run(read_json(folder / INFO), folder)
 
 
 def code_hashes(info: Mapping[str, Any]) -> dict[str, str]:
@@ -136,12 +119,21 @@ def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedMo
     info, config = read_info(folder), read_config(folder)
     if replica not in range(config.replicas):
         raise InputError(f"{folder} has replicas 0 to {config.replicas - 1}, and no replica {replica}.")
+    extensions.check_trusted(config.import_paths(), folder)
     prefix = f"{replica}."
     weights = {key.removeprefix(prefix): value for key, value in read_weights(folder).items() if key.startswith(prefix)}
-    scale = Scale(**info["scale"]) if info.get("scale") else None
+    scale = Scale(**info["scale"])
     model = TrainedModel.untrained(config, tuple(info["shape"]), tuple(info["classes"]), scale, read_metrics(folder))
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"{folder}: the weights do not fit {CONFIG} or the model's code. {error}") from error
     return model.to(device)
+
+
+READ_DIFFERENTLY = migration.READ_DIFFERENTLY
+
+
+@contextmanager
+def explaining_old_data(is_old: bool) -> Iterator[None]:
+    yield

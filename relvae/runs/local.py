@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,24 +19,33 @@ from relvae.errors import Diverged, InputError, RunError, notice
 from relvae.evaluation import catalogue, scoring
 from relvae.evaluation.base import EvaluationContext
 from relvae.metrics import Metrics
+from relvae.migration import READ_DIFFERENTLY
 from relvae.models.trained import TrainedModel
 from relvae.parsing.documents import Document
 from relvae.progress import SILENT, Progress
+from relvae.reading.files import some
 from relvae.reading.sources import npz
 from relvae.runs import defaults, folders, footprint
 from relvae.runs.checks import check_run
-from relvae.runs.diagnosis import diagnose, still_rising
-from relvae.runs.run import Run, Unfit, curve_steps, read_checkpoint
+from relvae.runs.diagnosis import signs_of_failure, still_rising
+from relvae.runs.run import Run, Unusable, curve_steps
 
 
 @dataclass(frozen=True)
 class Checked:
-    """A config that can run. `code` has the hashes of the user's modules, and `arrays` are yet to be saved."""
+    """A config that can run.
+
+    Attributes:
+        code: The hashes of the user's modules.
+        arrays: Those that were passed in, yet to be saved.
+        mode: How the stored run that this one repeats was trained, if there is one.
+    """
 
     config: RunConfig
     dataset: Dataset
     code: Mapping[str, str]
     arrays: npz.Arrays | None = None
+    mode: str | None = None
 
 
 def check(
@@ -47,7 +55,12 @@ def check(
     progress: Progress = SILENT,
     arrays: npz.Arrays | None = None,
 ) -> Checked:
-    config = parse_config(document)
+    """Load the data, and refuse all that can be found wrong before training."""
+    config, mode = parse_config(document), None
+    if stored := _stored_run(document):
+        extensions.check_trusted(config.import_paths(), stored)
+        if config.compile == folders.read_config(stored).compile:
+            mode = folders.read_info(stored)["environment"].get("compile")
     code = extensions.refresh(extensions.own_modules(config.import_paths()) | dict(included))
     with document.blame():
         dataset = load_dataset(config, arrays, progress)
@@ -59,15 +72,26 @@ def check(
         else:
             footprint.check_fits(config, dataset, memory.free(), "free")
         catalogue.measured(config, dataset)
-    return Checked(config, dataset, code, arrays)
+    return Checked(config, dataset, code, arrays, mode)
 
 
-def check_out(out: Path, saves_arrays: bool = False) -> None:
+def _stored_run(document: Document) -> Path | None:
+    """The run folder whose config this is, if any."""
+    path = document.path
+    return path.parent if path and path.name == folders.CONFIG and path.with_name(folders.INFO).exists() else None
+
+
+def check_out(out: Path) -> None:
+    """A run is written only into a folder that is new, empty, or holds its own checkpoint."""
     if out.is_file() or (out / folders.INFO).exists():
         raise InputError(f"{out} is already a file or a finished run. Choose another --out, or remove it.")
-    for name in [folders.CONFIG, SAVED_ARRAYS] if saves_arrays else [folders.CONFIG]:
-        if (out / name).exists() and not (out / folders.CHECKPOINT).exists():
-            raise InputError(f"the run would overwrite {out / name}. Choose another --out.")
+    if out.exists() and not (out / folders.CHECKPOINT).exists():
+        _refuse_files(out, [path.name for path in out.iterdir() if not path.name.startswith(".")])
+
+
+def _refuse_files(out: Path, names: Sequence[str]) -> None:
+    if names:
+        raise InputError(f"{out} holds other files ({some(sorted(names))}). Give a new or an empty folder as --out.")
 
 
 def train(checked: Checked, out: Path | None, device: torch.device, progress: Progress = SILENT) -> TrainedModel:
@@ -78,7 +102,7 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
     if out:
         _check_writable(out)
     progress.say(f"Training {checked.config.steps:,} steps on {device}, then evaluating.")
-    run = Run(_as_begun(checked.config, out), checked.dataset, device, checked.code)
+    run = Run(checked.config, checked.dataset, device, checked.code, mode=checked.mode)
     if out and (out / folders.CHECKPOINT).exists():
         _resume(run, out)
     try:
@@ -90,7 +114,7 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
             if checked.arrays:
                 (out / SAVED_ARRAYS).unlink(missing_ok=True)
         raise RunError(f"training diverged: {error}. Lower learning_rate or lambda.") from error
-    for sign in [*diagnose(run.config, metrics := run.history[run.step]), *still_rising(metrics)]:
+    for sign in [*signs_of_failure(metrics := run.history[run.step]), *still_rising(metrics)]:
         notice(sign)
     if out:
         files = {folders.SPLITS: splits_csv(checked.dataset)} | files
@@ -101,25 +125,15 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
         return folders.read_model(folder, 0, device)
 
 
-def _as_begun(config: RunConfig, out: Path | None) -> RunConfig:
-    """An interrupted run goes on in the mode that `compile: auto` chose then, whatever it would choose now."""
-    if config.compile == "auto" and out and (out / folders.CHECKPOINT).exists():
-        with suppress(Unfit):
-            begun = read_checkpoint((out / folders.CHECKPOINT).read_bytes())["config"]
-            return config.replace({"compile": begun["compile"]})
-    return config
-
-
 def _resume(run: Run, out: Path) -> None:
     try:
         run.restore((out / folders.CHECKPOINT).read_bytes())
-    except Unfit as error:
+        if not run.has_its_losses():
+            raise Unusable("its weights no longer give the loss that they had, so your code or the data has changed")
+    except Unusable as error:
         raise InputError(f"{out} holds an unfinished run that cannot go on: {error}. Choose another --out.") from error
-    if not run.has_its_losses():  # A checkpoint of format 1 has no hash of its data.
-        notice(
-            "training goes on from a checkpoint whose loss has changed, as it does on another kind of device, with "
-            "other code, or if the data has changed or is now read differently. To start over, choose another --out."
-        )
+    if run.step < run.config.steps:  # These are written after the last step, so before it they are the user's.
+        _refuse_files(out, [name for name in folders.RESULTS if (out / name).exists()])
 
 
 def _check_writable(out: Path) -> None:
@@ -148,15 +162,13 @@ def evaluate(
 ) -> tuple[Metrics, bool]:
     """Score a run folder's weights again. Returns the metrics, and whether they were stored."""
     info, stored = folders.read_info(folder), folders.read_config(folder).plain()
-    with folders.explaining_old_data(info["format"] == 1):
-        checked = check(read_document(folder / folders.CONFIG).override(assignments), included, device)
+    checked = check(read_document(folder / folders.CONFIG).override(assignments), included, device)
     config, allowed = checked.config, [*PLACE_FIELDS, *EvaluationConfig.names()]
     changed = [field for field, value in config.plain().items() if value != stored[field]]
     if refused := [field for field in changed if field not in allowed]:
         raise InputError(f"{refused[0]} is fixed by training. evaluate can set {', '.join(allowed)}.")
     if checked.dataset.hash != info["environment"]["data_hash"]:
-        why = f" {folders.READ_DIFFERENTLY}" if info["format"] == 1 else ""
-        raise InputError(f"{config.dataset} is not the data this run was trained on, so its splits would differ.{why}")
+        raise InputError(f"{config.dataset} is not the data that this run was trained on. {READ_DIFFERENTLY}")
     if modules := extensions.changed(folders.code_hashes(info), checked.code):
         notice(f"the code of {modules} has changed since this run was trained.")
     joints = [folders.read_model(folder, replica, device).joint for replica in range(config.replicas)]

@@ -4,6 +4,7 @@ import io
 import math
 import statistics
 import time
+import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,39 +12,41 @@ from typing import Any
 
 import torch
 
-from relvae import extensions
+from relvae import migration
 from relvae.config import RunConfig
+from relvae.config.data import PLACE_FIELDS
 from relvae.data.datasets import Dataset
 from relvae.data.summary import summary
 from relvae.engine import hardware
 from relvae.engine.modes import new_learner
 from relvae.engine.randomness import seeded
-from relvae.errors import check_format, notice
 from relvae.evaluation import figures, galleries, scoring
 from relvae.evaluation.base import EvaluationContext, Findings
-from relvae.metrics import Metrics, on_split
+from relvae.metrics import INFORMATION, LOSS_RATIO, Metrics, on_split
 from relvae.models.joint import JointModel
 from relvae.parsing.documents import FieldError
 from relvae.runs import folders
 from relvae.sampling.batches import Batches
 from relvae.training import joint_task, measure_losses
 
-CHECKPOINT_FORMAT = 2
+FREE_FIELDS = ("compile", *PLACE_FIELDS)  # These may change between a checkpoint and its resuming.
 CURVE_POINTS = 24
 CURVE_BATCHES = 4
 
 
-class Unfit(Exception):
+class Unusable(Exception):
     """A run cannot go on from a checkpoint. The message says why."""
 
 
 def read_checkpoint(checkpoint: bytes) -> dict[str, Any]:
     try:
-        state = torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True)
+        with zipfile.ZipFile(io.BytesIO(checkpoint)) as archive:
+            if archive.testzip():  # torch stores a checksum of each part, and never checks it.
+                raise zipfile.BadZipFile
+        state = dict(torch.load(io.BytesIO(checkpoint), map_location="cpu", weights_only=True))
     except Exception as error:
-        raise Unfit("it is damaged") from error
-    check_format("The checkpoint", state.get("format"), CHECKPOINT_FORMAT)
-    return state
+        raise Unusable("it is damaged") from error
+    return migration.upgrade_checkpoint(state)
 
 
 def curve_steps(steps: int) -> list[int]:
@@ -58,9 +61,9 @@ class Run:
     Args:
         code: The hashes of the user's modules, to be recorded.
         sharers: How many runs are expected to share this one's gradient graph.
+        mode: How an earlier run of this config was trained. It goes before `compile`, so that the bits repeat.
 
     Attributes:
-        config: The config, whose `compile` now says how the run is trained.
         history: The metrics measured so far, by step. It travels with the checkpoint.
         seconds: The time that this process has spent on its training and evaluation.
     """
@@ -72,15 +75,22 @@ class Run:
         device: torch.device,
         code: Mapping[str, str] | None = None,
         sharers: float = 1,
+        mode: str | None = None,
     ) -> None:
         self.config, self.dataset, self.device, self.code = config, dataset, device, dict(code or {})
         self.history: dict[int, Metrics] = {}
         self.seconds = 0.0
         with self._working():
             self.batches = Batches(config, dataset, "train", device)
-            self.learner = new_learner(joint_task(self.batches), config.compile, sharers)
-        self.config = config.replace({"compile": self.learner.mode.value})
-        self.joints: list[JointModel] = [loss.model for loss in self.learner.modules]
+            self.learner = new_learner(joint_task(self.batches), mode or config.compile, sharers)
+            self._untrained = self._training_losses()
+
+    @property
+    def joints(self) -> list[JointModel]:
+        return [loss.model for loss in self.learner.modules]
+
+    def _training_losses(self) -> list[Metrics]:
+        return measure_losses(self.joints, self.batches, CURVE_BATCHES)
 
     @property
     def step(self) -> int:
@@ -99,8 +109,7 @@ class Run:
             for step in curve_steps(self.config.steps):
                 if self.step < step <= until:
                     self.learner.train(step)
-                    losses = measure_losses(self.joints, self.batches, CURVE_BATCHES)
-                    self._note([on_split("train", own) for own in losses])
+                    self._note([on_split("train", losses) for losses in self._training_losses()])
             self.learner.train(until)
 
     def evaluate(self, wanted: Collection[str] | None = None, splits: Sequence[str] = ("val",)) -> Metrics:
@@ -117,8 +126,20 @@ class Run:
     def _score(self, exam: EvaluationContext) -> Findings:
         with self._working():
             findings = scoring.score(exam)
-        self._note(findings.scores)
+            self._note(findings.scores)
+            self._note([self._health()])
         return findings
+
+    def _health(self) -> Metrics:
+        ratios = [
+            now[term] / untrained[term]
+            for now, untrained in zip(self._training_losses(), self._untrained, strict=True)
+            for term in ("loss", "reconstruction")
+            if untrained[term] > 0
+        ]
+        with seeded("health", device=self.device):
+            nats = [scoring.information(joint, self.dataset.splits["val"].inputs) for joint in self.joints]
+        return {INFORMATION: min(nats), LOSS_RATIO: max(ratios, default=1.0)}
 
     def _note(self, scores: list[Metrics]) -> None:
         metrics = scoring.summarise(scores, self.step)
@@ -139,25 +160,25 @@ class Run:
         return {f"figures/{name}.png": content for name, content in drawn.items()}
 
     def environment(self) -> dict[str, str]:
-        config = self.config
-        own = {"threads": str(config.threads), "compile": config.compile, "data_hash": self.dataset.hash}
+        """What, beside the config, decides the run's bits. `compile` is how it is really trained."""
+        run = {"threads": str(self.config.threads), "compile": self.learner.mode.value, "data_hash": self.dataset.hash}
         code = {folders.CODE + module: digest for module, digest in self.code.items()}
-        return hardware.describe(self.device) | own | code
+        return hardware.describe(self.device) | run | code
 
     def has_its_losses(self) -> bool:
-        """Whether the training losses are what they were when this step was reached. On other data they are not."""
+        """Whether the training losses are what they were when this step was reached. Other code changes them."""
         then = self.history.get(self.step, {}).get("train/loss")
         with self._working():
-            now = statistics.fmean(own["loss"] for own in measure_losses(self.joints, self.batches, CURVE_BATCHES))
-        return then is None or math.isclose(now, then, rel_tol=1e-3)
+            now = statistics.fmean(losses["loss"] for losses in self._training_losses())
+        return then is None or math.isclose(now, then, rel_tol=1e-3 if self.config.precision == "float32" else 2e-2)
 
     def checkpoint(self) -> bytes:
         about = {
-            "format": CHECKPOINT_FORMAT,
+            "format": migration.FORMAT,
             "config": self.config.plain(),
             "data_hash": self.dataset.hash,
             "data_summary": self._data_summary,
-            "code": self.code,
+            "mode": self.learner.mode.value,
             "history": self.history,
         }
         buffer = io.BytesIO()
@@ -165,17 +186,20 @@ class Run:
         return buffer.getvalue()
 
     def restore(self, checkpoint: bytes) -> None:
-        """Raises `Unfit`, with nothing changed, if the checkpoint is damaged or is of another run."""
+        """Raises `Unusable`, with nothing changed, if the checkpoint is damaged or is of another run."""
         state = read_checkpoint(checkpoint)
         then, now = RunConfig.parse(state["config"]).plain(), self.config.plain()
-        if changed := [field for field in now if then[field] != now[field]]:
-            raise Unfit("; ".join(f"{field} was {then[field]}, and is now {now[field]}" for field in changed))
-        if state.get("data_hash", self.dataset.hash) != self.dataset.hash:
-            raise Unfit(f"the data has changed {_difference(state['data_summary'], self._data_summary)}")
-        if not self.learner.fits(state):
-            raise Unfit("its network has other shapes")
-        if modules := extensions.changed(state.get("code", {}), self.code):
-            notice(f"the code of {modules} has changed since the checkpoint from which training goes on.")
+        if changed := [field for field in now if then[field] != now[field] and field not in FREE_FIELDS]:
+            raise Unusable("; ".join(f"{field} was {then[field]}, and is now {now[field]}" for field in changed))
+        if state["data_hash"] not in (None, self.dataset.hash):
+            raise Unusable(f"the data has changed {_difference(state['data_summary'], self._data_summary)}")
+        learner = self.learner
+        if state["mode"] != learner.mode:  # It goes on as it began, since each mode rounds in its own way.
+            with self._working():
+                learner = new_learner(learner.task, state["mode"])
+        if not learner.fits(state):
+            raise Unusable("its network has other shapes")
+        self.learner = learner
         self.learner.load_state_dict(state)
         self.history = state["history"]
 
@@ -188,3 +212,6 @@ def _difference(then: str, now: str) -> str:
     if then == now:
         return "in some image, label or split, though its size and classes are the same"
     return f'from "{then}" to "{now}"'
+
+
+Unfit = Unusable

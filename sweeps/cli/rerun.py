@@ -4,15 +4,13 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-import torch
-
 from relvae import extensions
 from relvae.config.data import PLACE_FIELDS, SAVED_ARRAYS
 from relvae.config.files import parse_config, read_document
 from relvae.engine.hardware import choose_device, describe
 from relvae.errors import InputError, notice
 from relvae.metrics import is_per_unit
-from relvae.parsing.documents import Document
+from relvae.migration import READ_DIFFERENTLY
 from relvae.progress import Printed
 from relvae.runs import folders, local
 from sweeps.cli.references import download
@@ -51,8 +49,10 @@ def rerun(
                 )
         finished = logged.state == State.FINISHED and (original / folders.INFO).exists()
         info = folders.read_info(original) if finished else {"environment": {}}
-        checked, code_then = _check(document, included, device, logged), folders.code_hashes(info)
-        if modules := extensions.changed(code_then, checked.code):
+        checked = local.check(document, included, device, Printed())
+        if logged.data_hash not in (None, checked.dataset.hash):
+            notice(f"this is not the data that the logged run was trained on. {READ_DIFFERENTLY}")
+        if modules := extensions.changed(folders.code_hashes(info), checked.code):
             notice(f"the code of {modules} has changed since the logged run.")
         print(f"Re-running {logged.name} ({logged.run_id})")
         if logged.device not in (None, here := describe(device)["device"]):
@@ -70,15 +70,6 @@ def rerun(
         after, told = checked.config.plain(), [*PLACE_FIELDS, "threads", "compile"]
         changed = [field for field in before if before[field] != after[field] and field not in told]
         _compare(logged, original, out, [f"{field}: {before[field]} there, {after[field]} here" for field in changed])
-
-
-def _check(document: Document, included: Mapping[str, Path], device: torch.device, logged: Logged) -> local.Checked:
-    is_old = "alpha" not in document.data  # Format 1 has no such field, and a pruned run has no run.json to ask.
-    with folders.explaining_old_data(is_old):
-        checked = local.check(document, included, device, Printed())
-    if logged.data_hash not in (None, checked.dataset.hash):
-        notice(f"this is not the data that the logged run was trained on. {folders.READ_DIFFERENTLY if is_old else ''}")
-    return checked
 
 
 def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> None:

@@ -9,10 +9,11 @@ import torch
 
 import relvae
 from relvae.config import RunConfig
+from relvae.data.inputs import Pixels
 from relvae.errors import Diverged, InputError
 from relvae.progress import Progress
 from relvae.runs import folders, local
-from relvae.runs.run import Run, Unfit
+from relvae.runs.run import Run, Unusable
 from tests.harness import QUICK
 
 CPU = torch.device("cpu")
@@ -36,22 +37,25 @@ def test_evaluating_and_resuming_change_no_bit(digits, fields):
 
 
 def test_a_torn_foreign_or_newer_checkpoint_is_not_loaded(digits):
-    fresh, saved = Run(config(), digits, CPU), Run(config(), digits, CPU).checkpoint()
+    fresh, trained = Run(config(), digits, CPU), Run(config(), digits, CPU)
+    trained.train(5)
+    saved = trained.checkpoint()
 
     def on_other_data(train):
         return Run(config(), replace(digits, splits=digits.splits | {"train": train}), CPU).checkpoint()
 
     train = digits.splits["train"]
-    darker, fewer = replace(train, images=train.images // 2), replace(train, labels=np.r_[-1, train.labels[1:]])
+    darker, fewer = replace(train, inputs=Pixels(train.images // 2)), replace(train, labels=np.r_[-1, train.labels[1:]])
     for checkpoint, reason in (
         (saved[: len(saved) // 2], "damaged"),
+        (saved[: len(saved) // 2] + bytes(4096) + saved[len(saved) // 2 + 4096 :], "damaged"),
         (Run(config(beta=2), digits, CPU).checkpoint(), "beta was 2.0, and is now"),
         (on_other_data(darker), "has changed in some image"),
         (on_other_data(fewer), r"has changed from .*1,796 labelled.* to .*all labelled"),
     ):
-        with pytest.raises(Unfit, match=reason):
+        with pytest.raises(Unusable, match=reason):
             fresh.restore(checkpoint)
-    torch.save({"format": 3}, newer := io.BytesIO())
+    torch.save({"format": 99}, newer := io.BytesIO())
     with pytest.raises(InputError, match="Upgrade relvae"):
         fresh.restore(newer.getvalue())
 
@@ -135,8 +139,11 @@ def test_supervision_transfers_on_mnist(mnist):
 
 
 def test_an_interrupted_run_goes_on_in_the_mode_that_auto_had_chosen(digits, tmp_path):
-    fields = {"steps": 200, "evaluations": []}
+    fields = {"steps": 100, "evaluations": []}
     run = Run(RunConfig.parse(fields | {"compile": "eager"}), digits, CPU)
     run.train(50)
     (tmp_path / "checkpoint.pt").write_bytes(run.checkpoint())
-    assert relvae.train(fields, out=tmp_path).config.compile == "eager"
+    assert relvae.train(fields, out=tmp_path).config.compile == "auto"
+    assert folders.read_info(tmp_path)["environment"]["compile"] == "eager"
+    relvae.train(tmp_path, out=tmp_path / "again")
+    assert folders.read_info(tmp_path / "again") == folders.read_info(tmp_path)

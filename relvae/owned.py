@@ -1,0 +1,55 @@
+"""What this user's relvae has written or been told to run, recorded where no copied folder can bring it along."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from relvae import atomic
+from relvae.errors import InputError
+
+
+def _mark(kind: str, digest: str) -> Path:
+    return platformdirs.user_state_path("relvae") / kind / digest
+
+
+def _leave(mark: Path) -> None:
+    with suppress(OSError):  # Without a home to write in, relvae only refuses more.
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+
+
+def is_written_by_us(path: Path) -> bool:
+    """Whether a file holds, unchanged, something that `write` wrote."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _mark("written", hashlib.file_digest(file, "sha256").hexdigest()).exists()
+
+
+def check_replaceable(path: Path) -> None:
+    if path.exists() and not is_written_by_us(path):
+        raise InputError(
+            f"{path} exists, and is not as relvae wrote it, so it is not replaced. Choose another --out, or remove it."
+        )
+
+
+def write(path: Path, content: bytes) -> None:
+    """Write a file whose name the user chose. It replaces only an earlier one of ours."""
+    check_replaceable(path)
+    _leave(_mark("written", hashlib.sha256(content).hexdigest()))
+    atomic.write(path, content)
+
+
+def _consent(code: Path) -> Path:
+    return _mark("included", hashlib.sha256(os.fsencode(code.resolve())).hexdigest())
+
+
+def record_included(code: Path) -> None:
+    _leave(_consent(code))
+
+
+def was_included(code: Path) -> bool:
+    return _consent(code).exists()
