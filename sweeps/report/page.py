@@ -16,9 +16,7 @@ from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
 from sweeps.report import answers, findings, glossary, plots
-from sweeps.report.importances import importances
 from sweeps.results import caveats, wording
-from sweeps.results.claims import verdicts
 from sweeps.results.standings import Standing, Standings, standings
 
 MAX_CELLS_PICTURED = 8
@@ -51,7 +49,6 @@ def _search(record: Record, table: Standings, result: Standing) -> dict[str, Any
         "result": result,
         "fields": {field: plots.parameter(record, result, field) for field in result.cell.search},
         "curves": plots.curves(record, result) if result.cell.rungs(record.manifest.spec) else None,
-        "importances": importances(record, result.cell),
         "figures": _figures(record, result.ranked[0], OF_OTHER_WINNERS) if others else [],
     }
 
@@ -112,7 +109,6 @@ def write_report(record: Record) -> list[Path]:
         pruning=findings.steps_saved(record),
         troubled=[trial for trial in record.trials.values() if trial.state.troubled],
         datasets=datasets.previews(record.folder, record.manifest),
-        claims=verdicts(table),
         plots=plots,
         wording=wording,
     )

@@ -2,12 +2,12 @@
 
 import pytest
 
+from benchmarks.claims import verdicts
 from relvae.parsing.documents import Document
 from sweeps.record.journal import Record
 from sweeps.record.manifest import Manifest
 from sweeps.record.messages import State, Update
 from sweeps.record.trial import Role
-from sweeps.results.claims import verdicts
 from sweeps.results.standings import standings
 from sweeps.spec.cells import parse_spec
 

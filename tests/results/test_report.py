@@ -1,16 +1,13 @@
 """What the report answers, with the workers' reports made up."""
 
 import html
-import random
 import re
 import shlex
 
 import pytest
 
 from sweeps.report import answers, write_report
-from sweeps.report.importances import importances
 from sweeps.results.standings import standings
-from tests.harness import BETA
 from tests.search.test_dispatch import dispatcher, peaked, play
 
 CONTEXTS = {"context": [[], ["Eq"], ["Eq", "Gr"]], "decoder": ["dc", "ntn"]}
@@ -58,22 +55,6 @@ def test_it_says_whether_the_best_score_was_still_rising(tmp_path, slope, verdic
     starts = [{"beta": 1 + number / 10} for number in range(8)]
     found = answered(answers.searching_more, tmp_path, lambda t: 0.8 + slope * t.number, cells={}, start_from=starts)
     assert found.verdict.startswith(verdict) and "--set trials=12 --root" in found.command
-
-
-def test_a_field_without_effect_gets_no_importance_under_pruning(tmp_path):
-    noise, search = random.Random(0), BETA | {"lambda": {"low": 1, "high": 100, "log": True}}
-    driver = dispatcher(tmp_path, cells={"seed": list(range(12))}, search=search, trials=20)
-    play(driver, lambda trial: peaked(trial) + noise.gauss(0, 0.04))
-    shown = [found.shares for cell in driver.record.manifest.cells if (found := importances(driver.record, cell))]
-    assert len(shown) >= 6 and all(shares["beta"] and not shares["lambda"] for shares in shown)
-
-
-@pytest.mark.parametrize("trials", [8, 30])
-def test_noise_or_few_trials_give_no_importances(tmp_path, trials):
-    noise, search = random.Random(0), BETA | {"latent_size": [4, 10]}
-    driver = dispatcher(tmp_path, cells={"seed": [0, 1, 2]}, search=search, trials=trials)
-    play(driver, peaked if trials == 8 else lambda _: noise.random())
-    assert not any(importances(driver.record, cell) for cell in driver.record.manifest.cells)
 
 
 def test_the_three_questions_come_first_and_their_terms_are_explained(tmp_path):

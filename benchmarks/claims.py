@@ -2,16 +2,21 @@
 
 Each claim is a list of comparisons between a 95% interval and a threshold. It holds if every interval lies
 on the claimed side, fails if one lies on the other side, and is otherwise undecided.
+
+    python -m benchmarks.claims runs/paper-zero-shot
 """
 
 import math
 import statistics
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+from sweeps.record.journal import Record
 from sweeps.results.intervals import Estimate, difference, estimate
-from sweeps.results.standings import Standing, Standings
+from sweeps.results.standings import Standing, Standings, standings
 
 F1, RPM, INFORMATION = "zero_shot_f1", "rpm_accuracy", "mi_joint"
 NONE, EQ, EQ_GR, ALL = (), ("Eq",), ("Eq", "Gr"), ("Eq", "Gr", "Su")
@@ -34,14 +39,14 @@ CLAIMS = {
 @dataclass(frozen=True)
 class Comparison:
     what: str
-    found: Estimate
+    measured: Estimate
     above: float = -math.inf
     below: float = math.inf
 
     @property
     def verdict(self) -> str:
-        margin = math.inf if self.found.margin is None else self.found.margin
-        low, high = self.found.mean - margin, self.found.mean + margin
+        margin = math.inf if self.measured.margin is None else self.measured.margin
+        low, high = self.measured.mean - margin, self.measured.mean + margin
         if self.above < low and high < self.below:
             return "holds"
         return "fails" if high < self.above or self.below < low else "undecided"
@@ -50,7 +55,7 @@ class Comparison:
         bounds = [
             f"{word} {bound:g}" for word, bound in (("over", self.above), ("under", self.below)) if math.isfinite(bound)
         ]
-        return f"{self.what}: {self.found}, claimed {' and '.join(bounds)} ({self.verdict})"
+        return f"{self.what}: {self.measured}, claimed {' and '.join(bounds)} ({self.verdict})"
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class _Setting:
         ]
 
     def best(self, contexts: tuple[tuple[str, ...], ...], decoders: tuple[str, ...] = ("dc", "ntn")) -> Standing | None:
-        """Chosen on validation images."""
+        """The best of those cells on validation images."""
         return max(
             self.cells(contexts, decoders),
             key=lambda r: statistics.fmean(r.values(f"val/{self.metric}")),
@@ -95,15 +100,15 @@ class _Setting:
     def gap(self, a: Standing | None, b: Standing | None, **bounds: float) -> Comparison | None:
         if not (a and b):
             return None
-        found = difference(a.values(f"test/{self.metric}"), b.values(f"test/{self.metric}"))
-        return Comparison(f"{a.cell.name} − {b.cell.name}", found, **bounds)
+        gap = difference(a.values(f"test/{self.metric}"), b.values(f"test/{self.metric}"))
+        return Comparison(f"{a.cell.name} − {b.cell.name}", gap, **bounds)
 
     def spread(self, a: Standing | None, b: Standing | None) -> Comparison | None:
         """The log of the ratio of variances, with the F distribution's interval."""
         from scipy.special import fdtri
 
         values = [result.values(f"test/{self.metric}") for result in (a, b) if result]
-        if not (a and b) or min(len(set(own)) for own in values) < 2:
+        if not (a and b) or min(len(set(scores)) for scores in values) < 2:
             return None
         ratio = math.log(statistics.variance(values[0]) / statistics.variance(values[1]))
         low, high = (ratio - math.log(fdtri(len(values[0]) - 1, len(values[1]) - 1, q)) for q in (0.975, 0.025))
@@ -119,7 +124,7 @@ def _settings(results: list[Standing], metric: str, varying: set[str]) -> list[_
 
 
 def _comparisons(results: list[Standing]) -> Iterator[tuple[str, list[Comparison | None]]]:
-    """A list with a None in it lacks a cell, and so says nothing."""
+    """Each claim's comparisons. A list with a None in it lacks a cell, and so says nothing."""
     supervised, paper = (EQ, EQ_GR, ALL), {"context", "decoder"}
     whole = _Setting(results, F1)
     yield "T1", [whole.level(whole.best(supervised, ("dc",)), above=0.90)]
@@ -163,7 +168,20 @@ def verdicts(table: Standings) -> list[Claim]:
             evidence[name] += filter(None, comparisons)
     claims = []
     for name, text in CLAIMS.items():
-        if found := {comparison.verdict for comparison in evidence[name]}:
-            verdict = "fails" if "fails" in found else "undecided" if "undecided" in found else "holds"
+        if outcomes := {comparison.verdict for comparison in evidence[name]}:
+            verdict = "fails" if "fails" in outcomes else "undecided" if "undecided" in outcomes else "holds"
             claims.append(Claim(name, text, verdict, evidence[name]))
     return claims
+
+
+def show(folder: Path) -> None:
+    claims = verdicts(standings(Record.read(folder)))
+    for claim in claims:
+        print(f"{claim.name} {claim.verdict}: {claim.text}", *claim.evidence, sep="\n    ")
+    if not claims:
+        print(f"{folder} decides no claim: that takes confirmed cells on MNIST, with all labels and no views.")
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        show(Path(argument))
