@@ -1,9 +1,8 @@
 """What a reader must know beside a sweep's scores. The terminal, the report and MLflow say it in the same words."""
 
-from relvae.config import RunConfig
 from relvae.config.evaluation import REASONERS
 from relvae.metrics import rise_of
-from relvae.runs.diagnosis import diagnose, still_rising
+from relvae.runs.diagnosis import signs_of_failure, still_rising
 from sweeps.record.journal import Record
 from sweeps.results.intervals import share_margin
 from sweeps.results.standings import Standing, Standings
@@ -19,7 +18,7 @@ def alarms(record: Record, table: Standings) -> list[str]:
         f"in the winner of {result.cell.name}, {sign}"
         for result in table.results
         if result.winner
-        for sign in diagnose(RunConfig.parse(result.winner.config), result.winner.metrics)
+        for sign in signs_of_failure(result.winner.metrics)
     ]
     return [*_nothing_learned(record, table), *signs]
 

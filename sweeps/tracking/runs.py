@@ -23,6 +23,7 @@ STATUS = {
     State.FINISHED: "FINISHED",
     State.PRUNED: "KILLED",
     State.INTERRUPTED: "KILLED",
+    State.UNFIT: "FAILED",
     State.DIVERGED: "FAILED",
     State.FAILED: "FAILED",
 }
