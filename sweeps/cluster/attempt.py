@@ -5,6 +5,7 @@ there at the driver's next call, which only the current attempt gets. A new atte
 """
 
 import gc
+import hashlib
 import os
 import statistics
 import time
@@ -29,16 +30,19 @@ SLICE_SECONDS = 2.0
 
 
 class Attempt:
+    """A trial in training on this worker, which the driver advances by calling `work`."""
+
     def __init__(self, job: Job, datasets: Mapping[DataKey, Dataset]) -> None:
         self.job, self.datasets, self.storage = job, datasets, Storage(job.storage)
         self.run: Run | None = None
         self._reported = job.reported_step
         self._saved_step, self._saved_at = 0, time.monotonic()
         self._staged: list[str] = []
+        self._weights_hash: str | None = None
         self._result: Update | None = None
 
     def work(self) -> Update | None:
-        """Train for a moment, or up to a rung, so that a request to stop is soon heard. Raises a `AttemptLost`."""
+        """Train for a moment, or up to a rung, so that a request to stop is soon heard. Raises an `AttemptLost`."""
         if self._result:
             with checks.using(self.storage):
                 self._publish()
@@ -76,8 +80,9 @@ class Attempt:
         self._reported = max(self._reported, run.step)
         if outcome:
             self.run = None
-        config, environment = (run.config.plain(), run.environment()) if starting else (None, None)
-        return Update(run.step, rows, run.seconds - before, outcome, error, config, environment)
+        environment = run.environment() if starting else None
+        seconds = run.seconds - before
+        return Update(run.step, rows, seconds, outcome, error, environment=environment, weights=self._weights_hash)
 
     @contextmanager
     def _losing_the_run_on_errors(self) -> Iterator[None]:
@@ -123,7 +128,7 @@ class Attempt:
         if self.job.gpu:
             checks.gpu()
         from relvae.engine.hardware import choose_device
-        from relvae.runs.run import Run, Unfit
+        from relvae.runs.run import Run, Unusable
 
         if not gc.get_freeze_count():
             gc.freeze()  # Or each full collection walks all that torch and Ray imported.
@@ -132,7 +137,7 @@ class Attempt:
         if checkpoint:
             try:
                 run.restore(checkpoint)
-            except Unfit as error:
+            except Unusable as error:
                 notice(f"the checkpoint in {folder} is unusable ({error}), so that trial starts over.")
         self._saved_step = run.step
         return run
@@ -146,6 +151,7 @@ class Attempt:
         files = run.finish(self.job.test, is_worth_drawing)
         with checks.using(self.storage):
             self._stage(files)
+        self._weights_hash = hashlib.sha256(files[folders.WEIGHTS]).hexdigest()
         return State.FINISHED
 
     @contextmanager

@@ -1,6 +1,7 @@
 """A worker that was cut off lives on. It may end the call that it was in, and gets no other."""
 
 import dataclasses
+import hashlib
 
 import pytest
 
@@ -47,6 +48,7 @@ def test_an_earlier_attempt_cannot_overwrite_its_successor(attempt, tmp_path, ca
         earlier.work()
     assert files(tmp_path) == before and folders.read_config(tmp_path / "trial").seed == 0
     assert folders.read_metrics(tmp_path / "trial")["val/loss"] == update.rows[20]["val/loss"]
+    assert update.weights == hashlib.sha256(before[tmp_path / "trial" / folders.WEIGHTS]).hexdigest()
 
 
 def test_an_attempt_that_is_told_to_stop_leaves_its_checkpoint(attempt):

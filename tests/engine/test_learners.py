@@ -6,6 +6,7 @@ import torch._inductor.config
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Split
+from relvae.data.inputs import Pixels
 from relvae.engine import hardware, kernels, tracing
 from relvae.engine.trees import flatten, map_tensors
 from relvae.errors import Notice
@@ -52,8 +53,8 @@ def assert_same_gradients(dataset, fields, mode):
 @pytest.fixture(scope="module")
 def large(digits):
     """MNIST's size, at which the fast kernels come in."""
-    images = torch.nn.functional.interpolate(torch.tensor(digits.splits["train"].images), 28).numpy()
-    return Dataset({"train": Split(images, digits.splits["train"].labels)}, digits.classes)
+    images = torch.nn.functional.interpolate(torch.tensor(digits.splits["train"].inputs.values), 28).numpy()
+    return Dataset({"train": Split(Pixels(images), digits.splits["train"].labels)}, digits.classes)
 
 
 def test_the_cases_cover_every_built_in_network():
@@ -122,7 +123,7 @@ def test_the_update_is_adam_with_cosine_decay(digits, mode):
 )
 def test_auto_compiles_when_that_pays(digits, monkeypatch, recwarn, fields, sharers, compiled):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert Run(RunConfig.parse(fields), digits, CPU, sharers=sharers).config.compile == "never"
+    assert Run(RunConfig.parse(fields), digits, CPU, sharers=sharers).learner.mode == "never"
     assert any("runs uncompiled" in str(warning.message) for warning in recwarn) == compiled
 
 
@@ -134,7 +135,7 @@ def test_a_compiler_that_fails_costs_only_speed(digits, monkeypatch, tmp_path):
     with torch._inductor.config.patch({"cpp.cxx": (str(compiler),)}), pytest.warns(Notice, match="compiler failed"):
         run = Run(RunConfig(compile="always", latent_size=3, context=[]), digits, CPU)
     run.train(2)
-    assert run.config.compile == "never"
+    assert run.learner.mode == "never"
 
 
 def test_when_the_tracer_fails_training_is_eager_and_says_why(digits, monkeypatch):
