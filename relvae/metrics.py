@@ -53,7 +53,9 @@ class Metric(NamedTuple):
 
 
 _LABELS = "two or more classes with labels in each split"
-_ZERO_SHOT = Metric("transductive", floor=Floor(1 / 2), is_share=True, scored_on=ScoredOn.HELD_OUT)
+_ZERO_SHOT = Metric(
+    "transductive", floor=Floor(1 / 2), is_share=True, scored_on=ScoredOn.HELD_OUT, needs="`view_weight: 0`"
+)
 _ZERO_SHOT_F1 = _ZERO_SHOT._replace(floor=Floor(2 / 3, 'always "equal"'))
 _RAVEN = Metric("inductive", floor=Floor(1 / 6), is_share=True, scored_on=ScoredOn.LABELLED)
 _LOSS = Metric(None, maximise=False)

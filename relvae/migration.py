@@ -34,6 +34,8 @@ ADDED_IN_FORMAT_2: dict[str, Any] = {
 ADDED_IN_FORMAT_3: dict[str, Any] = {
     "split_rule": "shuffled",
     "empty_answers": "keep",
+    "centre": False,
+    "labels_join_pairs": False,
     "input_dropout": 0.0,
 }
 LEVELS_LOG_VARIANCE = -4.0  # Before format 3, `latent_levels` added this to `initial_log_variance`.

@@ -71,15 +71,42 @@ def relation_name(value: Any) -> str:
     return text
 
 
+class Relation(NamedTuple):
+    """An item of a context.
+
+    Attributes:
+        predicate: A built-in one such as `Gr`, a `module:function`, or a name that only the judged pairs know.
+        factor: The factor whose values it compares. Without one it compares labels.
+    """
+
+    predicate: str
+    factor: str | None = None
+
+    @classmethod
+    def parse(cls, name: str) -> "Relation":
+        predicate, dot, factor = name.partition(".")
+        return cls(predicate, factor) if dot and predicate in PREDICATES else cls(name)
+
+    def __str__(self) -> str:
+        return f"{self.predicate}.{self.factor}" if self.factor else self.predicate
+
+    @property
+    def is_order(self) -> bool:
+        return self.predicate in ORDERS
+
+    @property
+    def has_rule(self) -> bool:
+        """Whether it can be worked out from two values. Any other relation needs judged pairs."""
+        return self.predicate in PREDICATES or extensions.is_import_path(self.predicate)
+
+    def holds(self, a: Any, b: Any) -> Any:
+        """Where it holds between two arrays or tensors of values."""
+        return (PREDICATES.get(self.predicate) or extensions.resolve(self.predicate))(a, b)
+
+
 def split_relation(relation: str) -> tuple[str, str | None]:
-    """Its predicate, and the factor that it is on, if any."""
-    name, dot, factor = relation.partition(".")
-    return (name, factor) if dot and name in PREDICATES else (relation, None)
+    return Relation.parse(relation)
 
 
 def is_order(relation: str) -> bool:
-    return split_relation(relation)[0] in ORDERS
-
-
-def predicate(name: str) -> Predicate:
-    return PREDICATES[name] if name in PREDICATES else extensions.resolve(name)
+    return Relation.parse(relation).is_order

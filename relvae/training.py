@@ -1,16 +1,20 @@
 """The joint model as a task for a learner, and its losses."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import torch
 from torch import Tensor, nn
 
-from relvae.config import RunConfig
+from relvae.config import ModelConfig, RunConfig, TrainingConfig
+from relvae.data.datasets import Dataset
+from relvae.data.inputs import Shape
 from relvae.engine.learner import Task
 from relvae.engine.randomness import seeded
+from relvae.engine.trees import map_tensors
 from relvae.metrics import Metrics
-from relvae.models.joint import JointModel, recipe
-from relvae.models.vae import Shape
+from relvae.models.joint import Coefficients, JointModel
+from relvae.sampling.batch import Batch
 from relvae.sampling.batches import Batches
 
 
@@ -21,55 +25,64 @@ class JointLoss(nn.Module):
         super().__init__()
         self.model, self.shape = model, shape
 
-    def terms(
-        self,
-        beta: Tensor,
-        lambda_: Tensor,
-        mask_sparsity: Tensor,
-        images: Tensor,
-        indices: Tensor,
-        corners: Tensor,
-        *rest: Tensor,
-    ) -> dict[str, Tensor]:
-        if images.shape[1:] == self.shape:
-            pixels = images[indices] if images.is_cuda else images.index_select(0, indices)
+    def forward(self, weights: Coefficients, stored: Tensor, batch: Batch) -> Tensor:
+        return self.terms(weights, stored, batch)["loss"]
+
+    def terms(self, weights: Coefficients, stored: Tensor, batch: Batch) -> dict[str, Tensor]:
+        if batch.corners is None:
+            rows = stored[batch.indices] if stored.is_cuda else stored.index_select(0, batch.indices)
         else:
-            pixels = images.unfold(2, self.shape[1], 1).unfold(3, self.shape[2], 1)[indices, :, corners[0], corners[1]]
-        return self.model.terms(beta, lambda_, mask_sparsity, pixels.float() * (1 / 255), *rest)
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.terms(*inputs)["loss"]
+            windows = stored.unfold(2, self.shape[1], 1).unfold(3, self.shape[2], 1)
+            rows = windows[batch.indices, :, batch.corners[0], batch.corners[1]]
+        return self.model.terms(self.model.kind.as_floats(rows), batch, weights)
 
 
-def coefficients(config: RunConfig, device: torch.device | str) -> list[Tensor]:
-    return [torch.tensor(value, device=device) for value in (config.beta, config.lambda_, config.mask_sparsity)]
+def coefficients(config: RunConfig, device: torch.device) -> Coefficients:
+    return Coefficients(*(torch.tensor(value, device=device) for value in config.values(Coefficients._fields)))
 
 
-def joint_task(batches: Batches) -> Task:
-    config, shape = batches.config, batches.shape
-    resident = [*coefficients(config, batches.device), batches.images]
+def recipe(config: RunConfig, shape: Shape) -> tuple[object, ...]:
+    """All that builds a config's modules. Runs that agree in it share a gradient graph."""
+    return shape, *config.values(field for field in ModelConfig.names() if field not in Coefficients._fields)
+
+
+def joint_task(batches: Batches, dataset: Dataset) -> Task:
+    config = batches.config
+
+    def build() -> JointLoss:
+        model = JointModel(config, dataset.shape)
+        if model.centring is not None:
+            model.centring.fit(dataset.splits["train"].inputs)
+        return JointLoss(model, dataset.shape)
+
+    resident = [coefficients(config, batches.device), batches.stored]
     return Task(
         name="model",
-        build=lambda: JointLoss(JointModel(config, shape), shape),
-        recipe=recipe(config, shape),
+        build=build,
+        recipe=recipe(config, dataset.shape),
         seeds=config.seeds,
-        resident=[tensor.expand(config.replicas, *tensor.shape) for tensor in resident],
-        draw=batches.draw,
-        rate=lambda name: config.learning_rate if name.startswith("model.vae.") else config.relation_learning_rate,
+        resident=map_tensors(lambda tensor: tensor.expand(config.replicas, *tensor.shape), resident),
+        draw=lambda seed, block: [batches.draw(seed, block)],
+        rate=lambda name: _learning_rate(config, name),
         steps=config.steps,
     )
+
+
+def _learning_rate(config: TrainingConfig, weight: str) -> float:
+    return config.learning_rate if weight.startswith("model.vae.") else config.relation_learning_rate
 
 
 @torch.no_grad()
 def measure_losses(models: Sequence[JointModel], batches: Batches, count: int) -> list[Metrics]:
     """Each replica's loss terms, as their means over `count` fixed batches."""
-    resident = [*coefficients(batches.config, batches.device), batches.images]
+    weights, block = coefficients(batches.config, batches.device), batches.fixed
+    steps = [map_tensors(itemgetter(step), block) for step in range(min(count, batches.steps))]
     results = []
     for model in models:
         loss = JointLoss(model, batches.shape)
         with seeded("losses", device=batches.device):
-            terms = [loss.terms(*resident, *batch) for batch in zip(*(t[:count] for t in batches.fixed), strict=True)]
+            terms = [loss.terms(weights, batches.stored, batch) for batch in steps]
         results.append({name: torch.stack([term[name] for term in terms]).mean().item() for name in terms[0]})
-        if batches.lessons and not batches.fixed[-1][:count].any():
+        if block.triples is not None and not block.triples.weights[:count].any():
             del results[-1]["relation_loss"]  # These batches have no triple, and a loss of 0 would flatter.
     return results

@@ -8,9 +8,9 @@ from relvae.config.decoders import DECODERS, DecoderOptions
 from relvae.extensions import is_import_path
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Number, Strict, Whole, as_list, one_of
-from relvae.relations import PREDICATES, relation_name
+from relvae.relations import PREDICATES, Relation, relation_name
 
-ARCHITECTURES = ("mlp", "conv", "conv-mlp")
+ARCHITECTURES = ("mlp", "conv", "conv-mlp", "linear")
 PRECISIONS = ("float32", "tf32", "bf16")
 
 
@@ -21,7 +21,7 @@ def _context(value: Any) -> tuple[str, ...]:
 
 class _Networks(Strict):
     architecture: Annotated[str, BeforeValidator(one_of(ARCHITECTURES, importable=True))] = Field(
-        default="mlp", description="`mlp`, `conv`, `conv-mlp` or `module:Class`"
+        default="mlp", description="`mlp`, `conv`, `conv-mlp`, `linear` or `module:Class`"
     )
     latent_size: Whole = Field(default=10, ge=1, le=1024, description="The number of latent units")
     latent_levels: Whole = Field(
@@ -30,14 +30,17 @@ class _Networks(Strict):
         le=256,
         description="Make each unit's mean a soft choice among this many levels. 0 is a linear layer.",
     )
+    centre: bool = Field(
+        default=True, description="Give the encoder its inputs less their training mean, over their deviation"
+    )
     standardise: bool = Field(
-        default=False, description="Give the encoder each image with mean 0 and deviation 1, as photographs need"
+        default=False, description="Also give each image a mean of 0 and a deviation of 1, which hides its lighting"
     )
     initial_log_variance: Number = Field(
-        default=0.0,
+        default=-6.0,
         ge=-16,
         le=12,
-        description="Added to the encoder's log-variance. At -6, noise does not drown the first codes.",
+        description="Added to the encoder's log-variance. At 0, noise can drown the first codes.",
     )
     precision: Annotated[str, BeforeValidator(one_of(PRECISIONS))] = Field(
         default="float32", description="Or `tf32` (CUDA only) or `bf16`"
@@ -62,6 +65,11 @@ class ModelConfig(DecoderOptions, _Networks):
         if self.latent_levels and is_import_path(self.architecture):
             raise FieldError(("latent_levels",), f"cannot change the encoder of {self.architecture}. Set it to 0")
         return self
+
+    @property
+    def relations(self) -> list[Relation]:
+        """The context, parsed."""
+        return [Relation.parse(name) for name in self.context]
 
     @property
     def decoder_options(self) -> list[str]:

@@ -13,12 +13,12 @@ from relvae.config.training import TrainingConfig, WarpOptions
 from relvae.errors import suggest
 from relvae.extensions import is_import_path
 from relvae.parsing.documents import FieldError
-from relvae.relations import PREDICATES, split_relation
+from relvae.relations import PREDICATES
 
 # Runs that agree in these can share one gradient graph. The weights of the loss's terms are inputs of the graph.
 GRAPH_FIELDS = (
     *(field for field in ModelConfig.names() if field != "mask_sparsity"),
-    *("image_size", "batch_size", "shift", "triples_per_image", "view_weight", "replicas", "threads"),
+    *("image_size", "batch_size", "shift", "triples_per_image", "replicas", "threads"),
 )
 
 
@@ -27,10 +27,10 @@ class RunConfig(EvaluationConfig, TrainingConfig, ModelConfig, DataConfig):
 
     @model_validator(mode="after")
     def _relations_are_known(self) -> Self:
-        for relation in self.context:
-            if not (self.pairs or split_relation(relation)[0] in PREDICATES or is_import_path(relation)):
-                own = "(or module:name for your own, or a name in `pairs`)"
-                raise FieldError(("context",), f"'{relation}' is unknown {own}: {suggest(relation, PREDICATES)}")
+        for relation in self.relations:
+            if not (self.pairs or relation.has_rule):
+                other = "(or module:name for your own, or a name in `pairs`)"
+                raise FieldError(("context",), f"'{relation}' is unknown {other}: {suggest(relation, PREDICATES)}")
         return self
 
     def replace(self, changes: dict[str, Any]) -> "RunConfig":
@@ -67,6 +67,8 @@ class RunConfig(EvaluationConfig, TrainingConfig, ModelConfig, DataConfig):
             idle |= {"held_out", "selection_held_out"}
         if not self.has_views:
             idle.update(WarpOptions.names())
+        if not (self.pairs and self.context):
+            idle.add("labels_join_pairs")
         if not self.shift:
             idle.add("shift_fill")
         if not self.fits_baseline:

@@ -36,6 +36,9 @@ class _Training(Strict):
     triples_per_image: Whole = Field(
         default=2, ge=2, le=64, multiple_of=2, description="Triples a step for each image. An even number."
     )
+    labels_join_pairs: bool = Field(
+        default=True, description="Whether the labels help to teach a relation that the judged pairs teach"
+    )
     held_out: ClassSet = Field(default=(2, 5, 7), description="The classes that Eq never sees")
     selection_held_out: ClassSet = Field(
         default=(), description="More such classes, on which `val/zero_shot_*` is then scored"

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -23,6 +25,7 @@ class Inputs(ABC):
     """Some images as the VAE sees them. `values` has a row an image, in the form in which it is stored."""
 
     values: np.ndarray
+    is_unbounded: ClassVar[bool]  # Whether the values have no range of their own.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,6 +43,13 @@ class Inputs(ABC):
         """All images as the networks take them, a few at a time, so that no whole copy is made."""
         for start in range(0, max(1, len(self)), CHUNK):
             yield self.as_floats(on_device(self.values[start : start + CHUNK], device))
+
+    @cached_property
+    def moments(self) -> tuple[Tensor, float]:
+        """The mean input, and the deviation of all values from it."""
+        mean = sum(chunk.double().sum(dim=0) for chunk in self.chunks()) / len(self)
+        squares = sum((chunk - mean).square().sum().item() for chunk in self.chunks())
+        return torch.as_tensor(mean).float(), (squares / self.values.size) ** 0.5
 
     @abstractmethod
     def pictures(self, indices: Sequence[int] | np.ndarray) -> np.ndarray | None:
@@ -63,6 +73,8 @@ class Inputs(ABC):
 
 class Pixels(Inputs):
     """Images as uint8 (N, C, H, W). The networks take them in 0 to 1, and decode to Bernoulli logits."""
+
+    is_unbounded = False
 
     def pictures(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
         return viewable(self.values[indices])
@@ -88,6 +100,7 @@ class Features(Inputs):
     """
 
     thumbnails: Mapping[int, np.ndarray] = field(default_factory=dict)
+    is_unbounded = True
 
     def pictures(self, indices: Sequence[int] | np.ndarray) -> np.ndarray | None:
         if len(indices) == 0 or any(index not in self.thumbnails for index in indices):

@@ -56,9 +56,8 @@ class EvaluationContext:
     def coded(self, name: str) -> Coded:
         if name not in self._coded:
             split = self.dataset.splits[name]
-            images = on_device(split.images, self.device)
             with seeded("codes", name, device=self.device):
-                codes = torch.stack([posterior_means(joint, images) for joint in self.joints])
+                codes = torch.stack([posterior_means(joint, split.inputs) for joint in self.joints])
             if not codes.square().isfinite().all():
                 raise Diverged("the codes are not finite")
             self._coded[name] = Coded(codes, on_device(split.labels, self.device))
@@ -109,4 +108,4 @@ class Evaluation(ABC):
         """The metrics that it will measure, without their split."""
 
     @abstractmethod
-    def score(self, exam: EvaluationContext) -> Findings: ...
+    def score(self, subject: EvaluationContext) -> Findings: ...

@@ -7,13 +7,15 @@ from torch import Tensor, nn
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
+from relvae.data.inputs import bernoulli_error
 from relvae.engine.learner import Task
 from relvae.engine.modes import side_learner
 from relvae.engine.randomness import send, stream
 from relvae.errors import InputError
-from relvae.models.joint import bernoulli_error, build_decoder, recipe
+from relvae.models.joint import build_decoder
 from relvae.parsing.documents import FieldError
 from relvae.sampling.by_label import ImagesByLabel, draw_pairs
+from relvae.training import recipe
 
 PAIRS_A_STEP = 256
 BLOCK_STEPS = 100
@@ -61,7 +63,7 @@ def baseline_task(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Te
 
     return Task(
         name="baseline",
-        build=lambda: _EqualityLoss(build_decoder(config, 1, shared=False)),
+        build=lambda: _EqualityLoss(build_decoder(config, 1)),
         recipe=recipe(config, dataset.shape),
         seeds=config.seeds,
         resident=[codes],

@@ -15,16 +15,14 @@ from relvae.data.datasets import Dataset
 from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
 from relvae.engine.randomness import send, stream
-from relvae.errors import InputError
 from relvae.evaluation.base import Coded, Evaluation, EvaluationContext, Findings
 from relvae.evaluation.figures import HELD_OUT, RIGHT, png
 from relvae.metrics import Metrics, rise_of
 from relvae.models.reasoners import REASONERS
 from relvae.parsing.documents import FieldError
-from relvae.reading.pixels import viewable
 from relvae.sampling.by_label import ImagesByLabel
-from relvae.sampling.lessons import check_order
 from relvae.sampling.puzzles import CANDIDATES, draw_puzzles
+from relvae.sampling.sources import missing_order
 
 BATCH_SIZE = 32
 BLOCK_STEPS = 100
@@ -159,10 +157,9 @@ class Inductive(Evaluation):
                 f"a puzzle needs {CANDIDATES} classes for its candidates, and the dataset has {len(dataset.classes)}. "
                 "Drop inductive from `evaluations`.",
             )
-        try:
-            check_order(dataset, "class order decides a puzzle's sums", "Or drop inductive from `evaluations`")
-        except InputError as error:
-            raise FieldError(("classes",), str(error)) from error
+        if not dataset.ordered:
+            otherwise = "Or drop inductive from `evaluations`."
+            raise FieldError(("classes",), f"class order decides a puzzle's sums, {missing_order(dataset)} {otherwise}")
         for name, split in dataset.splits.items():
             if not (sizes := split.class_sizes(len(dataset.classes))).all():
                 raise FieldError(
@@ -174,20 +171,20 @@ class Inductive(Evaluation):
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         return [METRIC_OF[reasoner] for reasoner in config.reasoners]
 
-    def score(self, exam: EvaluationContext) -> Findings:
-        config, coded = exam.config, {name: exam.coded(name).labelled() for name in ("train", *exam.splits)}
+    def score(self, subject: EvaluationContext) -> Findings:
+        config, coded = subject.config, {name: subject.coded(name).labelled() for name in ("train", *subject.splits)}
         steps = {"rows": config.rows_steps, "wren": config.wren_steps}
-        scores: list[Metrics] = [{} for _ in exam.joints]
+        scores: list[Metrics] = [{} for _ in subject.joints]
         figures: dict[str, Callable[[], bytes]] = {}
         for name in config.reasoners:
-            if exam.wants(METRIC_OF[name]):
+            if subject.wants(METRIC_OF[name]):
                 results, example = score_puzzles(REASONERS[name], coded, config.seeds, steps[name], config.compile)
-                val = exam.dataset.splits["val"]
-                tiles = viewable(val.images[np.flatnonzero(val.labels >= 0)[example.tiles]])
-                figures.setdefault("puzzle", partial(draw_puzzle, tiles, example))
-                for own, result in zip(scores, results, strict=True):
-                    own |= {f"{split}/{METRIC_OF[name]}": result[split] for split in exam.splits}
-                    own[rise_of(name)] = result["rise"]
+                val = subject.dataset.splits["val"]
+                if (tiles := val.inputs.pictures(np.flatnonzero(val.labels >= 0)[example.tiles])) is not None:
+                    figures.setdefault("puzzle", partial(draw_puzzle, tiles, example))
+                for replica, result in zip(scores, results, strict=True):
+                    replica |= {f"{split}/{METRIC_OF[name]}": result[split] for split in subject.splits}
+                    replica[rise_of(name)] = result["rise"]
         return Findings(scores, figures)
 
 

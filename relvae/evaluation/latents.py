@@ -74,37 +74,39 @@ class Latents(Evaluation):
         given |= dict.fromkeys(("mi_total", "mi_joint"), None in targets)
         return [*map(_probe_metric, targets), *(name for name, holds in given.items() if holds), "active_units"]
 
-    def score(self, exam: EvaluationContext) -> Findings:
-        scores: list[Metrics] = [{} for _ in exam.joints]
-        for replica, (joint, own) in enumerate(zip(exam.joints, scores, strict=True)):
-            codes = {name: exam.coded(name).codes[replica].cpu().numpy() for name in ("train", *exam.splits)}
-            own |= self._score_codes(exam, codes)
+    def score(self, subject: EvaluationContext) -> Findings:
+        scores: list[Metrics] = [{} for _ in subject.joints]
+        for replica, (joint, own) in enumerate(zip(subject.joints, scores, strict=True)):
+            codes = {name: subject.coded(name).codes[replica].cpu().numpy() for name in ("train", *subject.splits)}
+            own |= self._score_codes(subject, codes)
             if isinstance(joint.relations, DynamicComparator):
-                for relation, mask in zip(exam.config.context, joint.relations.masks().tolist(), strict=True):
+                for relation, mask in zip(subject.config.context, joint.relations.masks().tolist(), strict=True):
                     own |= {f"val/mask/{metric_part(relation)}/dim{unit}": share for unit, share in enumerate(mask)}
         return Findings(scores)
 
-    def _score_codes(self, exam: EvaluationContext, codes: dict[str, np.ndarray]) -> Metrics:
-        targets, given = _targets(exam.dataset), self.gives(exam.config, exam.dataset)
-        samples = {name: [_sample(own, exam.dataset.splits[name], t) for t in targets] for name, own in codes.items()}
+    def _score_codes(self, subject: EvaluationContext, codes: dict[str, np.ndarray]) -> Metrics:
+        targets, given = _targets(subject.dataset), self.gives(subject.config, subject.dataset)
+        samples = {
+            name: [_sample(own, subject.dataset.splits[name], t) for t in targets] for name, own in codes.items()
+        }
         probes = list(map(fit_probe, samples["train"]))
         scores: Metrics = {}
-        for split in exam.splits:
+        for split in subject.splits:
             found = {
                 _probe_metric(target): float(probe.score(sample.codes.astype(np.float64), sample.values))
                 for target, probe, sample in zip(targets, probes, samples[split], strict=True)
             }
             if "mig" in given:
                 found["mig"] = disentanglement.mig(samples[split])
-            if "dci" in given and exam.wants("dci"):
+            if "dci" in given and subject.wants("dci"):
                 found["dci"] = disentanglement.dci(samples[split])
-            if "sap" in given and exam.wants("sap"):
+            if "sap" in given and subject.wants("sap"):
                 found["sap"] = disentanglement.sap(samples["train"], samples[split])
             found["active_units"] = float((codes[split].var(axis=0) > ACTIVE_VARIANCE).sum())
             if "mi_total" in given:
                 nats = disentanglement.information(samples[split][0])
                 found |= {"mi_total": float(nats.sum())} | {f"mi/dim{unit}": float(n) for unit, n in enumerate(nats)}
-            if "mi_joint" in given and exam.wants("mi_joint"):
+            if "mi_joint" in given and subject.wants("mi_joint"):
                 found["mi_joint"] = joint_information(samples["train"][0], samples[split][0])
             scores |= on_split(split, found)
         return scores

@@ -49,14 +49,14 @@ class OwnEvaluation(Evaluation):
                 )
         return list(scores)
 
-    def score(self, exam: EvaluationContext) -> Findings:
-        scores: list[Metrics] = [{} for _ in exam.models]
-        for seed, model, own in zip(exam.config.seeds, exam.models, scores, strict=True):
-            for split in exam.splits:
+    def score(self, subject: EvaluationContext) -> Findings:
+        scores: list[Metrics] = [{} for _ in subject.models]
+        for seed, model, own in zip(subject.config.seeds, subject.models, scores, strict=True):
+            for split in subject.splits:
                 # A copy, so that a function which fine-tunes it cannot change the run.
-                copy = TrainedModel.untrained(model.config, model.shape, model.classes, model.scale).to(exam.device)
+                copy = TrainedModel.untrained(model.config, model.shape, model.classes, model.scale).to(subject.device)
                 copy.load_state_dict(model.state_dict())
-                own |= on_split(split, self._call(copy, exam.dataset, split, seed))
+                own |= on_split(split, self._call(copy, subject.dataset, split, seed))
         return Findings(scores)
 
     def _call(self, model: TrainedModel, dataset: Dataset, split: str, seed: int) -> Metrics:

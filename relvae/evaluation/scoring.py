@@ -17,30 +17,42 @@ from relvae.parsing.documents import FieldError
 from relvae.sampling.batches import Batches
 from relvae.training import measure_losses
 
-LOSS_BATCHES = 32
+LOSS_BATCHES, LOSS_BATCH_SIZE = 32, 64
 
 
-def score(exam: EvaluationContext) -> Findings:
-    scores: list[Metrics] = [{} for _ in exam.joints]
+def score(subject: EvaluationContext) -> Findings:
+    scores: list[Metrics] = [{} for _ in subject.joints]
     figures: dict[str, Callable[[], bytes]] = {}
-    for split in exam.splits:
-        batches = Batches(exam.config, exam.dataset, split, exam.device)
-        for own, losses in zip(scores, measure_losses(exam.joints, batches, LOSS_BATCHES), strict=True):
-            own |= on_split(split, losses)
-    for name in exam.config.evaluations:
-        if _is_needed(name, exam):
-            with seeded(name, device=exam.device):
-                findings = catalogue.evaluation(name).score(exam)
+    for split in subject.splits:
+        for replica, losses in zip(scores, _losses(subject, split), strict=True):
+            replica |= on_split(split, losses)
+    for name in subject.config.evaluations:
+        if _is_needed(name, subject):
+            with seeded(name, device=subject.device):
+                findings = catalogue.evaluation(name).score(subject)
             figures |= findings.figures
-            for own, found in zip(scores, findings.scores, strict=True):
-                own |= found
+            for replica, more in zip(scores, findings.scores, strict=True):
+                replica |= more
     return Findings(scores, figures)
 
 
-def _is_needed(evaluation: str, exam: EvaluationContext) -> bool:
-    if exam.wanted is None:
+def _losses(subject: EvaluationContext, split: str) -> list[Metrics]:
+    """Each replica's losses. Reconstruction and KL are of one fixed set of images, whatever the config."""
+    config = subject.config.replace({"batch_size": LOSS_BATCH_SIZE})
+    batches = Batches(config, subject.dataset, split, subject.device)
+    losses = measure_losses(subject.joints, batches, LOSS_BATCHES)
+    if batches.reserves_places:  # For the labelled images, which would then weigh more than in another context.
+        plain = Batches(config.replace({"context": []}), subject.dataset, split, subject.device)
+        for terms, of_the_vae in zip(losses, measure_losses(subject.joints, plain, LOSS_BATCHES), strict=True):
+            of_the_relations = terms["loss"] - terms["reconstruction"] - config.beta * terms["kl"]
+            terms |= of_the_vae | {"loss": of_the_vae["loss"] + of_the_relations}
+    return losses
+
+
+def _is_needed(evaluation: str, subject: EvaluationContext) -> bool:
+    if subject.wanted is None:
         return True
-    metrics = [built_in(name) for name in exam.wanted]
+    metrics = [built_in(name) for name in subject.wanted]
     if evaluation in catalogue.BUILT_IN:
         return any(metric and metric.evaluation == evaluation for metric in metrics)
     return None in metrics
@@ -54,23 +66,23 @@ def information(joint: JointModel, inputs: Inputs) -> float:
 
 
 def summarise(scores: Sequence[Metrics], step: int) -> Metrics:
-    """One replica's metrics as they are. Of several, the mean, the spread, and each one's own values.
+    """One replica's metrics as they are. Of several, the mean, the spread, and each one's replica values.
 
     Raises `Diverged` if any is not finite.
     """
-    for own in scores:
-        for name, value in own.items():
+    for replica in scores:
+        for name, value in replica.items():
             if not math.isfinite(value):
                 raise Diverged(f"{name} is {value} at step {step}")
-        if uneven := own.keys() ^ scores[0].keys():
+        if uneven := replica.keys() ^ scores[0].keys():
             raise FieldError(("evaluations",), f"only some replicas got {min(uneven)}. Return the same keys each time.")
     if len(scores) == 1:
         return dict(scores[0])
     summary = {}
     for name in scores[0]:
         if not is_per_unit(name):
-            values = [own[name] for own in scores]
+            values = [replica[name] for replica in scores]
             summary[name], summary[f"{name}_std"] = statistics.fmean(values), statistics.stdev(values)
-    for replica, own in enumerate(scores):
-        summary |= on_split(f"replica{replica}", own)
+    for number, replica in enumerate(scores):
+        summary |= on_split(f"replica{number}", replica)
     return summary

@@ -48,7 +48,13 @@ def _unseen(config: RunConfig, dataset: Dataset, split: str) -> list[int]:
 
 class Transductive(Evaluation):
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
-        return [name for name, metric in METRICS.items() if metric.evaluation == "transductive"]
+        """Views show Eq the images of every class, so with them no score is zero-shot."""
+        metrics = {name: metric for name, metric in METRICS.items() if metric.evaluation == "transductive"}
+        return [name for name, metric in metrics.items() if not (metric.is_zero_shot and config.has_views)]
+
+    def is_default(self, config: RunConfig, dataset: Dataset) -> bool:
+        """Whoever holds classes out wants them scored, and is told if they cannot be."""
+        return bool(config.held_out)
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:
         fix = "List two or more, or drop transductive from `evaluations`"
@@ -68,19 +74,21 @@ class Transductive(Evaluation):
                     "Label more, or drop transductive from `evaluations`.",
                 )
 
-    def score(self, exam: EvaluationContext) -> Findings:
-        config, dataset = exam.config, exam.dataset
-        scores: list[Metrics] = [{} for _ in exam.models]
-        for split in exam.splits:
+    def score(self, subject: EvaluationContext) -> Findings:
+        config, dataset = subject.config, subject.dataset
+        scores: list[Metrics] = [{} for _ in subject.models]
+        for split in subject.splits:
             unseen = with_pairs(_unseen(config, dataset, split), dataset, split)
             seen = with_pairs(seen_labels(config, dataset), dataset, split)
-            codes, labels = exam.coded(split).labelled()
-            for model, own_codes, own in zip(exam.models, codes, scores, strict=True):
-                among = partial(score_equality, partial(model.relation_logits, "Eq"), own_codes, labels)
-                own |= {f"{split}/zero_shot_{name}": value for name, value in among(unseen).items()}
-                own[f"{split}/seen_f1"] = among(seen)["f1"]
-                if exam.wants("zero_shot_any_f1"):
-                    own[f"{split}/zero_shot_any_f1"] = among(unseen, seen)["f1"]
+            codes, labels = subject.coded(split).labelled()
+            for model, replica_codes, replica in zip(subject.models, codes, scores, strict=True):
+                among = partial(score_equality, partial(model.relation_logits, "Eq"), replica_codes, labels)
+                replica[f"{split}/seen_f1"] = among(seen)["f1"]
+                if config.has_views:
+                    continue
+                replica |= {f"{split}/zero_shot_{name}": value for name, value in among(unseen).items()}
+                if subject.wants("zero_shot_any_f1"):
+                    replica[f"{split}/zero_shot_any_f1"] = among(unseen, seen)["f1"]
         return Findings(scores)
 
 

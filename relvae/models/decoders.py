@@ -1,14 +1,17 @@
 """Relation decoders. Each maps two sets of codes, (T, m) and (T, m), to logits (T, relations)."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
 
+from relvae.config import ModelConfig
+
 
 def _small(*shape: int) -> Tensor:
-    """In place, since on the meta device, where a model is sized up, other arithmetic first imports for seconds."""
+    """Small random weights. In place, since on the meta device, where a model is sized up, other arithmetic is slow to load."""
     return torch.randn(shape).mul_(0.1)
 
 
@@ -73,3 +76,11 @@ class NeuralTensorNetwork(nn.Module):
         pair = torch.cat([a, b], dim=1).t().contiguous()
         inner = ((self.bilinear @ pair + self.linear[..., None]) * pair).sum(dim=2) + self.bias[..., None]
         return (self.output[..., None] * inner.tanh()).sum(dim=1).t()
+
+
+# How each built-in decoder is made, for so many relations. Their options are in relvae.config.decoders.
+DECODERS: dict[str, Callable[[ModelConfig, int], nn.Module]] = {
+    "dc": lambda config, count: DynamicComparator(config.latent_size, count, False, config.steepness),
+    "dc-shared": lambda config, count: DynamicComparator(config.latent_size, count, True, config.steepness),
+    "ntn": lambda config, count: NeuralTensorNetwork(config.latent_size, count, config.ntn_slices, config.steepness),
+}

@@ -1,43 +1,139 @@
 """The β-VAE with its relation decoders, and the joint objective."""
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from relvae import extensions
-from relvae.config import RunConfig
-from relvae.config.run import GRAPH_FIELDS
-from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
-from relvae.models.vae import ARCHITECTURES, Shape
+from relvae.config import ModelConfig
+from relvae.data.inputs import Shape, bernoulli_error, kind_of
+from relvae.models.centring import Centring, standardised
+from relvae.models.decoders import DECODERS, DynamicComparator
+from relvae.models.vae import ARCHITECTURES
 from relvae.models.views import view_loss
+from relvae.sampling.batch import Batch, Triples
 from relvae.sampling.warps import warp
 
 LOG_VARIANCE_BOUND = 12.0
-LEAST_DEVIATION = 0.02  # Added to an image's, so that a blank one is not stretched into noise.
 
 
-def build_vae(config: RunConfig, shape: Shape) -> Any:
+class Coefficients(NamedTuple):
+    """The weights of the loss's terms. They are tensors, so that one traced graph serves all their values."""
+
+    beta: Tensor
+    lambda_: Tensor
+    mask_sparsity: Tensor
+    view_weight: Tensor
+
+
+class JointModel(nn.Module):
+    """A VAE, and a decoder that judges the context's relations from pairs of its codes."""
+
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
+        super().__init__()
+        self.vae = build_vae(config, shape)
+        self.relations = build_decoder(config, len(config.context)) if config.context else None
+        self.centring = Centring(shape) if config.centre else None
+        self.kind, self.context, self.bf16 = kind_of(shape), config.context, config.precision == "bf16"
+        self.standardise, self.initial_log_variance = config.standardise, config.initial_log_variance
+
+    def terms(self, inputs: Tensor, batch: Batch, weights: Coefficients) -> dict[str, Tensor]:
+        """loss = reconstruction + β · KL + λ · (relations + mask_sparsity · penalty + view_weight · views)
+
+        Reconstruction and KL are summed over an image's values and latent units, and averaged over the batch.
+        """
+        mean, log_variance, view_means = self._encode_batch(inputs, batch)
+        deviation = (0.5 * log_variance).exp()
+        codes = mean + deviation * batch.noise
+
+        reconstruction = self.kind.error(self._decode(codes), self._target(inputs)).sum() / len(inputs)
+        kl = (mean * mean + deviation * deviation - 1 - log_variance).sum() * (0.5 / len(inputs))
+        terms = {"reconstruction": reconstruction, "kl": kl}
+        loss = reconstruction + weights.beta * kl
+
+        if batch.triples is not None:
+            terms["relation_loss"] = self._relation_loss(codes, batch.triples)
+            loss = loss + weights.lambda_ * (terms["relation_loss"] + weights.mask_sparsity * self._penalty())
+        if batch.views is not None:
+            views = view_loss(self._equal, view_means, mean, batch.views.labels)
+            loss = loss + weights.lambda_ * weights.view_weight * views
+        return terms | {"loss": loss}
+
+    def posterior(self, inputs: Tensor, kept: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Each input's mean and log-variance. `kept` hides some values, as in `Batch`."""
+        if self.centring is not None:
+            inputs = self.centring(inputs)
+        if self.standardise:
+            inputs = standardised(inputs)
+        if kept is not None:
+            inputs = inputs * kept
+        with self._precision(inputs):
+            mean, log_variance = self.vae.encode(inputs)
+        if self.initial_log_variance:
+            log_variance = log_variance + self.initial_log_variance
+        return mean.float(), log_variance.float().clamp(-LOG_VARIANCE_BOUND, LOG_VARIANCE_BOUND)
+
+    def reconstruct(self, codes: Tensor) -> Tensor:
+        """The inputs that these codes stand for."""
+        expected = self.kind.expected(self.vae.decode(codes))
+        return self.centring.undo(expected) if self.centring is not None and self.kind.is_unbounded else expected
+
+    def logits(self, relation: str, a: Tensor, b: Tensor) -> Tensor:
+        """How strongly a relation of the context holds from each code of `a` to its match in `b`."""
+        assert self.relations is not None
+        return self.relations(a, b)[:, self.context.index(relation)]
+
+    def _encode_batch(self, inputs: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The posterior's means and log-variances, and the means of the views, which share the images' pass."""
+        if batch.views is None:
+            mean, log_variance = self.posterior(inputs, batch.kept)
+            return mean, log_variance, mean[:0]
+        kept = None if batch.kept is None else torch.cat([batch.kept, batch.kept.flip(0)])
+        means, log_variances = self.posterior(torch.cat([inputs, warp(inputs, batch.views.warps)]), kept)
+        mean, view_means = means.chunk(2)
+        return mean, log_variances[: len(inputs)], view_means
+
+    def _decode(self, codes: Tensor) -> Tensor:
+        with self._precision(codes):
+            return self.vae.decode(codes).float()
+
+    def _target(self, inputs: Tensor) -> Tensor:
+        """What is reconstructed. Values without a range of their own are centred, so that their units do not count."""
+        return self.centring(inputs) if self.centring is not None and self.kind.is_unbounded else inputs
+
+    def _relation_loss(self, codes: Tensor, triples: Triples) -> Tensor:
+        assert self.relations is not None
+        first, second = codes.index_select(0, triples.pairs.flatten()).chunk(2)
+        return (bernoulli_error(self.relations(first, second), triples.truth) * triples.weights).sum()
+
+    def _penalty(self) -> Tensor | float:
+        return self.relations.penalty() if isinstance(self.relations, DynamicComparator) else 0.0
+
+    def _equal(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.logits("Eq", a, b)
+
+    def _precision(self, tensor: Tensor) -> torch.autocast:
+        return torch.autocast(tensor.device.type, torch.bfloat16, self.bf16, cache_enabled=False)
+
+
+def build_vae(config: ModelConfig, shape: Shape) -> Any:
     if config.architecture in ARCHITECTURES:
         return ARCHITECTURES[config.architecture](shape, config.latent_size, config.latent_levels)
     vae = extensions.resolve(config.architecture)(shape, config.latent_size)
     return _materialised(vae, lambda: vae.decode(vae.encode(torch.zeros(2, *shape))[0]))
 
 
-def build_decoder(config: RunConfig, relations: int, shared: bool = True) -> nn.Module:
-    if config.decoder == "ntn":
-        return NeuralTensorNetwork(config.latent_size, relations, config.ntn_slices, config.steepness)
-    if config.decoder in ("dc", "dc-shared"):
-        shared = shared and config.decoder == "dc-shared"
-        return DynamicComparator(config.latent_size, relations, shared, config.steepness)
+def build_decoder(config: ModelConfig, relations: int) -> nn.Module:
+    if config.decoder in DECODERS:
+        return DECODERS[config.decoder](config, relations)
     decoder = extensions.resolve(config.decoder)(config.latent_size, relations)
     return _materialised(decoder, lambda: decoder(*torch.zeros(2, 2, config.latent_size)))
 
 
 def _materialised(module: nn.Module, call: Callable[[], object]) -> nn.Module:
-    """Lazy layers get their weights at their first call."""
+    """The module after a first call, at which lazy layers get their weights."""
     if not isinstance(module, nn.Module):
         raise TypeError("it is not a torch.nn.Module")
     if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
@@ -45,79 +141,3 @@ def _materialised(module: nn.Module, call: Callable[[], object]) -> nn.Module:
         with torch.no_grad():
             call()
     return module
-
-
-def recipe(config: RunConfig, shape: Shape) -> Hashable:
-    """All that builds a config's modules. It holds the user's very classes, so reloading a file changes it."""
-    own = [extensions.resolve(name) for name in (config.architecture, config.decoder) if name in config.import_paths()]
-    return shape, config.values(GRAPH_FIELDS), *own
-
-
-def bernoulli_error(logits: Tensor, truth: Tensor) -> Tensor:
-    """Binary cross-entropy. torch's own traces into three times as many operations."""
-    return softplus(logits) - truth * logits
-
-
-def relation_loss(decoder: nn.Module, codes: Tensor, pairs: Tensor, weights: Tensor) -> Tensor:
-    """Mean BCE over triples, laid out as `relvae.sampling.triples.draw_triples` gives them."""
-    logits = decoder(*codes.index_select(0, pairs.flatten()).chunk(2))
-    truth = torch.arange(len(logits), device=logits.device)[:, None] % 2
-    return (bernoulli_error(logits, truth) * weights).sum()
-
-
-class JointModel(nn.Module):
-    """loss = reconstruction + β · KL + λ · (mean BCE over triples + mask_sparsity · penalty)
-
-    Reconstruction and KL are summed over pixels and latent units, and averaged over the batch.
-    """
-
-    def __init__(self, config: RunConfig, shape: Shape) -> None:
-        super().__init__()
-        self.vae = build_vae(config, shape)
-        self.relations = build_decoder(config, len(config.context)) if config.context else None
-        self.bf16 = config.precision == "bf16"
-        self.standardise, self.initial_log_variance = config.standardise, config.initial_log_variance
-        self.view_weight = config.view_weight if config.has_views else 0.0
-        self.eq = config.context.index("Eq") if config.has_views else None
-
-    def posterior(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        if self.standardise:
-            images = images - images.mean(dim=(2, 3), keepdim=True)
-            images = images / ((images * images).mean(dim=(1, 2, 3), keepdim=True).sqrt() + LEAST_DEVIATION)
-        with torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
-            mean, log_variance = self.vae.encode(images)
-        if self.initial_log_variance:
-            log_variance = log_variance + self.initial_log_variance
-        return mean.float(), log_variance.float().clamp(-LOG_VARIANCE_BOUND, LOG_VARIANCE_BOUND)
-
-    def terms(
-        self, beta: Tensor, lambda_: Tensor, mask_sparsity: Tensor, images: Tensor, noise: Tensor, *rest: Tensor
-    ) -> dict[str, Tensor]:
-        """`rest` is what `Batches` draws for the relations: for views their warps and labels, then the triples.
-
-        The three coefficients are tensors, so that they are no part of a traced graph.
-        """
-        if self.view_weight:
-            warps, labels = rest[:2]
-            means, log_variances = self.posterior(torch.cat([images, warp(images, warps)]))
-            (mean, views), log_variance = means.chunk(2), log_variances[: len(images)]
-        else:
-            mean, log_variance = self.posterior(images)
-        deviation = (0.5 * log_variance).exp()
-        codes = mean + deviation * noise
-        with torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
-            logits = self.vae.decode(codes)
-        error = bernoulli_error(logits.float(), images).sum() / len(images)
-        kl = (mean * mean + deviation * deviation - 1 - log_variance).sum() * (0.5 / len(images))
-        terms = {"reconstruction": error, "kl": kl, "loss": error + beta * kl}
-        if (relations := self.relations) is not None:
-            terms["relation_loss"] = relation_loss(relations, codes, *rest[-2:])
-            penalty = relations.penalty() if isinstance(relations, DynamicComparator) else 0.0
-            terms["loss"] = terms["loss"] + lambda_ * (terms["relation_loss"] + mask_sparsity * penalty)
-            if self.view_weight:
-                of_views = view_loss(lambda a, b: relations(a, b)[:, self.eq], views, mean, labels)
-                terms["loss"] = terms["loss"] + lambda_ * self.view_weight * of_views
-        return terms
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.terms(*inputs)["loss"]

@@ -8,12 +8,11 @@ from torch import Tensor, nn
 
 from relvae.config import RunConfig
 from relvae.config.classes import ClassName
-from relvae.engine.hardware import on_device
-from relvae.engine.randomness import CPU, seeded
+from relvae.data.inputs import Features, Inputs, Pixels, Shape
+from relvae.engine.randomness import seeded
 from relvae.errors import InputError
 from relvae.metrics import Metrics
 from relvae.models.joint import JointModel, build_decoder
-from relvae.models.vae import Shape
 from relvae.parsing.fields import one_of
 from relvae.reading.pixels import Extremes, Scale
 from relvae.relations import LONG_NAMES
@@ -22,10 +21,9 @@ CHUNK = 500
 
 
 @torch.no_grad()
-def posterior_means(joint: JointModel, images: Tensor) -> Tensor:
-    """Of uint8 images, or floats in 0 to 1, on the model's device."""
-    scale, device = 1 / 255 if images.dtype == torch.uint8 else 1, next(joint.parameters()).device
-    return torch.cat([joint.posterior(part.to(device).float() * scale)[0] for part in images.split(CHUNK)])
+def posterior_means(joint: JointModel, inputs: Inputs) -> Tensor:
+    """The inputs' codes, on the model's device."""
+    return torch.cat([joint.posterior(chunk)[0] for chunk in inputs.chunks(next(joint.parameters()).device)])
 
 
 class TrainedModel(nn.Module):
@@ -67,7 +65,7 @@ class TrainedModel(nn.Module):
     ) -> "TrainedModel":
         """A model of the right form, for `load_state_dict`."""
         with seeded("load"):
-            baseline = build_decoder(config, 1, shared=False) if config.fits_baseline else None
+            baseline = build_decoder(config, 1) if config.fits_baseline else None
             return cls(config, shape, classes, scale, JointModel(config, shape), baseline, metrics)
 
     @property
@@ -82,11 +80,15 @@ class TrainedModel(nn.Module):
     @torch.no_grad()
     def encode(self, images: Any) -> Tensor:
         """The posterior means, (N, latent_size)."""
-        return posterior_means(self.joint, self._checked(images)).cpu()
+        return self._codes(images).cpu()
+
+    def _codes(self, images: Any) -> Tensor:
+        values = self._checked(images).numpy()
+        return posterior_means(self.joint, Pixels(values) if values.dtype == np.uint8 else Features(values))
 
     def encode_bytes(self, images: np.ndarray) -> Tensor:
         """As `encode`, of uint8 images that have been through `scale` already."""
-        return posterior_means(self.joint, on_device(np.ascontiguousarray(images), CPU)).cpu()
+        return posterior_means(self.joint, Pixels(np.ascontiguousarray(images))).cpu()
 
     @torch.no_grad()
     def decode(self, codes: Any) -> Tensor:
@@ -94,7 +96,7 @@ class TrainedModel(nn.Module):
         codes = torch.as_tensor(codes, dtype=torch.float32, device=self.device)
         if codes.shape[1:] != (self.config.latent_size,):
             raise InputError(f"codes have shape {tuple(codes.shape)}, not (N, {self.config.latent_size}).")
-        return torch.cat([self.joint.vae.decode(part).sigmoid().cpu() for part in codes.split(CHUNK)])
+        return torch.cat([self.joint.reconstruct(part).cpu() for part in codes.split(CHUNK)])
 
     @torch.no_grad()
     def relate(self, relation: str, images_a: Any, images_b: Any) -> Tensor:
@@ -106,14 +108,14 @@ class TrainedModel(nn.Module):
             name = one_of(self.relations, spellings)(relation)
         except ValueError:
             raise InputError(f"this model has {', '.join(self.relations)}, and no '{relation}'.") from None
-        a, b = (posterior_means(self.joint, self._checked(images)) for images in (images_a, images_b))
+        a, b = (self._codes(images) for images in (images_a, images_b))
         if len(a) != len(b) and 1 not in (len(a), len(b)):
             raise InputError(f"there are {len(a)} and {len(b)} images. Give equally many, or one on a side.")
         return self.relation_logits(name, *torch.broadcast_tensors(a, b)).sigmoid().cpu()
 
     def relation_logits(self, relation: str, a: Tensor, b: Tensor) -> Tensor:
-        if relation in self.config.context and self.joint.relations is not None:
-            return self.joint.relations(a, b)[:, self.config.context.index(relation)]
+        if relation in self.config.context:
+            return self.joint.logits(relation, a, b)
         assert self.baseline is not None
         return self.baseline(a, b)[:, 0]
 

@@ -1,11 +1,13 @@
-"""Encoder and decoder networks, for images of any shape (C, H, W).
+"""The built-in encoders and decoders.
 
-`encode` maps images (N, C, H, W) in 0 to 1 to a mean and a log-variance, each (N, m).
-`decode` maps codes (N, m) to Bernoulli logits (N, C, H, W).
+`encode` maps inputs (N, *shape) to a mean and a log-variance, each (N, m). `decode` maps codes (N, m) to the
+parameters of the inputs' likelihood, (N, *shape).
 """
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -51,12 +53,12 @@ class Levels(nn.Module):
         return torch.cat([(weights * self.levels).sum(dim=2), self.log_variance(features)], dim=1)
 
 
-def _head(latent_size: int, levels: int) -> list[nn.Module]:
-    return [nn.ReLU(), Levels(128, latent_size, levels) if levels else nn.Linear(128, 2 * latent_size)]
+def _head(features: int, latent_size: int, levels: int) -> nn.Module:
+    return Levels(features, latent_size, levels) if levels else nn.Linear(features, 2 * latent_size)
 
 
 def _mlp_encoder(shape: Shape, latent_size: int, levels: int) -> nn.Module:
-    return nn.Sequential(nn.Flatten(), *mlp(math.prod(shape), 256, 128), *_head(latent_size, levels))
+    return nn.Sequential(nn.Flatten(), *mlp(math.prod(shape), 256, 128), nn.ReLU(), _head(128, latent_size, levels))
 
 
 def _mlp_decoder(shape: Shape, latent_size: int) -> nn.Module:
@@ -81,7 +83,9 @@ def _conv_encoder(shape: Shape, latent_size: int, levels: int) -> nn.Module:
     layers: list[nn.Module] = []
     for larger in maps[:-1]:
         layers += [nn.Conv2d(larger[0], CHANNELS, _kernel(larger), stride=2, padding=1), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(math.prod(maps[-1]), 128), *_head(latent_size, levels))
+    return nn.Sequential(
+        *layers, nn.Flatten(), nn.Linear(math.prod(maps[-1]), 128), nn.ReLU(), _head(128, latent_size, levels)
+    )
 
 
 def _conv_decoder(shape: Shape, latent_size: int) -> nn.Module:
@@ -92,8 +96,31 @@ def _conv_decoder(shape: Shape, latent_size: int) -> nn.Module:
     return nn.Sequential(*layers)
 
 
+def _linear_encoder(shape: Shape, latent_size: int, levels: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), _head(math.prod(shape), latent_size, levels))
+
+
+def _linear_decoder(shape: Shape, latent_size: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(latent_size, math.prod(shape)), nn.Unflatten(1, shape))
+
+
+class Architecture(NamedTuple):
+    """The two halves of a built-in VAE."""
+
+    encoder: Callable[[Shape, int, int], nn.Module]
+    decoder: Callable[[Shape, int], nn.Module]
+
+    def __call__(self, shape: Shape, latent_size: int, levels: int = 0) -> VAE:
+        return VAE(self.encoder(shape, latent_size, levels), self.decoder(shape, latent_size))
+
+    @property
+    def needs_pixels(self) -> bool:
+        return self.encoder is _conv_encoder
+
+
 ARCHITECTURES = {
-    "mlp": lambda shape, size, levels=0: VAE(_mlp_encoder(shape, size, levels), _mlp_decoder(shape, size)),
-    "conv": lambda shape, size, levels=0: VAE(_conv_encoder(shape, size, levels), _conv_decoder(shape, size)),
-    "conv-mlp": lambda shape, size, levels=0: VAE(_conv_encoder(shape, size, levels), _mlp_decoder(shape, size)),
+    "mlp": Architecture(_mlp_encoder, _mlp_decoder),
+    "conv": Architecture(_conv_encoder, _conv_decoder),
+    "conv-mlp": Architecture(_conv_encoder, _mlp_decoder),
+    "linear": Architecture(_linear_encoder, _linear_decoder),
 }

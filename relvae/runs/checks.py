@@ -1,6 +1,6 @@
 """Whether a config can run on its dataset, found out before any training."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,27 +8,30 @@ from torch import Tensor, nn
 from relvae import extensions
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
+from relvae.data.inputs import Pixels, kind_of
 from relvae.engine.learner import training
 from relvae.engine.randomness import seeded
-from relvae.errors import InputError, notice
+from relvae.errors import InputError
 from relvae.evaluation import catalogue
 from relvae.evaluation.baseline import check_held_out
 from relvae.models.joint import build_decoder, build_vae
+from relvae.models.vae import ARCHITECTURES
 from relvae.parsing.documents import FieldError
-from relvae.sampling.lessons import check_relation
+from relvae.relations import Relation
+from relvae.sampling.sources import sources
 
 ROWS = 7  # Of the tensors that a user's module is tried on.
 
 
 def check_run(config: RunConfig, dataset: Dataset) -> None:
-    """It tries the user's own modules. `catalogue.measured` tries their evaluations."""
+    """Refuse a config that cannot run. This tries the user's own modules, but not their evaluations."""
     check_context(config, dataset)
     for name in config.evaluations:
         catalogue.evaluation(name).check(config, dataset)
-    if config.shift >= min(dataset.shape[1:]):
-        raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
-    if config.has_views:
-        _check_views(config, dataset)
+    if kind_of(dataset.shape) is Pixels:
+        _check_pixel_options(config, dataset)
+    else:
+        _refuse_pixel_options(config)
     if extensions.is_import_path(config.decoder):
         _check_decoder(config)
     if extensions.is_import_path(config.architecture):
@@ -38,20 +41,34 @@ def check_run(config: RunConfig, dataset: Dataset) -> None:
 def check_context(config: RunConfig, dataset: Dataset) -> None:
     if "held_out" not in config.idle_fields():
         check_held_out(config, dataset)
-    for relation in config.context:
-        try:
-            check_relation(relation, config, dataset)
-        except InputError as error:
-            raise FieldError(("context",), str(error)) from error
+    sources(config, dataset)
 
 
-def _check_views(config: RunConfig, dataset: Dataset) -> None:
-    if dataset.judged("Eq"):
+def check_pairs_are_used(configs: Collection[RunConfig], dataset: Dataset) -> None:
+    """Refuse judged pairs that none of these configs would learn from."""
+    used = {dataset.judged(relation) for config in configs for relation in config.context}
+    if unused := [name for name in dataset.splits["train"].pairs if name not in used]:
+        raise FieldError(
+            ("context",),
+            f"the pairs are judged for {', '.join(unused)}, which is not in the context, so they would teach nothing. "
+            "Add it, or leave `context` out.",
+        )
+
+
+def _check_pixel_options(config: RunConfig, dataset: Dataset) -> None:
+    if config.shift >= min(dataset.shape[1:]):
+        raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
+    if config.has_views and not next(s for s in sources(config, dataset) if s.relation == Relation("Eq")).has_values:
         raise FieldError(("view_weight",), "views need labels to teach Eq, and the pairs teach it. Set it to 0.")
-    if dataset.withheld(config):
-        notice(
-            "views show Eq images of every class, also of those held out, though not their labels. "
-            "So its zero-shot scores are not of classes that it has never seen."
+
+
+def _refuse_pixel_options(config: RunConfig) -> None:
+    for field in ("shift", "view_weight"):
+        if getattr(config, field):
+            raise FieldError((field,), "moves pixels, and this VAE sees features. Set it to 0.")
+    if config.architecture in ARCHITECTURES and ARCHITECTURES[config.architecture].needs_pixels:
+        raise FieldError(
+            ("architecture",), f"{config.architecture} needs pixels, and this VAE sees features. Use linear."
         )
 
 

@@ -1,53 +1,56 @@
-"""The defaults that depend on the data: those of `context`, `held_out` and `evaluations`."""
+"""The defaults that depend on the data. A stored config holds the values that they came to."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from relvae.config import RunConfig
+from relvae.config.data import DATASETS
 from relvae.data.datasets import Dataset
-from relvae.errors import InputError
 from relvae.evaluation import catalogue
-from relvae.evaluation.baseline import check_held_out
 from relvae.runs.checks import check_context
-from relvae.sampling.lessons import check_relation
+from relvae.sampling.sources import factor_of, why_values_cannot_teach
+
+LAMBDA_A_VALUE = 0.5  # The reconstruction error is summed over an input's values, and λ has to keep up with it.
+LEAST_AGREEMENT = 0.7  # Of the judged pairs whose images both have a label. Unrelated ones agree on half.
 
 
 def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict[str, Any]:
-    """Values for those of the three fields that are not among the `given` ones."""
-    found: dict[str, Any] = {}
-    if "held_out" not in given and not _can_hold_out(config, dataset):
-        found["held_out"] = []
-    if "context" not in given:
-        found["context"] = _context(config.replace(found), dataset)
+    """Values for those of the fields that follow the data and are not among the `given` ones."""
+    fitted: dict[str, Any] = {}
+
+    def settle(field: str, value: Any) -> None:
+        nonlocal config
+        if field not in given:
+            fitted[field] = value
+            config = config.replace({field: value})
+
+    settle("lambda", max(config.lambda_, LAMBDA_A_VALUE * math.prod(dataset.shape)))
+    # The usual held-out classes are the built-in datasets', and views would show them to Eq all the same.
+    settle("held_out", config.held_out if config.dataset in DATASETS and not config.has_views else ())
+    settle("context", _context(config, dataset))
+    settle("labels_join_pairs", _labels_agree_with_pairs(config, dataset))
     if "evaluations" not in given:
-        config = config.replace(found)
         check_context(config, dataset)
-        found["evaluations"] = [
-            name
-            for name, evaluation in catalogue.BUILT_IN.items()
-            # Whoever holds classes out wants them scored, and is told if they cannot be.
-            if evaluation.is_default(config, dataset)
-            or (name == "transductive" and "held_out" in given and config.held_out)
-        ]
-    return found
-
-
-def _can_hold_out(config: RunConfig, dataset: Dataset) -> bool:
-    try:
-        check_held_out(config.replace({"selection_held_out": []}), dataset)
-    except InputError:
-        return False
-    return True
+        settle("evaluations", [name for name, each in catalogue.BUILT_IN.items() if each.is_default(config, dataset)])
+    return fitted
 
 
 def _context(config: RunConfig, dataset: Dataset) -> list[str]:
     """The usual relations, as far as the labels can teach them, and those of the pairs."""
+    usual = [str(relation) for relation in config.relations if not why_values_cannot_teach(relation, dataset, [])]
+    return [*usual, *dataset.splits["train"].pairs]
 
-    def is_taught(relation: str) -> bool:
-        try:
-            check_relation(relation, config.replace({"held_out": [], "selection_held_out": []}), dataset)
-        except InputError:
-            return not dataset.ordered  # Then it is kept, and the check asks for the order.
-        return True
 
-    return [*filter(is_taught, config.context), *dataset.splits["train"].pairs]
+def _labels_agree_with_pairs(config: RunConfig, dataset: Dataset) -> bool:
+    """False if the training images show that the pairs were judged by something else than the labels."""
+    train, agreements = dataset.splits["train"], []
+    for relation in config.relations:
+        if (name := dataset.judged(str(relation))) and not why_values_cannot_teach(relation, dataset, []):
+            pairs, values = train.pairs[name], train.values(factor_of(relation, dataset))
+            a, b = values[pairs.a], values[pairs.b]
+            telling = ~np.isnan(a + b) & ~pairs.tie & ~((a == b) & relation.is_order)
+            agreements += (relation.holds(a, b) == pairs.true)[telling].tolist()
+    return not agreements or float(np.mean(agreements)) >= LEAST_AGREEMENT

@@ -26,7 +26,7 @@ from relvae.progress import SILENT, Progress
 from relvae.reading.files import some
 from relvae.reading.sources import npz
 from relvae.runs import defaults, folders, footprint
-from relvae.runs.checks import check_run
+from relvae.runs.checks import check_pairs_are_used, check_run
 from relvae.runs.diagnosis import signs_of_failure, still_rising
 from relvae.runs.run import Run, Unusable, curve_steps
 
@@ -67,6 +67,8 @@ def check(
         progress.say(summary(dataset, config))
         config = config.replace(defaults.fitting(config, dataset, given=document.data))
         check_run(config, dataset)
+        if not document.data.keys() >= set(RunConfig.names()):  # A stored config may be a sweep's control.
+            check_pairs_are_used([config], dataset)
         if device.type == "cuda":
             footprint.check_fits(config, dataset, torch.cuda.mem_get_info(device)[0], "free on the GPU")
         else:

@@ -82,7 +82,7 @@ class Run:
         self.seconds = 0.0
         with self._working():
             self.batches = Batches(config, dataset, "train", device)
-            self.learner = new_learner(joint_task(self.batches), mode or config.compile, sharers)
+            self.learner = new_learner(joint_task(self.batches, dataset), mode or config.compile, sharers)
             self._untrained = self._training_losses()
 
     @property
@@ -123,9 +123,9 @@ class Run:
             if f"val/{name}" not in self.history[self.step]:
                 raise FieldError(("evaluations",), f"none returned '{name}' this time. Return the same keys each time.")
 
-    def _score(self, exam: EvaluationContext) -> Findings:
+    def _score(self, subject: EvaluationContext) -> Findings:
         with self._working():
-            findings = scoring.score(exam)
+            findings = scoring.score(subject)
             self._note(findings.scores)
             self._note([self._health()])
         return findings
@@ -147,15 +147,15 @@ class Run:
 
     def finish(self, test: bool, is_worth_drawing: Callable[[Metrics], bool] = lambda _: True) -> dict[str, bytes]:
         """Run every evaluation of the config, and return the run folder's files."""
-        exam = EvaluationContext(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
-        findings, metrics = self._score(exam), self.history[self.step]
-        pictures = self._figures(exam, findings) if is_worth_drawing(metrics) else {}
-        return pictures | folders.pack(exam.models, metrics, self.environment())
+        subject = EvaluationContext(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
+        findings, metrics = self._score(subject), self.history[self.step]
+        pictures = self._figures(subject, findings) if is_worth_drawing(metrics) else {}
+        return pictures | folders.pack(subject.models, metrics, self.environment())
 
-    def _figures(self, exam: EvaluationContext, findings: Findings) -> dict[str, bytes]:
+    def _figures(self, subject: EvaluationContext, findings: Findings) -> dict[str, bytes]:
         with hardware.arithmetic(self.config.threads, self.config.precision), seeded("figures", device=self.device):
-            drawn = figures.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
-            drawn |= galleries.draw_all(exam.models[0], self.dataset, exam.coded("val").codes[0])
+            drawn = figures.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0])
+            drawn |= galleries.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0])
             drawn |= {name: draw() for name, draw in findings.figures.items()}
         return {f"figures/{name}.png": content for name, content in drawn.items()}
 

@@ -1,15 +1,16 @@
-"""What each training step is given: image indices, shifts, noise and triples."""
+"""Draws the batches of a split, a block of steps at a time."""
 
 from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import send, stream
+from relvae.sampling.batch import Batch, Triples, Views
 from relvae.sampling.lessons import lessons
 from relvae.sampling.triples import block_steps
 from relvae.sampling.warps import draw_warps
@@ -19,53 +20,68 @@ FEWEST_PLACES = 4
 
 
 class Batches:
-    """The batches of one split, with their noise and triples, as a function of the seed and the block.
+    """The batches of one split, as a function of the seed and the block's number.
 
     A batch starts with the places that are reserved for scarce lessons. The rest go through all images in turn.
+    `stored` has the split's inputs on the device, padded if they are shifted. Only training shifts and hides inputs.
     """
 
     def __init__(self, config: RunConfig, dataset: Dataset, split: str, device: torch.device) -> None:
         self.config, self.split, self.device, self.shape = config, split, device, dataset.shape
-        self.shift = config.shift if split == "train" else 0
-        self.images = on_device(dataset.splits[split].images, device)
+        self.shift, self.dropout = (config.shift, config.input_dropout) if split == "train" else (0, 0.0)
+        values, labels = dataset.splits[split].inputs.values, dataset.splits[split].labels
         if self.shift:
-            mode = "replicate" if config.shift_fill == "edge" else "constant"
-            self.images = nn.functional.pad(self.images, [self.shift] * 4, mode)
-        self.size = min(config.batch_size, len(self.images))
+            margins = [(0, 0), (0, 0), (self.shift, self.shift), (self.shift, self.shift)]
+            values = np.pad(values, margins, "edge") if config.shift_fill == "edge" else np.pad(values, margins)
+        self.stored = on_device(values, device)
+        self.size = min(config.batch_size, len(values))
+        self.steps = block_steps(self.size)
         self.lessons = lessons(config, dataset, split, device)
         if config.has_views:
-            labels = dataset.splits[split].labels
-            self.shown_labels = on_device(np.where(np.isin(labels, dataset.withheld(config)), -1, labels), device)
+            self._shown_labels = on_device(np.where(np.isin(labels, dataset.withheld(config)), -1, labels), device)
+        self._last_epochs: dict[int, tuple[int, Tensor]] = {}
 
-    def indices(self, seed: int, block: int, size: int) -> Tensor:
-        """Each epoch is a new permutation without its last, short batch: none of these batches has an image twice."""
-        per_epoch, steps = len(self.images) // size, block_steps(self.size)
-        first, offset = divmod(block * steps, per_epoch)
-        epochs = []
-        for epoch in range(first, first + (offset + steps - 1) // per_epoch + 1):
-            random = stream(seed, self.split, "epoch", epoch)
-            order = torch.randperm(len(self.images), generator=random)
-            epochs.append(order[: per_epoch * size].view(per_epoch, size))
-        return send(torch.cat(epochs)[offset : offset + steps], self.device)
+    @property
+    def reserves_places(self) -> bool:
+        return any(lesson.is_scarce for lesson in self.lessons)
 
-    def draw(self, seed: int, block: int) -> list[Tensor]:
+    def draw(self, seed: int, block: int) -> Batch:
         random = stream(seed, self.split, "block", block)
         reserved, places = self._reserved(random)
-        others = self.indices(seed, block, max(1, self.size - sum(map(len, places))))
+        others = self.in_turn(seed, block, max(1, self.size - sum(map(len, places))))
         indices = torch.cat([*reserved, others], dim=1)
         steps, size = indices.shape
-        noise = send(torch.randn(steps, size, self.config.latent_size, generator=random), self.device)
-        corners = send(torch.randint(2 * self.shift + 1, (steps, 2, size), generator=random), self.device)
-        return [indices, corners, noise, *self._views(indices, seed, block), *self._triples(indices, places, random)]
+        noise = torch.randn(steps, size, self.config.latent_size, generator=random)
+        corners = torch.randint(2 * self.shift + 1, (steps, 2, size), generator=random)
+        return Batch(
+            indices,
+            send(noise, self.device),
+            self._triples(indices, places, random) if self.lessons else None,
+            self._views(indices, seed, block) if self.config.has_views else None,
+            send(corners, self.device) if self.shift else None,
+            self._kept(size, seed, block) if self.dropout else None,
+        )
 
-    def _views(self, indices: Tensor, seed: int, block: int) -> list[Tensor]:
-        """Each image's warp, and its label if Eq may see that."""
-        if not self.config.has_views:
-            return []
-        random = stream(seed, self.split, "warps", block)
-        steps, size = indices.shape
-        warps = draw_warps(self.config, steps, size, self.shape[2] / self.shape[1], random)
-        return [send(warps, self.device), self.shown_labels[indices]]
+    @cached_property
+    def fixed(self) -> Batch:
+        """A block for measuring the losses, which is the same at every step and for every seed."""
+        return self.draw(-1, 0)
+
+    def in_turn(self, seed: int, block: int, size: int) -> Tensor:
+        """Each epoch is a new permutation without its last, short batch: none of these batches has an image twice."""
+        per_epoch = len(self.stored) // size
+        first, offset = divmod(block * self.steps, per_epoch)
+        epochs = range(first, first + (offset + self.steps - 1) // per_epoch + 1)
+        batches = [self._order(seed, epoch)[: per_epoch * size].view(per_epoch, size) for epoch in epochs]
+        batches[0] = batches[0][offset : offset + self.steps]
+        return send(torch.cat([part[: self.steps] for part in batches])[: self.steps], self.device)
+
+    def _order(self, seed: int, epoch: int) -> Tensor:
+        """An epoch's permutation. It is kept, since one of a large dataset serves many blocks."""
+        if seed not in self._last_epochs or self._last_epochs[seed][0] != epoch:
+            random = stream(seed, self.split, "epoch", epoch)
+            self._last_epochs[seed] = epoch, torch.randperm(len(self.stored), generator=random)
+        return self._last_epochs[seed][1]
 
     def _reserved(self, random: torch.Generator) -> tuple[list[Tensor], list[range]]:
         """The images of the scarce lessons, and every lesson's places in the batch."""
@@ -75,27 +91,32 @@ class Batches:
             end = start
             if lesson.is_scarce:
                 share = max(FEWEST_PLACES, int(RESERVED_SHARE * self.size) // scarce)
-                images.append(lesson.draw_images(block_steps(self.size), share, random))
+                images.append(lesson.draw_images(self.steps, share, random))
                 end += images[-1].shape[1]
             places.append(range(start, end))
             start = end
         return images, places
 
-    def _triples(self, indices: Tensor, places: list[range], random: torch.Generator) -> list[Tensor]:
-        """Each relation of the context has the same weight in all."""
-        if not self.lessons:
-            return []
-        relations, all_pairs, all_weights = len(self.config.context), [], []
-        for lesson, own in zip(self.lessons, places, strict=True):
+    def _triples(self, indices: Tensor, places: list[range], random: torch.Generator) -> Triples:
+        """Each relation of the context has the same weight in all. The lessons of one relation share its weight."""
+        columns = [column for lesson in self.lessons for column in lesson.columns]
+        relations, drawn = len(self.config.context), []
+        for lesson, reserved in zip(self.lessons, places, strict=True):
             share = len(lesson.columns) / relations
             count = 2 * max(1, round(share * self.config.triples_per_image * self.size / 2))
-            pairs, weights = lesson.draw_triples(indices, own, count, random)
-            all_pairs.append(pairs)
-            all_weights.append(weights.new_zeros(*weights.shape[:2], relations))
-            all_weights[-1][..., send(torch.tensor(lesson.columns), self.device)] = share * weights
-        return [torch.cat(all_pairs, dim=2), torch.cat(all_weights, dim=1)]
+            triples = lesson.draw_triples(indices, reserved, count, random)
+            weights = triples.weights.new_zeros(*triples.weights.shape[:2], relations)
+            for place, column in enumerate(lesson.columns):
+                weights[..., column] = share / columns.count(column) * triples.weights[..., place]
+            drawn.append(triples._replace(weights=weights))
+        pairs, truth, all_weights = zip(*drawn, strict=True)
+        return Triples(torch.cat(pairs, dim=2), torch.cat(truth, dim=1), torch.cat(all_weights, dim=1))
 
-    @cached_property
-    def fixed(self) -> list[Tensor]:
-        """A block for measuring the losses, which is the same at every step and for every seed."""
-        return self.draw(-1, 0)
+    def _views(self, indices: Tensor, seed: int, block: int) -> Views:
+        random, (steps, size) = stream(seed, self.split, "warps", block), indices.shape
+        warps = draw_warps(self.config, steps, size, self.shape[2] / self.shape[1], random)
+        return Views(send(warps, self.device), self._shown_labels[indices])
+
+    def _kept(self, size: int, seed: int, block: int) -> Tensor:
+        draws = torch.rand(self.steps, size, *self.shape, generator=stream(seed, self.split, "dropout", block))
+        return send((draws >= self.dropout) / (1 - self.dropout), self.device)

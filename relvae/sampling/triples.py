@@ -6,22 +6,23 @@ import torch
 from torch import Tensor
 
 from relvae.engine.randomness import send
-from relvae.relations import predicate
+from relvae.relations import Relation
+from relvae.sampling.batch import Triples
 
 
-def truth_table(relation: str, classes: int) -> Tensor:
+def truth_table(relation: Relation, classes: int) -> Tensor:
     labels = torch.arange(classes)
-    return torch.as_tensor(predicate(relation)(*torch.meshgrid(labels, labels, indexing="ij")))
+    return torch.as_tensor(relation.holds(*torch.meshgrid(labels, labels, indexing="ij")))
 
 
-def allowed_pairs(context: Sequence[str], classes: int, withheld: Collection[int]) -> Tensor:
+def allowed_pairs(context: Sequence[Relation], classes: int, withheld: Collection[int]) -> Tensor:
     """(relations, 2, classes, classes): the label pairs that may serve as a false and as a true triple."""
     seen = torch.tensor([label not in withheld for label in range(classes)])
     tables = []
     for relation in context:
         truth = truth_table(relation, classes)
         table = torch.stack([~truth, truth])
-        tables.append(table & seen & seen[:, None] if relation == "Eq" else table)
+        tables.append(table & seen & seen[:, None] if relation.predicate == "Eq" else table)
     return torch.stack(tables)
 
 
@@ -30,17 +31,17 @@ def block_steps(batch_size: int) -> int:
     return max(1, min(100, 2**19 // batch_size**2))
 
 
-def draw_triples(labels: Tensor, allowed: Tensor, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+def draw_triples(labels: Tensor, allowed: Tensor, count: int, random: torch.Generator) -> Triples:
     """`count` triples for each batch of `labels` (steps, batch). Even ones are false and odd ones true.
 
     A triple's relation is drawn from the context, then its pair from all pairs of two different images
-    that fit. Returns the pairs (steps, 2, count), as positions in the batch, and weights (steps, count,
-    relations) that pick each triple's relation and sum to 1. Where a batch has no fitting pair, the
-    weight is 0, and the other triples of the same truth make up for it.
+    that fit. Where a batch has no fitting pair, the weight is 0
+    and the other triples of the same truth make up for it.
     """
     steps, device, relations = len(labels), labels.device, len(allowed)
     relation = send(torch.randint(relations, (steps, count), generator=random), device)
-    kind = 2 * relation + torch.arange(count, device=device) % 2
+    truth = torch.arange(count, device=device) % 2
+    kind = 2 * relation + truth
     rows = torch.arange(steps, device=device)[:, None]
     tables = allowed.flatten(0, 1)
 
@@ -56,7 +57,8 @@ def draw_triples(labels: Tensor, allowed: Tensor, count: int, random: torch.Gene
 
     by_truth = valid.view(steps, -1, 2)
     weight = (by_truth / (2 * by_truth.sum(1, keepdim=True).clamp(min=1))).view(steps, count, 1)
-    return torch.stack([first, second], dim=1), weight * (relation[..., None] == torch.arange(relations, device=device))
+    weights = weight * (relation[..., None] == torch.arange(relations, device=device))
+    return Triples(torch.stack([first, second], dim=1), truth.float()[:, None].expand(steps, -1, -1), weights)
 
 
 def _pick(cumulative: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:

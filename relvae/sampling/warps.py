@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from relvae.config import RunConfig
+from relvae.config.training import WarpOptions
 
 
-def draw_warps(config: RunConfig, steps: int, size: int, aspect: float, random: torch.Generator) -> Tensor:
+def draw_warps(config: WarpOptions, steps: int, size: int, aspect: float, random: torch.Generator) -> Tensor:
     """Matrices (steps, size, 2, 3), as `affine_grid` takes them. `aspect` is the images' width over their height."""
     draws = 2 * torch.rand(steps, size, 6, generator=random) - 1
     turn, wider, taller, shear, right, down = draws.unbind(dim=2)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import relvae
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Split
+from relvae.data.inputs import Pixels
 from relvae.evaluation import inductive, latents, transductive
 from relvae.evaluation.base import Coded, EvaluationContext
 from relvae.evaluation.baseline import fit_baselines
@@ -103,7 +104,7 @@ def test_the_candidates_alone_do_not_give_the_answer_away():
 )
 def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
     images = (LABELS * 20).to(torch.uint8).view(-1, 1, 1, 1).numpy()
-    dataset = Dataset(dict.fromkeys(("train", "val"), Split(images, LABELS.numpy())), tuple(range(10)))
+    dataset = Dataset(dict.fromkeys(("train", "val"), Split(Pixels(images), LABELS.numpy())), tuple(range(10)))
     joint = JointModel(config := RunConfig(latent_size=3), (1, 1, 1))
     joint.posterior = lambda pixels: (pixels.flatten(1) * torch.tensor([0, 12.75 * signal, 0]), None)
     (scores,) = latents.EVALUATION.score(EvaluationContext(config, dataset, [joint], ["val"])).scores

@@ -1,13 +1,16 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from relvae.config import RunConfig
-from relvae.models.joint import JointModel
-from relvae.relations import PREDICATES
+from relvae.data.inputs import Features
+from relvae.models.joint import Coefficients, JointModel
+from relvae.relations import PREDICATES, Relation
+from relvae.sampling.batch import Batch, Triples
 from relvae.sampling.batches import Batches
 from relvae.sampling.triples import allowed_pairs, draw_triples
 
@@ -23,7 +26,9 @@ class FixedVAE(torch.nn.Module):
 
 
 def test_the_loss_of_a_batch_worked_out_by_hand():
-    model = JointModel(RunConfig(latent_size=2, context=["Gr"], decoder="dc-shared"), (1, 1, 2)).requires_grad_(False)
+    model = JointModel(
+        RunConfig(latent_size=2, context=["Gr"], decoder="dc-shared", initial_log_variance=0), (1, 1, 2)
+    ).requires_grad_(False)
     model.vae = FixedVAE()
     model.relations.mask[:] = 0
     model.relations.form[0, 1] = 50
@@ -33,15 +38,14 @@ def test_the_loss_of_a_batch_worked_out_by_hand():
     reconstruction = (0.313262 + 0.693147 + 2.126928 + 0.126928) / 2
     kl = (0.5 + (4 - 1 - math.log(4)) / 2 + 2) / 2
     relation = 0.201413  # The false triple has the logit −1.5, and the true one 1.5.
-    terms = model.terms(
-        *torch.tensor([3.0, 10, 0.5]), images, noise, torch.tensor([[0, 1], [1, 0]]), torch.full((2, 1), 0.5)
-    )
+    triples = Triples(torch.tensor([[0, 1], [1, 0]]), torch.tensor([[0.0], [1]]), torch.full((2, 1), 0.5))
+    terms = model.terms(images, Batch(torch.arange(2), noise, triples), Coefficients(*torch.tensor([3.0, 10, 0.5, 0])))
     loss = reconstruction + 3 * kl + 10 * (relation + 0.5 * math.log(2))
     expected = {"reconstruction": reconstruction, "kl": kl, "relation_loss": relation, "loss": loss}
     assert {name: value.item() for name, value in terms.items()} == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("architecture", ["mlp", "conv", "conv-mlp"])
+@pytest.mark.parametrize("architecture", ["mlp", "conv", "conv-mlp", "linear"])
 @given(st.sampled_from([1, 3]), st.integers(1, 70), st.integers(1, 70), st.sampled_from([0, 2, 7]))
 def test_every_architecture_takes_any_image_shape(architecture, channels, height, width, levels):
     config = RunConfig(architecture=architecture, latent_size=3, latent_levels=levels)
@@ -79,20 +83,20 @@ def test_weights_keep_the_names_that_stored_runs_have(architecture, encoder, dec
     st.sets(st.integers(0, 9), max_size=5),
 )
 def test_triples_are_true_to_the_labels_in_any_batch(labels, context, withheld):
-    allowed = allowed_pairs(context, 10, withheld)
-    pairs, weights = draw_triples(torch.tensor([labels]), allowed, 40, torch.Generator().manual_seed(0))
+    allowed = allowed_pairs(list(map(Relation, context)), 10, withheld)
+    pairs, truths, weights = draw_triples(torch.tensor([labels]), allowed, 40, torch.Generator().manual_seed(0))
     assert pairs.min() >= 0 and pairs.max() < len(labels)
     for triple, relation in weights[0].nonzero().tolist():
         i, j = pairs[0, :, triple].tolist()
         assert i != j
-        assert PREDICATES[context[relation]](labels[i], labels[j]) == triple % 2
+        assert PREDICATES[context[relation]](labels[i], labels[j]) == truths[0, triple].item()
         assert context[relation] != "Eq" or not {labels[i], labels[j]} & withheld
     assert {round(weights[0, truth::2].sum().item(), 4) for truth in (0, 1)} <= {0, 0.5}
 
 
 def test_training_withholds_both_digit_sets_from_eq_alone(digits):
     batches = Batches(RunConfig(held_out=[2, 5, 7], selection_held_out=[0, 9]), digits, "train", CPU)
-    indices, _, _, pairs, weights = batches.draw(seed=0, block=0)
+    indices, _, (pairs, _, weights), *_ = batches.draw(seed=0, block=0)
     labels = (
         torch.tensor(digits.splits["train"].labels)[indices].gather(1, pairs.flatten(1)).view_as(pairs).transpose(0, 1)
     )
@@ -104,7 +108,28 @@ def test_training_withholds_both_digit_sets_from_eq_alone(digits):
 
 def test_an_epoch_shows_no_image_twice(digits):
     batches = Batches(RunConfig(), digits, "train", CPU)
-    steps = torch.cat([batches.indices(0, block, 64) for block in range(2)])
-    per_epoch = len(batches.images) // 64
+    steps = torch.cat([batches.in_turn(0, block, 64) for block in range(2)])
+    per_epoch = len(batches.stored) // 64
     for epoch in steps.split(per_epoch):
         assert len(epoch.unique()) == epoch.numel()
+
+
+def test_features_are_reconstructed_by_their_squared_error_whatever_their_units():
+    features = np.random.default_rng(0).normal(size=(50, 6)).astype(np.float32)
+    losses = []
+    for values in (features, 1000 + 50 * features):
+        torch.manual_seed(0)
+        model = JointModel(RunConfig(architecture="linear", context=[]), (6,)).requires_grad_(False)
+        model.centring.fit(inputs := Features(values))
+        model.vae.decoder[0].weight[:] = model.vae.decoder[0].bias[:] = 0
+        batch = Batch(torch.arange(50), torch.zeros(50, 10))
+        losses.append(model.terms(inputs.take(batch.indices), batch, Coefficients(*torch.ones(4))))
+        torch.testing.assert_close(model.reconstruct(torch.zeros(1, 10))[0], torch.tensor(values.mean(axis=0)))
+    assert [terms["reconstruction"].item() for terms in losses] == pytest.approx([3, 3], rel=1e-4)
+    assert losses[0]["kl"].item() == pytest.approx(losses[1]["kl"].item(), rel=1e-4)
+
+
+def test_dropout_hides_its_share_in_training_alone(digits):
+    train, val = (Batches(RunConfig(input_dropout=0.25), digits, split, CPU).draw(0, 0) for split in ("train", "val"))
+    assert (train.kept == 0).float().mean().item() == pytest.approx(0.25, abs=0.01) and val.kept is None
+    assert train.kept.mean().item() == pytest.approx(1, abs=0.01)

@@ -38,8 +38,8 @@ def same(a, b):
 def test_what_cannot_be_traced_trains_eagerly_and_resumes_bit_for_bit(digits, name, field, reason):
     with pytest.warns(Notice, match=rf"compile: eager\), since .*{reason}") as said:
         straight = Run(config(name, field, replicas=2), digits, CPU)
-    assert len(said) == 1 and straight.config.compile == "eager"
-    first, second = (Run(straight.config, digits, CPU) for _ in range(2))
+    assert len(said) == 1 and straight.environment()["compile"] == "eager"
+    first, second = (Run(straight.config, digits, CPU, mode="eager") for _ in range(2))
     before = straight.evaluate()["val/loss"]
     straight.train(30)
     first.train(13)
@@ -72,7 +72,8 @@ def test_frozen_layers_stay_as_they_were(digits, mode):
     before = weights(run)
     run.train(30)
     unchanged = {name for name, tensor in weights(run).items() if torch.equal(tensor, before[name])}
-    assert run.config.compile == mode and unchanged == {"vae.first.weight", "vae.first.bias"}
+    assert run.environment()["compile"] == mode
+    assert unchanged == {"vae.first.weight", "vae.first.bias", "centring.mean", "centring.deviation"}
 
 
 def test_two_instances_that_differ_in_a_plain_attribute_do_not_share_a_graph(digits, monkeypatch):

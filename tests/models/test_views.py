@@ -58,7 +58,7 @@ def test_the_loss_of_views_worked_out_by_hand():
 
 def test_views_see_no_label_beyond_the_budget_or_of_a_held_out_class(digits):
     dataset = digits.with_label_budget(50)
-    indices, _, _, _, labels, *_ = Batches(RunConfig(view_weight=1), dataset, "train", CPU).draw(0, 0)
+    indices, _, _, (_, labels), *_ = Batches(RunConfig(view_weight=1), dataset, "train", CPU).draw(0, 0)
     shown, truth = (labels >= 0).numpy(), dataset.splits["train"].labels[indices]
     assert set(truth[shown]) == {0, 1, 3, 4, 6, 8, 9} and (labels.numpy()[shown] == truth[shown]).all()
     assert len(set(indices[shown].tolist())) == 35
@@ -71,7 +71,9 @@ def test_views_make_something_of_unlabelled_images():
     assert viewed.metrics["val/probe_accuracy"] > plain.metrics["val/probe_accuracy"] + 0.03
 
 
-@pytest.mark.filterwarnings("ignore:the (relations stayed|latents collapsed)")
-def test_views_of_held_out_classes_are_owned_up_to():
-    with pytest.warns(UserWarning, match="views show Eq images of every class"):
-        relvae.train({"view_weight": 1, "steps": 1, "evaluations": []})
+@pytest.mark.filterwarnings("ignore::relvae.errors.Notice")
+def test_a_run_with_views_has_no_zero_shot_score():
+    fields = {"view_weight": 1, "steps": 1, "rows_steps": 4, "compile": "eager"}
+    assert relvae.train(fields).config.held_out == ()
+    metrics = relvae.train(fields | {"held_out": [2, 5]}).metrics
+    assert "val/seen_f1" in metrics and not [name for name in metrics if "zero_shot" in name]

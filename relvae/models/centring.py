@@ -1,0 +1,39 @@
+"""Two ways to put inputs on a common scale before the encoder: by the training set, and each by itself."""
+
+import torch
+from torch import Tensor, nn
+
+from relvae.data.inputs import Inputs, Shape
+
+LEAST_DEVIATION = 0.02  # Added to an image's, so that a blank one is not stretched into noise.
+
+
+class Centring(nn.Module):
+    """Subtracts the training inputs' mean, and divides by one deviation for all their values. Nothing is lost.
+
+    Photographs differ little from each other, so without it their first codes are nearly equal. The two are frozen
+    weights, since a module with buffers cannot be traced.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.mean = nn.Parameter(torch.zeros(shape), requires_grad=False)
+        self.deviation = nn.Parameter(torch.ones(()), requires_grad=False)
+
+    def fit(self, inputs: Inputs) -> None:
+        mean, deviation = inputs.moments
+        self.mean.copy_(mean)
+        self.deviation.fill_(deviation or 1.0)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.mean) / self.deviation
+
+    def undo(self, centred: Tensor) -> Tensor:
+        return centred * self.deviation + self.mean
+
+
+def standardised(inputs: Tensor) -> Tensor:
+    """Each input with a deviation of 1, and a mean of 0 in each channel. Its brightness and its contrast are lost."""
+    every_axis = tuple(range(1, inputs.ndim))
+    inputs = inputs - inputs.mean(dim=every_axis[-2:], keepdim=True)
+    return inputs / ((inputs * inputs).mean(dim=every_axis, keepdim=True).sqrt() + LEAST_DEVIATION)

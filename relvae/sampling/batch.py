@@ -1,0 +1,44 @@
+"""What one training step is given. While they are drawn, all tensors have one more leading axis, for the steps."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Triples(NamedTuple):
+    """Statements "first RELATION second" about images of the batch, half of them true.
+
+    Attributes:
+        pairs: (2, T), the two images' places in the batch.
+        truth: (T, 1), 1 where the statement is true and 0 where it is false.
+        weights: (T, relations), not 0 only for each triple's own relation. They sum to 1.
+    """
+
+    pairs: Tensor
+    truth: Tensor
+    weights: Tensor
+
+
+class Views(NamedTuple):
+    """Each image's warp (N, 2, 3), and its label (N,) if Eq may see that, or else -1."""
+
+    warps: Tensor
+    labels: Tensor
+
+
+class Batch(NamedTuple):
+    """Which images a step takes, and all that is random about it.
+
+    Attributes:
+        indices: (N,), the images' rows in the split.
+        noise: (N, latent_size), with which codes are sampled from the posterior.
+        corners: (2, N), where each shifted image starts within its padded one.
+        kept: For each input value, 0 if it is hidden from the encoder, and else what makes up for the hidden ones.
+    """
+
+    indices: Tensor
+    noise: Tensor
+    triples: Triples | None = None
+    views: Views | None = None
+    corners: Tensor | None = None
+    kept: Tensor | None = None

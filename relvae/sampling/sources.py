@@ -1,0 +1,118 @@
+"""What teaches each relation of a context: the label, a factor, judged pairs, or both pairs and values."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from relvae.config import RunConfig
+from relvae.data.datasets import Dataset, Factor
+from relvae.errors import InputError, suggest
+from relvae.parsing.documents import FieldError
+from relvae.relations import MEANINGFUL, PREDICATES, FactorKind, Relation
+from relvae.sampling.triples import allowed_pairs, truth_table
+
+
+class Source(NamedTuple):
+    """A relation, resolved against a dataset.
+
+    Attributes:
+        pairs: Its name among the judged pairs, if they teach it.
+        has_values: Whether the images' values teach it: those of `factor`, or without one their labels.
+    """
+
+    relation: Relation
+    pairs: str | None
+    has_values: bool
+    factor: Factor | None
+
+
+def sources(config: RunConfig, dataset: Dataset) -> list[Source]:
+    """One for each relation of the context. Raises a `FieldError` if the training images cannot teach one."""
+    withheld, resolved = dataset.withheld(config), []
+    for relation in config.relations:
+        pairs = dataset.judged(str(relation))
+        problem_with_values = why_values_cannot_teach(relation, dataset, withheld)
+        if problem := _why_pairs_cannot_teach(relation, pairs, dataset) if pairs else problem_with_values:
+            raise FieldError(("context",), problem)
+        has_values = not pairs or (config.labels_join_pairs and not problem_with_values)
+        resolved.append(Source(relation, pairs, has_values, factor_of(relation, dataset)))
+    return resolved
+
+
+def factor_of(relation: Relation, dataset: Dataset) -> Factor | None:
+    """The factor that a relation is on. None for one on the label."""
+    return dataset.factor(relation.factor) if relation.factor else None
+
+
+def _why_pairs_cannot_teach(relation: Relation, name: str, dataset: Dataset) -> str | None:
+    true = dataset.splits["train"].pairs[name].true
+    if not true.any():
+        return f"{relation} has no true pair of two training images. Judge more pairs."
+    if true.all():
+        fix = "Add rows with `true` no or, if it is an order, name it Gr."
+        return f"{relation} has no false pair of two training images. {fix}"
+    return None
+
+
+def why_values_cannot_teach(
+    relation: Relation, dataset: Dataset, withheld: list[int], split: str = "train"
+) -> str | None:
+    """None if the split's labels, or its values of the relation's factor, give true and false pairs of it."""
+    images, factor = dataset.splits[split], factor_of(relation, dataset)
+    if not relation.has_rule:
+        return f"'{relation}' is unknown: {suggest(relation, [*images.pairs, *PREDICATES])}"
+    if problem := _why_not_on_factor(relation, factor) if relation.factor else _why_not_on_label(relation, dataset):
+        return problem
+    values = images.values(factor)
+    values = values[~np.isnan(values)]
+    if factor and not factor.levels:
+        if len(np.unique(values)) < 2:
+            return f"{relation} needs two training images with different values, and {len(values)} have any."
+        return None
+    levels = len(factor.levels if factor else dataset.classes)
+    sizes = torch.tensor(np.bincount(values.astype(int), minlength=levels))
+    exist = sizes[:, None] * sizes - sizes.diag() > 0
+    allowed = allowed_pairs([relation], levels, [] if factor else withheld)[0]
+    if not (allowed & exist).flatten(1).any(1).all():
+        return f"{relation} needs both true and false pairs among the {len(values)} training labels."
+    return None
+
+
+def _why_not_on_factor(relation: Relation, factor: Factor | None) -> str | None:
+    if factor is None:
+        return f"{relation} is on '{relation.factor}', which is not among the factors. Add it to `factors`."
+    if relation.predicate in MEANINGFUL[factor.kind]:
+        return None
+    if factor.kind is FactorKind.CONTINUOUS:
+        return (
+            f"{relation} has no meaning: {factor.name} is continuous, so no value equals or follows another. "
+            f"Use Gr or Ls or, if its values are steps, write {factor.name}=ordered in `factors`."
+        )
+    return (
+        f"{relation} has no meaning: {factor.name} has categories, which have no order. Use Eq, or give the order "
+        f"in `factors`, lowest first: {factor.name}={'<'.join(map(str, factor.levels[:10]))}"
+    )
+
+
+def _why_not_on_label(relation: Relation, dataset: Dataset) -> str | None:
+    classes = len(dataset.classes)
+    if not classes:
+        return f"{relation} is taught from labels, and no image has one. Set `label`, or give `pairs`."
+    if relation.predicate != "Eq" and not dataset.ordered:
+        return f"class order decides {relation}, {missing_order(dataset)} If they have none, use context: [Eq]."
+    try:
+        table = truth_table(relation, classes)
+    except InputError as error:
+        return str(error)
+    except Exception as error:
+        return f"{relation} must work on two label tensors, but: {error!r}"
+    if table.shape != (classes, classes) or table.dtype != torch.bool:
+        return f"{relation} must return a boolean tensor shaped like its arguments."
+    return None
+
+
+def missing_order(dataset: Dataset) -> str:
+    """The end of a sentence that says what needs an order of the classes."""
+    names = ", ".join(map(str, dataset.classes))
+    return f"and these names are not all numbers. State it, lowest first: classes: [{names}]."
