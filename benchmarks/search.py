@@ -32,7 +32,7 @@ from sweeps.spec.cells import SHARE_NOT_PRUNED, parse_spec
 BUDGETS = (6, 14, 28)  # In whole runs' steps, the final's included.
 REPLAYS = 120
 # An objective of one's own has no trivial score to prune at, which leaves the search of the first release.
-PLAIN = {"objective": "val/score", "direction": "maximise"}
+PLAIN = {"objective": "val/score", "direction": "maximise", "seed_per_trial": False, "finalists": 1}
 SEARCHES: dict[str, Callable[[int], dict[str, Any]]] = {
     "random": lambda _: PLAIN | {"sampler": "random"},
     "plain": lambda _: PLAIN,
@@ -75,7 +75,7 @@ def replay(table: np.ndarray, fields: dict[str, Any], budget: int, seed: int) ->
     with tempfile.TemporaryDirectory() as folder, log_level("optuna", logging.ERROR):
         # The sampler's spec keeps `trials`, which sets how many are random. The budget is in steps.
         record = Record(Path(folder), Manifest(id="replay", spec=spec, cells=[cell], data_hashes={}, include=[]))
-        driver = Dispatcher(record, Planner(record, lambda config: config), SweepProgress(), _OneSlot(), gpu=False)
+        driver = Dispatcher(record, Planner(record), SweepProgress(), _OneSlot(), gpu=False)
         while True:
             fits = _spent(record) + 1 + final_runs(spec, cell) <= budget and not record.of(cell, Role.FINAL)
             open_ended = spec.model_copy(update={"trials": record.spent(cell) + fits})

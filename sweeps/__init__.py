@@ -72,43 +72,43 @@ def run(
         _import_optuna_quietly()
         from relvae import extensions
         from relvae.reading.sources.npz import given_arrays
-        from relvae.runs.folders import explaining_old_data
         from relvae.runs.request import read_request
         from sweeps import tracking
         from sweeps.cluster import connection, slots
         from sweeps.display.live import Terminal
         from sweeps.launch.plan import Options
-        from sweeps.record import roots
+        from sweeps.launch.request import complete
+        from sweeps.record import manifest, migration, roots
         from sweeps.record.storage import normalise
         from sweeps.results.sweep import Sweep
         from sweeps.search.progress import SweepProgress
-        from sweeps.spec.reading import read_spec
 
         shown, folder = Terminal() if progress else SweepProgress(), roots.find_root(root)
         document, arrays = read_request(spec, set, is_config=False), given_arrays(images, labels, table)
-        parsed, cells = read_spec(document, folder, bool(arrays))
+        included = extensions.include(include)
+        parsed, stored, preset = complete(document, folder, bool(arrays))
         parsed = parsed.model_copy(update={"resources": slots.on_device(parsed.resources, device)})
         for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
         uri, cluster = roots.named_tracking_uri(tracking_uri), connection.check_address(address)
-        options = Options(folder, uri, cluster, normalise(storage), wait_for_nodes, retry_failed, began)
-        included = extensions.include(include)
+        options = Options(folder, uri, cluster, normalise(storage), preset, wait_for_nodes, retry_failed, began)
 
         from sweeps.launch import dry_run as rehearsal
-        from sweeps.launch import launch, plan
+        from sweeps.launch import launch
         from sweeps.spec import preflight
         from sweeps.tracking.store import check_version
 
-        with explaining_old_data(plan.has_format_1(folder / parsed.name)), document.blame():
-            inputs = preflight.load_inputs(parsed, cells, included, arrays, shown)
-            if cluster is None:
-                slots.check_memory(inputs, [slots.this_machine()])
-        with tracking.settings(), log_level("optuna", logging.ERROR):
-            check_version(roots.store_uri(folder, uri))
-            if dry_run:
-                rehearsal.dry_run(inputs, options, shown)
-            else:
-                launch.launch(inputs, options, shown)
+        with migration.explaining_other_data(folder / parsed.name / manifest.FILE):
+            with document.blame():
+                checked = preflight.check_sweep(parsed, stored, included, arrays, shown)
+                if cluster is None:
+                    slots.check_memory(checked, [slots.this_machine()])
+            with tracking.settings(), log_level("optuna", logging.ERROR):
+                check_version(roots.store_uri(folder, uri))
+                if dry_run:
+                    rehearsal.dry_run(checked, options, shown)
+                else:
+                    launch.launch(checked, options, shown)
         return Sweep(folder / parsed.name)
 
 

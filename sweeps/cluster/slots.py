@@ -12,7 +12,7 @@ from sweeps.spec.cells import in_spec
 from sweeps.spec.spec import Resources
 
 if TYPE_CHECKING:
-    from sweeps.spec.preflight import Inputs
+    from sweeps.spec.preflight import CheckedSweep
 
 DEFAULT_GPU_SHARE = 0.25
 
@@ -87,7 +87,7 @@ def request_for(resources: Resources, available: Sequence[Node], wait: bool) -> 
     return request
 
 
-def check_memory(inputs: "Inputs", available: Sequence[Node]) -> None:
+def check_memory(inputs: "CheckedSweep", available: Sequence[Node]) -> None:
     """Whether one trial fits the largest node. Ray does not say how much memory a GPU has."""
     from relvae.data.datasets import data_key
     from relvae.runs.footprint import check_fits

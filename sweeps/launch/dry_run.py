@@ -10,14 +10,14 @@ from sweeps.record.manifest import Manifest
 from sweeps.results.wording import counted, duration
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import final_runs
-from sweeps.spec.preflight import Inputs
+from sweeps.spec.preflight import CheckedSweep
 from sweeps.spec.ranges import shown
 
 ALWAYS_SHOWN = ("dataset", "architecture", "latent_size", "context", "decoder", "beta", "lambda", "steps", "held_out")
 
 
-def dry_run(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
-    manifest, resumed = plan(inputs, options, progress)
+def dry_run(checked: CheckedSweep, options: Options, progress: SweepProgress) -> None:
+    manifest, resumed = plan(checked, options, progress)
     spec = manifest.spec
     _show_values(manifest, progress)
     total = _show_cells(manifest, progress)
@@ -25,7 +25,7 @@ def dry_run(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
         with connection.connected(options.address, [], None):
             available = slots.nodes()
         if not options.wait_for_nodes:
-            slots.check_memory(inputs, available)
+            slots.check_memory(checked, available)
     else:
         available = [slots.this_machine()]
     request = slots.request_for(spec.resources, available, options.wait_for_nodes)
@@ -39,7 +39,7 @@ def dry_run(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
         f"It would {'resume' if resumed else 'start'} in {options.root / spec.name}."
     )
     device = choose_device("auto" if request["gpu"] else "cpu")
-    expected = forecast(inputs, manifest, max(1, count), device)
+    expected = forecast(checked, manifest, max(1, count), device)
     progress.say(
         f"Estimate for the whole sweep: about {duration(expected.seconds)} and {decimal(int(expected.disk))} of disk, "
         f"from a few steps timed on this machine's {'GPU' if device.type == 'cuda' else 'CPU'}."
@@ -47,7 +47,7 @@ def dry_run(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
     )
     if spec.seconds_allowed and spec.seconds_allowed < expected.seconds:
         progress.say(f"time_limit is {spec.time_limit}, so expect fewer trials than {spec.trials} a cell.")
-    if warning := heavy_confirmation(inputs, expected):
+    if warning := heavy_confirmation(checked, expected):
         progress.warn(warning)
 
 

@@ -14,7 +14,7 @@ from relvae.runs.timing import Timing, side_steps, time_run
 from sweeps.record.manifest import Manifest
 from sweeps.search.timetable import Cost, final_runs, makespan
 from sweeps.spec.cells import SHARE_NOT_PRUNED, Cell
-from sweeps.spec.preflight import Inputs
+from sweeps.spec.preflight import CheckedSweep
 
 TIMING_SECONDS = 12  # After that, the other cells are taken to be like those that were timed.
 # These are as measured in docs/performance.md.
@@ -46,7 +46,7 @@ def _typical(cell: Cell) -> RunConfig:
     return corners[-1].replace({"steps": round(steps)})
 
 
-def _timings(inputs: Inputs, cells: list[Cell], device: torch.device) -> dict[str, _Timed]:
+def _timings(checked: CheckedSweep, cells: list[Cell], device: torch.device) -> dict[str, _Timed]:
     found: dict[str, _Timed] = {}
     began = time.monotonic()
     # From both ends of the list, where the cells differ most.
@@ -55,19 +55,19 @@ def _timings(inputs: Inputs, cells: list[Cell], device: torch.device) -> dict[st
             found[cell.name] = list(found.values())[len(found) % 2]
             continue
         config = _typical(cell)
-        dataset = inputs.datasets[data_key(config)]
+        dataset = checked.datasets[data_key(config)]
         if not found:
             time_run(config, dataset, device, test=False)  # The first has libraries to load.
         trial = confirmation = time_run(config, dataset, device, test=False)
-        if inputs.spec.confirm_seeds:
-            confirmation = time_run(inputs.confirming(config), dataset, device, test=True)
+        if checked.spec.confirm_seeds:
+            confirmation = time_run(checked.spec.confirming(config), dataset, device, test=True)
         found[cell.name] = _Timed(trial, confirmation)
     return found
 
 
-def forecast(inputs: Inputs, manifest: Manifest, slots: int, device: torch.device) -> Forecast:
+def forecast(checked: CheckedSweep, manifest: Manifest, slots: int, device: torch.device) -> Forecast:
     """Of the whole sweep, from its start."""
-    spec, timings = manifest.spec, _timings(inputs, manifest.cells, device)
+    spec, timings = manifest.spec, _timings(checked, manifest.cells, device)
     costs, searches, confirmations = {}, [], []
     graphs, disk = 0, float(STORE_BYTES)
     for cell in manifest.cells:
@@ -98,14 +98,14 @@ def _evaluating(timing: Timing) -> float:
     return timing.scoring + sum(timing.side.values())
 
 
-def heavy_confirmation(inputs: Inputs, timed: Forecast | None = None) -> str | None:
+def heavy_confirmation(checked: CheckedSweep, timed: Forecast | None = None) -> str | None:
     """A warning if confirming takes longer than searching. Without a forecast it goes by the count of steps."""
-    spec = inputs.spec
-    if not spec.confirm_seeds or not any(cell.search for cell in inputs.cells):
+    spec = checked.spec
+    if not spec.confirm_seeds or not any(cell.search for cell in checked.cells):
         return None
-    trials = [_typical(cell) for cell in inputs.cells]
-    confirming = [inputs.confirming(config) for config in trials]
-    search = sum(cell.budget(spec) * _all_steps(config) for cell, config in zip(inputs.cells, trials, strict=True))
+    trials = [_typical(cell) for cell in checked.cells]
+    confirming = [checked.spec.confirming(config) for config in trials]
+    search = sum(cell.budget(spec) * _all_steps(config) for cell, config in zip(checked.cells, trials, strict=True))
     confirmation = spec.confirm_seeds * sum(map(_all_steps, confirming))
     ratio = timed.confirmation / timed.search if timed else confirmation / search
     if ratio <= (1 if timed else 2):

@@ -31,7 +31,7 @@ from sweeps.results.wording import command, counted
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import Timetable
-from sweeps.spec.preflight import Inputs
+from sweeps.spec.preflight import CheckedSweep
 
 if TYPE_CHECKING:
     from sweeps.cluster.fleet import RayFleet
@@ -39,33 +39,38 @@ if TYPE_CHECKING:
 WRAP_UP_SECONDS = 15  # Of `time_limit`, for saving, the report and MLflow.
 
 
-def launch(inputs: Inputs, options: Options, progress: SweepProgress) -> None:
+def launch(checked: CheckedSweep, options: Options, progress: SweepProgress) -> None:
     """After Ctrl-C or SIGTERM it saves, and then passes the signal on to the handler that the process had."""
-    folder, interruption = options.root / inputs.spec.name, Interruption()
+    folder, interruption = options.root / checked.spec.name, Interruption()
     try:
         with driving(folder):
-            manifest, resumed = plan(inputs, options, progress)
+            manifest, resumed = plan(checked, options, progress)
             if not resumed:
                 (folder / JOURNAL).write_bytes(b"")
                 (folder / run_ids.FILE).unlink(missing_ok=True)
-            if inputs.arrays:
-                npz.save(folder / SAVED_ARRAYS, inputs.arrays)
-            for key, config in {data_key(config): config for config in inputs.configs()}.items():
-                datasets.describe(folder, inputs.datasets[key], config)
+            if checked.arrays:
+                npz.save(folder / SAVED_ARRAYS, checked.arrays)
+            for key, config in {data_key(config): config for config in checked.configs()}.items():
+                datasets.describe(folder, checked.datasets[key], config)
             manifest.write(folder)
             record = Record(folder, manifest)
             for trial in record.trials.values():
                 record.tell(trial)
-            _Launch(record, inputs, options, progress, interruption).run()
+            _Launch(record, checked, options, progress, interruption).run()
     finally:
         interruption.pass_on()
 
 
 class _Launch:
     def __init__(
-        self, record: Record, inputs: Inputs, options: Options, progress: SweepProgress, interruption: Interruption
+        self,
+        record: Record,
+        checked: CheckedSweep,
+        options: Options,
+        progress: SweepProgress,
+        interruption: Interruption,
     ) -> None:
-        self.record, self.inputs, self.options = record, inputs, options
+        self.record, self.checked, self.options = record, checked, options
         self.progress, self.interruption = progress, interruption
         self.uri = store_uri(options.root, options.tracking_uri)
         self.error: RunError | None = None
@@ -76,7 +81,7 @@ class _Launch:
 
     def run(self) -> None:
         record, spec = self.record, self.record.manifest.spec
-        planner = Planner(record, self.inputs.confirming)
+        planner = Planner(record)
         if self.options.retry_failed:
             planner.retry_failed()
         done = sum(trial.settled for trial in record.trials.values())
@@ -100,7 +105,7 @@ class _Launch:
 
     def _warn_of_waste(self) -> None:
         spec = self.record.manifest.spec
-        if warning := heavy_confirmation(self.inputs):
+        if warning := heavy_confirmation(self.checked):
             self.progress.warn(warning)
         if (
             (most := max(cell.size for cell in self.record.manifest.cells)) < spec.trials
@@ -114,26 +119,26 @@ class _Launch:
 
     def _train(self, planner: Planner) -> None:
         record, options, storage = self.record, self.options, Storage.of(self.record)
-        code = shipping.bundle(self.inputs.modules)
+        code = shipping.bundle(self.checked.modules)
         try:
             storage.write(MARKER, record.manifest.id.encode())
         except OSError as error:
             raise InputError(f"cannot write to the storage {storage.uri}: {error}. Check --storage.") from error
-        includes = list(self.inputs.modules.values())
+        includes = list(self.checked.modules.values())
         with connection.connected(options.address, includes, record.folder / "ray.log", tracking.import_ahead):
             self.interruption.listen()
             from sweeps.cluster.fleet import Needs, RayFleet
 
             request = slots.request_for(record.manifest.spec.resources, slots.nodes(), options.wait_for_nodes)
             if options.address and not options.wait_for_nodes:
-                slots.check_memory(self.inputs, slots.nodes())
-            needs = Needs(request, storage, code, self.inputs.imported_by_trials())
+                slots.check_memory(self.checked, slots.nodes())
+            needs = Needs(request, storage, code, self.checked.imported_by_trials())
             with closing(RayFleet(needs, self.progress.warn, not options.address, options.wait_for_nodes)) as fleet:
                 fleet.await_first_checks(self._must_stop)
                 self.progress.say(f"{fleet.slots()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
                 if record.manifest.spec.time_limit:
                     # On the CPU, since a GPU here may be the workers'. Finished trials then correct the pace.
-                    expected = forecast(self.inputs, record.manifest, 1, choose_device("cpu"))
+                    expected = forecast(self.checked, record.manifest, 1, choose_device("cpu"))
                     planner.timetable = Timetable(record, expected.costs, self._deadline, fleet.slots)
                 self._dispatch(planner, fleet)
 
@@ -146,7 +151,7 @@ class _Launch:
         janitor = Follower(Janitor(self.record).tidy, self._tidying_failed)
         try:
             with self.progress.following(self.record):
-                run_experiment(dispatcher, fleet, self.inputs.datasets, self._must_stop)
+                run_experiment(dispatcher, fleet, self.checked.datasets, self._must_stop)
         except Exception as error:
             dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
         dispatcher.interrupt_all()

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from relvae import extensions
 from relvae.data.datasets import data_key
 from relvae.errors import InputError
-from sweeps.record.journal import JOURNAL, Record
+from relvae.metrics import ScoredOn, built_in
+from sweeps.record.journal import Record, has_begun
 from sweeps.record.manifest import FILE, Manifest, Sample, continued, new_id, read_manifest
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
@@ -17,7 +18,7 @@ from sweeps.search.progress import SweepProgress
 from sweeps.spec.cells import Cell
 
 if TYPE_CHECKING:
-    from sweeps.spec.preflight import Inputs
+    from sweeps.spec.preflight import CheckedSweep
 
 
 @dataclass(frozen=True)
@@ -26,33 +27,33 @@ class Options:
     tracking_uri: str | None
     address: str | None
     storage: str | None
+    preset: dict[str, Any] | None
     wait_for_nodes: bool
     retry_failed: bool
     began: float  # On the monotonic clock. `time_limit` counts from it.
 
 
-def has_format_1(folder: Path) -> bool:
-    return (folder / FILE).exists() and read_manifest(folder).format == 1
-
-
-def plan(inputs: "Inputs", options: Options, progress: SweepProgress) -> tuple[Manifest, bool]:
+def plan(checked: "CheckedSweep", options: Options, progress: SweepProgress) -> tuple[Manifest, bool]:
     """The manifest of this launch, and whether it continues earlier trials."""
-    spec, folder = inputs.spec, options.root / inputs.spec.name
+    spec, folder = checked.spec, options.root / checked.spec.name
     if "runtime_resources" in folder.parts:
         raise InputError("the root is inside this Ray job's working folder, which Ray deletes. Pass a lasting --root.")
+    sweep_id = new_id()
     manifest = Manifest(
-        id=new_id(),
+        id=sweep_id,
+        preset=options.preset,
+        storage_folder=f"{spec.name}-{sweep_id}",
         spec=spec,
-        cells=inputs.cells,
-        data_hashes=inputs.hashes,
+        cells=checked.cells,
+        data_hashes=checked.hashes,
         storage=options.storage,
         tracking_uri=options.tracking_uri and without_password(options.tracking_uri),
-        include=[str(path) for path in inputs.modules.values()],
-        code_hashes=inputs.code_hashes,
-        test_samples={cell.name: _test_sample(inputs, cell) for cell in inputs.cells},
+        include=[str(path) for path in checked.modules.values()],
+        code_hashes=checked.code_hashes,
+        test_samples={cell.name: _test_sample(checked, cell) for cell in checked.cells},
     )
     if not (folder / FILE).exists():
-        if (folder / JOURNAL).exists() and (folder / JOURNAL).stat().st_size:
+        if has_begun(folder):
             raise InputError(f"{folder} has a journal but no {FILE}. Restore that file, or use --set name=NEW.")
         return manifest, False
     earlier = Record(folder, read_manifest(folder))
@@ -70,12 +71,13 @@ def plan(inputs: "Inputs", options: Options, progress: SweepProgress) -> tuple[M
     return manifest.model_copy(update={"spec": spec.model_copy(update={"trials": trials})}), True
 
 
-def _test_sample(inputs: "Inputs", cell: Cell) -> Sample:
-    dataset = inputs.datasets[data_key(cell.config)]
-    test, parts = dataset.splits["test"], inputs.spec.objective.parts
+def _test_sample(checked: "CheckedSweep", cell: Cell) -> Sample:
+    dataset = checked.datasets[data_key(cell.config)]
+    test = dataset.splits["test"]
+    kinds = {metric.scored_on for metric in map(built_in, checked.spec.objective.parts) if metric}
     used = np.ones(len(test.labels), bool)
-    if any(part.startswith("zero_shot") for part in parts):
+    if ScoredOn.HELD_OUT in kinds:
         used = np.isin(test.labels, dataset.labels_of(cell.config.held_out))
-    elif any(part.startswith(("seen_f1", "rpm_")) or part == "probe_accuracy" for part in parts):
+    elif ScoredOn.LABELLED in kinds and dataset.classes:
         used = test.labels >= 0
     return Sample(images=int(used.sum()), groups=None if test.groups is None else len(set(test.groups[used])))

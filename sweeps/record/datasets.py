@@ -23,6 +23,6 @@ def describe(folder: Path, dataset: "Dataset", config: RunConfig) -> None:
 
 
 def previews(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:
-    """A sweep of format 1 has none before its next launch."""
+    """The summary and the sample images of each dataset that a launch has described."""
     hashes = dict.fromkeys(digest for own in manifest.data_hashes.values() for digest in own)
     return [folders.read_json(path) for digest in hashes if (path := folder / FOLDER / digest / PREVIEW).exists()]

@@ -18,7 +18,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from relvae.errors import InputError, RunError
-from sweeps.record import lock, run_ids
+from sweeps.record import lock, migration, run_ids
 from sweeps.record.distributions import distributions, to_params, within
 from sweeps.record.manifest import Manifest, read_manifest
 from sweeps.record.messages import State, Update
@@ -74,6 +74,11 @@ def _check_journal_is_there(folder: Path) -> None:
         )
 
 
+def has_begun(folder: Path) -> bool:
+    """Whether anything has been recorded. Until then, a sweep is bound to no spec."""
+    return (folder / JOURNAL).is_file() and (folder / JOURNAL).stat().st_size > 0
+
+
 def study_name(cell: str, role: Role) -> str:
     return cell if role is Role.SEARCH else f"{cell} ({role})"
 
@@ -107,9 +112,8 @@ class Record:
     def _load(self, cell: str, role: Role, live_launch: int | None) -> None:
         name = study_name(cell, role)
         study = self._studies[name] = optuna.load_study(study_name=name, storage=self._storage)
-        for key, run_id in study.user_attrs.items():
-            if key.startswith("run_id/"):  # Where format 1 kept them.
-                self.run_ids[Key(cell, role, int(key.removeprefix("run_id/")))] = run_id
+        for number, run_id in migration.run_ids_in(study.user_attrs).items():
+            self.run_ids[Key(cell, role, number)] = run_id
         for frozen in study.get_trials(deepcopy=False):
             if "start" in frozen.user_attrs:
                 self._put(_replay(cell, role, frozen, live_launch))
@@ -142,7 +146,7 @@ class Record:
         key, study = Key(cell.name, role, len(self.of(cell, role))), self.study(cell.name, role)
         start = {"config": config, "confirms": retrains, "time": time.time(), "launch": self.manifest.launch}
         try:
-            # In format 1 a trial took several lines, and a crash could fall between them.
+            # Optuna may have the trial already, without a start.
             self._storage.set_trial_user_attr(self._trial_id(key), "start", start)
         except KeyError:
             sampled = role is Role.SEARCH and within(cell, cell.point(config))
@@ -186,12 +190,13 @@ class Record:
 
 
 def _replay(cell: str, role: Role, frozen: FrozenTrial, live_launch: int | None) -> Trial:
-    start = frozen.user_attrs["start"]
+    start, updates = migration.upgrade_trial(
+        frozen.user_attrs["start"], [update for key, update in frozen.user_attrs.items() if key.startswith(UPDATES)]
+    )
     state = State.RUNNING if frozen.user_attrs.get("launch", start["launch"]) == live_launch else State.INTERRUPTED
     trial = Trial(
         cell, frozen.number, start["config"], start["time"], role, start["confirms"], state, updated=start["time"]
     )
-    for key, update in frozen.user_attrs.items():
-        if key.startswith(UPDATES):
-            trial = trial.after(Update.parse(update))
+    for update in updates:
+        trial = trial.after(Update.parse(update))
     return trial

@@ -9,14 +9,14 @@ from pydantic import Field
 from relvae import atomic
 from relvae.config import DataConfig
 from relvae.config.data import PLACE_FIELDS
-from relvae.errors import InputError, check_format, suggest
+from relvae.errors import InputError, suggest
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Strict
 from relvae.runs import folders
+from sweeps.record.migration import FORMAT, upgrade_manifest
 from sweeps.spec.cells import Cell, with_unique_name
 from sweeps.spec.spec import Spec, check_name
 
-FORMAT = 2
 FILE = "sweep.json"
 
 
@@ -36,9 +36,13 @@ class Edit(Strict):
 
 
 class Manifest(Strict):
-    """`storage` and `tracking_uri` are None for the defaults, which move with the root.
+    """What a sweep is, as of its last launch.
 
-    `trials_in_time` is each cell's budget in the last launch, if `time_limit` cut it short.
+    Attributes:
+        preset: The content that its preset had when it began, if it has one.
+        storage, tracking_uri: None for the defaults, which move with the root.
+        storage_folder: The sweep's own folder in `storage`.
+        trials_in_time: Each cell's budget in the last launch, if `time_limit` cut it short.
     """
 
     format: int = FORMAT
@@ -47,7 +51,9 @@ class Manifest(Strict):
     spec: Spec
     cells: list[Cell]
     data_hashes: dict[str, list[str]]
+    preset: dict[str, Any] | None = None
     storage: str | None = None
+    storage_folder: str = ""
     tracking_uri: str | None = None
     include: list[str]
     code_hashes: dict[str, str] = Field(default_factory=dict)
@@ -81,11 +87,22 @@ def find_sweep(root: Path, name: str) -> Path:
 
 def read_manifest(folder: Path) -> Manifest:
     data = folders.read_json(folder / FILE)
-    check_format(folder, data.get("format"), FORMAT)
     try:
-        return Manifest.parse(data)
-    except FieldError as error:
+        return Manifest.parse(upgrade_manifest(data, folder))
+    except (FieldError, KeyError, TypeError) as error:
         raise InputError(f"{folder / FILE} is damaged: {error}. Restore it from a copy.") from error
+
+
+class Incomparable(InputError):
+    """A launch's spec differs from the stored one in what decides results. `keys` are the fields that differ."""
+
+    def __init__(self, name: str, differences: list[str]) -> None:
+        lines = "\n  ".join(dict.fromkeys(differences))
+        super().__init__(
+            f"the sweep '{name}' exists, and this change would make its trials incomparable:\n  {lines}\n"
+            "Undo it to resume, or start another sweep with --set name=NEW."
+        )
+        self.keys = [line.partition(":")[0] for line in differences]
 
 
 def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
@@ -119,22 +136,17 @@ def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
             differences += _differences(cell, before, now)
         else:
             differences.append(f"cells: {cell.name} is no longer among them")
-    if old.format == 1 and any(line.startswith("dataset:") for line in differences):
-        differences.append(folders.READ_DIFFERENTLY)
     if confirmed and old.spec.confirm != new.spec.confirm:
         differences.append(f"confirm: was {old.spec.confirm}, now {new.spec.confirm}")
     if new.storage and new.storage != old.storage:
         differences.append(f"--storage: was {old.storage or 'the sweep folder'}, now {new.storage}")
     if differences:
-        lines = "\n  ".join(dict.fromkeys(differences))
-        raise InputError(
-            f"the sweep '{new.spec.name}' exists, and this change would make its trials incomparable:\n  {lines}\n"
-            "Undo it to resume, or start another sweep with --set name=NEW."
-        )
+        raise Incomparable(new.spec.name, differences)
     for cell, _ in unmatched:
         cells.append(with_unique_name(cell, cells))
         new_names[cells[-1].name] = cell.name
-    kept = {"id": old.id, "launch": old.launch + 1, "storage": old.storage}
+    kept = {"id": old.id, "launch": old.launch + 1, "edits": old.edits}
+    kept |= {"storage": old.storage, "storage_folder": old.storage_folder}
     hashes = {name: new.data_hashes[other] for name, other in new_names.items()}
     samples = {name: new.test_samples[other] for name, other in new_names.items() if other in new.test_samples}
     return new.model_copy(update=kept | {"cells": cells, "data_hashes": hashes, "test_samples": samples})

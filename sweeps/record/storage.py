@@ -46,7 +46,7 @@ class Storage:
     @classmethod
     def shared(cls, manifest: Manifest) -> "Storage | None":
         """The sweep's part of its `--storage`, if it was given one."""
-        return cls(f"{manifest.storage}/{manifest.spec.name}-{manifest.id}") if manifest.storage else None
+        return cls(f"{manifest.storage}/{manifest.storage_folder}") if manifest.storage else None
 
     @cached_property
     def _files(self) -> Any:

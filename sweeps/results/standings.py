@@ -6,8 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from relvae.config import DataConfig
-from relvae.metrics import LOSSES
 from sweeps.record.journal import Record
 from sweeps.record.trial import Key, Role, Trial
 from sweeps.results.intervals import Estimate, difference, estimate
@@ -19,6 +17,10 @@ from sweeps.spec.spec import Spec
 # Added to a trial's own seed. With the most seeds and replicas, the three kinds of run still share none.
 FIRST_FRESH_SEED, FIRST_FINAL_SEED = 1000, 100_000
 FINAL_SEEDS = 2
+
+# The cells that are scored on the same questions, named by the values that set them apart, such as `held_out=2+5+7`.
+# The name is empty if a sweep has one group. JSON and MLflow have it under the key `exam`.
+ComparisonGroup = str
 
 
 class Due(NamedTuple):
@@ -165,17 +167,14 @@ def standing(record: Record, cell: Cell) -> Standing:
         finalists,
         searched and final_is_over,
         seeds,
-        # In format 1, runs with replicas shared seeds. Only those that share none count.
+        # Only runs whose replicas share no seed are independent samples.
         [t for t in retrainings if t.retrains == winner.number and (t.config["seed"] - seeds.start) % seeds.step == 0],
         [trial for trial in retrainings if trial.retrains != winner.number],
     )
 
 
-def exam(spec: Spec, cell: Cell) -> str:
-    """What sets a cell's questions apart from those of others, such as `held_out=2+5+7`. Empty if nothing does."""
-    fields = {"held_out", "selection_held_out", *DataConfig.names()} - {"label_budget"}
-    if not LOSSES.keys() & set(spec.objective.parts):
-        fields.remove("image_size")  # The same images, and only a loss counts their pixels.
+def comparison_group(spec: Spec, cell: Cell) -> ComparisonGroup:
+    fields = spec.objective.question_fields
     varied = [field for field, values in spec.cells.items() if field in fields and len(values) > 1]
     config = cell.config.plain() if varied else {}
     return ", ".join(f"{field}={shown(config[field])}" for field in varied)
@@ -183,13 +182,13 @@ def exam(spec: Spec, cell: Cell) -> str:
 
 @dataclass(frozen=True)
 class Standings:
-    """The cells of each exam: those with a winner, best first, then those without.
+    """The cells of each comparison group: those with a winner, best first, then those without.
 
     Search scores are biased upward and confirmed ones are not, so the two are never mixed: `confirmed`
-    says which kind ordered the cells. `tied` are within the noise of the best cell of their exam.
+    says which kind ordered the cells. `tied` are within the noise of the best cell of their group.
     """
 
-    groups: dict[str, list[Standing]]
+    groups: dict[ComparisonGroup, list[Standing]]
     confirmed: bool
     tied: list[Standing]
 
@@ -203,14 +202,14 @@ class Standings:
 
     @property
     def champion(self) -> Standing | None:
-        """The best of the first exam. The highest score of all would only find the easiest one."""
+        """The best of the first group. The highest score of all would only find the easiest one."""
         return next(iter(self.leaders), None)
 
     @property
     def complete(self) -> bool:
         return all(result.complete for result in self.results)
 
-    def group_of(self, result: Standing) -> str:
+    def group_of(self, result: Standing) -> ComparisonGroup:
         return next(name for name, results in self.groups.items() if any(other is result for other in results))
 
 
@@ -237,11 +236,11 @@ def standings(record: Record) -> Standings:
         gap = difference(best.values(objective.val), other.values(objective.val))
         return gap.margin is None or abs(gap.mean) <= gap.margin
 
-    groups: dict[str, list[Standing]] = {}
+    groups: dict[ComparisonGroup, list[Standing]] = {}
     for result in results:
-        groups.setdefault(exam(spec, result.cell), []).append(result)
-    for sitters in groups.values():
-        sitters.sort(key=merit, reverse=True)
+        groups.setdefault(comparison_group(spec, result.cell), []).append(result)
+    for members in groups.values():
+        members.sort(key=merit, reverse=True)
     return Standings(
         groups, confirmed, [other for best, *rest in groups.values() for other in rest if ties(best, other)]
     )

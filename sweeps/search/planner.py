@@ -1,7 +1,6 @@
 """What to run next. Searches come first, then finals, then confirmations, which can take long and guide nothing."""
 
 from collections import Counter, deque
-from collections.abc import Callable
 
 from relvae.config import RunConfig
 from sweeps.record.journal import Record
@@ -14,10 +13,10 @@ from sweeps.spec.cells import Cell
 
 
 class Planner:
-    """`confirming` turns a winner's config into its confirmation's, seed aside."""
+    """Chooses the trial for each slot that comes free."""
 
-    def __init__(self, record: Record, confirming: Callable[[RunConfig], RunConfig]) -> None:
-        self.record, self.spec, self.confirming = record, record.manifest.spec, confirming
+    def __init__(self, record: Record) -> None:
+        self.record, self.spec = record, record.manifest.spec
         self.waiting = [trial for trial in record.trials.values() if not trial.settled]
         self.timetable: Timetable | None = None
         self._live: Counter[str] = Counter()
@@ -37,8 +36,8 @@ class Planner:
             retried = {trial.retrains for trial in trials}
             for trial in trials:
                 if trial.state is State.FAILED and trial.number not in retried:
-                    config = trial.config | {"compile": cell.config.compile}
-                    self.waiting.append(self.record.interrupt(self.record.add(cell, config, retrains=trial.number)))
+                    again = self.record.add(cell, trial.config, retrains=trial.number)
+                    self.waiting.append(self.record.interrupt(again))
 
     def has_work(self) -> bool:
         return bool(self.waiting) or any(
@@ -103,5 +102,5 @@ class Planner:
             return None
         cell, (role, original, seed) = first
         config = RunConfig.parse(original.config)
-        config = self.confirming(config) if role is Role.CONFIRMATION else config
+        config = self.spec.confirming(config) if role is Role.CONFIRMATION else config
         return self.record.add(cell, config.replace({"seed": seed}).plain(), role, original.number)

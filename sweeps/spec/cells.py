@@ -19,6 +19,9 @@ from sweeps.spec.spec import MAX_CELLS, MAX_TRIALS, Spec
 SHARE_NOT_PRUNED = 0.6  # Of a search's steps, roughly.
 MAX_CORNERS = 64
 
+Kept = Callable[[Spec, dict[str, Any]], dict[str, Any]]  # From a cell's choices to run config fields.
+Fitting = Callable[[RunConfig, set[str]], dict[str, Any]]  # From a config and its given fields to the others.
+
 
 class Cell(Strict):
     """`slug` names its folder and its registry alias. In `config`, the searched fields are placeholders."""
@@ -114,8 +117,8 @@ def _check_starts(spec: Spec, cell: Cell) -> None:
             raise FieldError(("start_from", index, *error.keys), error.problem) from error
 
 
-def expand(spec: Spec, defaults: Callable[[RunConfig], dict[str, Any]] | None = None) -> list[Cell]:
-    """`defaults` gives a config's values for the fields that the spec leaves to the data."""
+def expand(spec: Spec, kept: Kept | None = None, fitting: Fitting | None = None) -> list[Cell]:
+    """The spec's cells, with the values that are `kept` from a stored sweep, and the defaults `fitting` the data."""
     if (count := math.prod(map(len, spec.cells.values()))) > MAX_CELLS:
         raise FieldError(("cells",), f"{count:,} cells are over the limit of {MAX_CELLS:,}. Split the sweep.")
     cells: list[Cell] = []
@@ -125,9 +128,10 @@ def expand(spec: Spec, defaults: Callable[[RunConfig], dict[str, Any]] | None = 
         if any(rule.items() <= choices.items() for rule in spec.exclude):
             continue
         with in_spec(spec):
-            corners = _corners(spec.base | choices, spec.search)
-            if defaults:
-                corners = _corners(defaults(corners[0]) | spec.base | choices, spec.search)
+            fields = spec.base | choices | (kept(spec, choices) if kept else {})
+            corners = _corners(fields, spec.search)
+            if fitting:
+                corners = _corners(fields | fitting(corners[0], {*fields, *spec.search}), spec.search)
         _check_threads(spec, corners)
         idle = _idle(corners)
         search = {field: bounds for field, bounds in spec.search.items() if field not in idle}
@@ -146,6 +150,13 @@ def expand(spec: Spec, defaults: Callable[[RunConfig], dict[str, Any]] | None = 
     if (total := len(cells) * spec.trials) > MAX_TRIALS:
         raise FieldError(("trials",), f"{total:,} trials in all are over the limit of {MAX_TRIALS:,}.")
     return cells
+
+
+def import_paths(spec: Spec, cells: list[Cell]) -> set[str]:
+    """All the user's code that a sweep names."""
+    confirming = RunConfig().model_copy(update=spec.confirm)  # Unchecked, since only its names are read.
+    configs = [confirming, *(config for cell in cells for config in cell.corners())]
+    return {path for config in configs for path in config.import_paths()}
 
 
 def _locate_in(data: dict[str, Any], keys: tuple[str, ...], document: Document) -> None:

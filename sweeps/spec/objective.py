@@ -4,14 +4,18 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from relvae.metrics import Floor, Metrics, floor
+from relvae.config import DataConfig
+from relvae.metrics import Floor, Metrics, built_in, floor
 
 MEAN = "objective_mean"
+OVER_THE_CONTEXT = {"relation_accuracy", "relation_loss", "loss"}  # Each covers whichever relations the context has.
+# These change how the same images are given to the model, which matters only to a loss.
+INPUT_FIELDS = {"image_size", "alpha", "backbone", "features"}
 
 
 @dataclass(frozen=True)
 class Objective:
-    """`parts` are one metric or two, with no split in their names, as in `zero_shot_f1`."""
+    """What a sweep optimises. `parts` are one metric or two, with no split in their names, as in `zero_shot_f1`."""
 
     parts: tuple[str, ...]
     maximise: bool
@@ -44,6 +48,14 @@ class Objective:
     @property
     def test(self) -> str:
         return f"test/{self.metric}"
+
+    @property
+    def question_fields(self) -> set[str]:
+        """The run config fields that decide what is scored. Runs that differ in one cannot be compared."""
+        fields = {"held_out", "selection_held_out", *DataConfig.names()} - {"label_budget"}
+        if not any(metric.is_loss for metric in map(built_in, self.parts) if metric):
+            fields -= INPUT_FIELDS
+        return fields if OVER_THE_CONTEXT.isdisjoint(self.parts) else fields | {"context"}
 
     def merit(self, score: float) -> float:
         """A score turned so that more is better."""

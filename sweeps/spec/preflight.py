@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from relvae import extensions
 from relvae.config import DataConfig, RunConfig
@@ -11,17 +12,19 @@ from relvae.data.loading import load_dataset
 from relvae.data.summary import summary
 from relvae.errors import suggest
 from relvae.evaluation import catalogue
+from relvae.metrics import METRICS, built_in
 from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
 from relvae.reading.sources.npz import Arrays
 from relvae.runs import defaults
 from relvae.runs.checks import check_run
-from sweeps.spec.cells import Cell, expand, in_spec
+from sweeps.spec.cells import Cell, expand, import_paths, in_spec
 from sweeps.spec.spec import Spec
+from sweeps.spec.stored import Stored
 
 
 @dataclass(frozen=True)
-class Inputs:
+class CheckedSweep:
     """A sweep that can run.
 
     Attributes:
@@ -49,47 +52,56 @@ class Inputs:
         paths = {path for config in self.configs() for path in config.import_paths() if path != config.dataset}
         return sorted({path.partition(":")[0] for path in paths})
 
-    def confirming(self, winner: RunConfig) -> RunConfig:
-        return _confirming(self.spec, winner, self.datasets[data_key(winner)])
 
-
-def _confirming(spec: Spec, winner: RunConfig, dataset: Dataset) -> RunConfig:
-    """The winner alone, with every evaluation that its dataset supports, unless `confirm` says otherwise."""
-    config = winner.replace({"replicas": 1})
-    for name, evaluation in catalogue.BUILT_IN.items():
-        config = config.replace(dict(evaluation.confirmation))
-        if evaluation.is_default(config, dataset):
-            config = config.replace({"evaluations": [*config.evaluations, name]})
-    return config.replace(spec.confirm)
-
-
-def load_inputs(
-    spec: Spec, cells: list[Cell], included: Mapping[str, Path], arrays: Arrays, progress: Progress
-) -> Inputs:
-    for field, bounds in spec.search.items():
-        if field in DataConfig.names() and not bounds.choices and bounds.size > 2:
-            raise FieldError(("search", field), "each of its values is another dataset. Write {choices: [...]}.")
-    confirming = RunConfig().model_copy(update=spec.confirm)  # Only for its import paths: it is checked below.
-    configs = [confirming, *(config for cell in cells for config in cell.corners())]
-    modules = extensions.own_modules(path for config in configs for path in config.import_paths()) | dict(included)
+def check_sweep(
+    spec: Spec, stored: Stored | None, included: Mapping[str, Path], arrays: Arrays, progress: Progress
+) -> CheckedSweep:
+    """Load the data and the user's code, fit the defaults to them, and refuse whatever could not run."""
+    _check_search(spec)
+    kept = stored.config_fields if stored else None
+    modules = extensions.own_modules(import_paths(spec, expand(spec, kept))) | dict(included)
+    extensions.trust(modules.values())
     code_hashes, datasets, measures = extensions.refresh(modules), _Datasets(arrays, progress), _Measures()
-    given = {*spec.base, *spec.cells, *spec.search}
-    cells = expand(spec, lambda config: defaults.fitting(config, datasets.of(config), given))
+
+    def fitting(config: RunConfig, given: set[str]) -> dict[str, Any]:
+        if stored and "dataset" in spec.cells and all(cell.config.dataset != config.dataset for cell in stored.cells):
+            given = {*spec.base, *spec.cells, *spec.search}  # What fitted the stored cells' data may not fit this.
+        return defaults.fitting(config, datasets.of(config), given)
+
+    cells = expand(spec, kept, fitting)
     corners = {cell.name: cell.corners() for cell in cells}
-    for config in (config for own in corners.values() for config in own):
-        with in_spec(spec):
+    configs = [config for of_a_cell in corners.values() for config in of_a_cell]
+    with in_spec(spec):
+        for config in configs:
             check_run(config, datasets.of(config))
-            measured = measures.of(config, datasets.of(config))
-        spec = _with_objective_among(spec, measured, config, datasets.of(config))
+        measured = [measures.of(config, datasets.of(config)) for config in configs]
+    if "objective_name" not in spec.model_fields_set:
+        shared = [name for name in measured[0] if all(name in names for names in measured)]
+        spec = spec.model_copy(update={"objective_name": f"val/{catalogue.default_objective(shared)}"})
+    for config, names in zip(configs, measured, strict=True):
+        spec = _with_objective_among(spec, names, config, datasets.of(config))
+    _check_search(spec)  # Again, now that the objective is known.
     if spec.confirm_seeds:
         for winner, *_ in corners.values():
             _check_confirmation(spec, winner, datasets.of(winner), measures)
-    hashes = {name: sorted({datasets.of(config).hash for config in own}) for name, own in corners.items()}
-    return Inputs(spec, cells, datasets.by_key, hashes, modules, code_hashes, arrays)
+    hashes = {name: sorted({datasets.of(config).hash for config in ends}) for name, ends in corners.items()}
+    return CheckedSweep(spec, cells, datasets.by_key, hashes, modules, code_hashes, arrays)
+
+
+def _check_search(spec: Spec) -> None:
+    for field, bounds in spec.search.items():
+        if field in spec.objective.question_fields:
+            raise FieldError(
+                ("search", field),
+                "changes what is scored, so the search would pick the easiest test and not the best model. "
+                "Put its values under cells, where each is ranked apart.",
+            )
+        if field in DataConfig.names() and not bounds.choices and bounds.size > 2:
+            raise FieldError(("search", field), "each of its values is another dataset. Write {choices: [...]}.")
 
 
 class _Datasets:
-    """Each is loaded once. Those that differ only in their label budget share their images."""
+    """A sweep's datasets, each loaded once. Those that differ only in their label budget share their images."""
 
     def __init__(self, arrays: Arrays, progress: Progress) -> None:
         self.arrays, self.progress = arrays, progress
@@ -112,22 +124,18 @@ class _Measures:
     """The metrics of each config. Trying a user's evaluation takes time, so configs that are alike share one try."""
 
     def __init__(self) -> None:
-        self._found: dict[Hashable, list[str]] = {}
+        self._metrics: dict[Hashable, list[str]] = {}
 
     def of(self, config: RunConfig, dataset: Dataset) -> list[str]:
         key = dataset.hash, config.evaluations, config.reasoners, config.context, config.architecture, config.decoder
-        if key not in self._found:
-            self._found[key] = catalogue.measured(config, dataset)
-        return self._found[key]
+        if key not in self._metrics:
+            self._metrics[key] = catalogue.measured(config, dataset)
+        return self._metrics[key]
 
 
 def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig, dataset: Dataset) -> Spec:
     names = [_spelled(asked, measured, config, dataset) for asked in spec.objective.parts]
-    known = {
-        name: "maximise" if built_in.maximise else "minimise"
-        for name in names
-        if (built_in := catalogue.built_in_metric(name))
-    }
+    known = {name: "maximise" if metric.maximise else "minimise" for name in names if (metric := built_in(name))}
     if len(set(known.values())) > 1:
         ways = " and ".join(f"val/{name} is to {direction}" for name, direction in known.items())
         raise FieldError(("objective",), f"{ways}, so their mean says nothing. Choose two that point the same way.")
@@ -141,19 +149,18 @@ def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig, da
 
 
 def _spelled(asked: str, measured: list[str], config: RunConfig, dataset: Dataset) -> str:
-    name = next((name for name in (*measured, *catalogue.METRICS) if _folded(name) == _folded(asked)), asked)
+    name = next((name for name in (*measured, *METRICS) if _folded(name) == _folded(asked)), asked)
     if name not in measured:
         choices = [f"val/{name}" for name in measured]
         problem = f"'val/{asked}' is unknown: {suggest(f'val/{asked}', choices)}"
-        if built_in := catalogue.built_in_metric(name):
-            needs = _missing_evaluation(name, config, dataset) or built_in.needs
+        if metric := built_in(name):
+            needs = _missing_evaluation(metric.evaluation, config, dataset) or metric.needs
             problem = f"val/{name} needs {needs}. As they are, the runs give {', '.join(choices)}."
         raise FieldError(("objective",), problem)
     return name
 
 
-def _missing_evaluation(metric: str, config: RunConfig, dataset: Dataset) -> str | None:
-    owner = catalogue.owner(metric)
+def _missing_evaluation(owner: str | None, config: RunConfig, dataset: Dataset) -> str | None:
     if owner is None or owner in config.evaluations:
         return None
     try:
@@ -169,7 +176,7 @@ def _folded(metric: str) -> str:
 
 def _check_confirmation(spec: Spec, winner: RunConfig, dataset: Dataset, measures: _Measures) -> None:
     try:
-        config = _confirming(spec, winner, dataset)
+        config = spec.confirming(winner)
         if data_key(config) != data_key(winner):
             raise FieldError((), "cannot change the dataset.")
         check_run(config, dataset)

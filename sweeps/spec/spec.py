@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from relvae.config import RunConfig
 from relvae.errors import suggest
-from relvae.metrics import LOSSES
+from relvae.metrics import built_in
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Number, Strict, Whole, one_of
 from sweeps.spec.objective import Objective
@@ -21,6 +21,8 @@ SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Asha(Strict):
+    """Where the rungs are, and how many trials pass each."""
+
     grace_steps: Annotated[Whole, Field(ge=1)] | None = None
     reduction_factor: Whole = Field(default=2, ge=2)
 
@@ -30,6 +32,8 @@ class Asha(Strict):
 
 
 class Resources(Strict):
+    """What one trial takes of a node."""
+
     cpu: Number = Field(default=1.0, ge=0.01)
     gpu: Annotated[Number, Field(ge=0, le=1)] | None = None
 
@@ -99,10 +103,17 @@ def _or_off(value: Any) -> Any:
     return None if str(value).lower() in ("none", "false", "off", "no") else value
 
 
+def _usual_finalists(spec: dict[str, Any]) -> int:
+    """A final would take too much from a small search."""
+    return int(min(spec["keep_best"], 1 if spec["trials"] <= 15 else 2 if spec["trials"] <= 35 else 3))
+
+
 Fields = Annotated[dict[str, Any], BeforeValidator(_or_empty)]
 
 
 class Spec(Strict):
+    """A sweep as its user describes it."""
+
     name: Annotated[str, BeforeValidator(check_name)] = Field(
         description="The sweep's folder, its MLflow experiment and its registered model. By default the file's name."
     )
@@ -124,7 +135,8 @@ class Spec(Strict):
     objective_name: Annotated[str | list[str], BeforeValidator(_objective)] = Field(
         default="val/zero_shot_f1",
         alias="objective",
-        description="A metric on validation images, built in or your own. Of a list of two, the mean decides.",
+        description="A metric on validation images, built in or your own. Of a list of two, the mean decides. "
+        "Left out, it is one that the data supports.",
     )
     direction: Annotated[str, BeforeValidator(_direction)] | None = Field(
         default=None, description="`maximise` or `minimise`, for an objective of your own. A built-in one knows."
@@ -138,14 +150,20 @@ class Spec(Strict):
     asha: Annotated[Asha | None, BeforeValidator(_or_off)] = Field(
         default=Asha(), description="Where the rungs are, and how many trials pass each. `null` turns pruning off."
     )
+    keep_best: Whole = Field(
+        default=5, ge=1, description="How many of a cell's trials keep their weights. Any other can be re-run."
+    )
     seed_per_trial: bool = Field(
-        default=False, description="Give each trial its own seed, so that the search does not fit one seed's luck"
+        default_factory=lambda spec: "seed" not in (*spec["cells"], *spec["search"]),
+        description="Give each trial its own seed, so that the search does not fit one seed's luck. "
+        "It is off if the spec varies `seed`.",
     )
     finalists: Whole = Field(
-        default=1,
+        default_factory=_usual_finalists,
         ge=1,
         le=100,
-        description="So many of a cell's best trials run on two more seeds, and the mean decides",
+        description="So many of a cell's best trials run on two more seeds, and the mean decides. "
+        "Left out, it is 1 for up to 15 trials, 2 for up to 35, and else 3.",
     )
     confirm_seeds: Whole = Field(
         default=0, ge=0, le=100, description="Retrain each winner on this many seeds, from its own seed + 1000"
@@ -158,9 +176,6 @@ class Spec(Strict):
     )
     resources: Annotated[Resources, BeforeValidator(_or_empty)] = Field(
         default=Resources(), description="Per trial. `gpu` runs from 0 to 1. Left out, it is 0.25 if there are GPUs."
-    )
-    keep_best: Whole = Field(
-        default=5, ge=1, description="How many of a cell's trials keep their weights. Any other can be re-run."
     )
     checkpoint_seconds: Number = Field(default=20.0, gt=0, description="How much training a crash can cost")
 
@@ -230,13 +245,18 @@ class Spec(Strict):
                     )
         return self
 
+    def confirming(self, winner: RunConfig) -> RunConfig:
+        """The config of a winner's confirmation runs, but for their seeds."""
+        return winner.replace({"replicas": 1} | self.confirm)
+
     @property
     def seconds_allowed(self) -> float | None:
         return _seconds(self.time_limit) if self.time_limit else None
 
     @property
     def objective(self) -> Objective:
-        """A sweep of format 1 states no direction, and only its losses are minimised."""
         names = self.objective_name if isinstance(self.objective_name, list) else [self.objective_name]
         parts = tuple(name.removeprefix("val/") for name in names)
-        return Objective(parts, self.direction == "maximise" if self.direction else parts[0] not in LOSSES)
+        if metric := built_in(parts[0]):
+            return Objective(parts, metric.maximise)
+        return Objective(parts, self.direction != "minimise")

@@ -43,14 +43,15 @@ class Nodes(Fleet):
 
 
 def dispatcher(folder, slots=1, **fields):
-    data = {"base": {"steps": 400}, "cells": {"decoder": ["dc", "ntn"]}, "search": BETA, "trials": 8} | fields
+    data = {"base": {"steps": 400}, "cells": {"decoder": ["dc", "ntn"]}, "search": BETA, "trials": 8}
+    data |= {"finalists": 1} | fields
     spec, cells = parse_spec(Document("spec", data), "demo")
     manifest = Manifest(id="x", spec=spec, cells=cells, data_hashes={}, include=[])
     with driving(folder):
         record = Record(folder, manifest)
     for trial in record.trials.values():
         record.tell(trial)
-    return Dispatcher(record, Planner(record, lambda config: config), SweepProgress(), Nodes(slots), gpu=False)
+    return Dispatcher(record, Planner(record), SweepProgress(), Nodes(slots), gpu=False)
 
 
 def peaked(trial):

@@ -43,7 +43,6 @@ def test_a_final_extends_a_finished_sweep_and_its_mean_decides(tmp_path):
 def test_no_seed_of_a_winner_is_used_twice(tmp_path):
     base, confirm = {"steps": 400, "replicas": 3}, {"replicas": 4}
     driver = dispatcher(tmp_path, base=base, cells={}, asha=None, finalists=2, confirm_seeds=5, confirm=confirm)
-    driver.planner.confirming = lambda config: config.replace(confirm)
     play(driver, lucky_first)
     best = standings(driver.record).champion
     runs = [best.winner, *best.finalists[0].runs, *best.confirmations]
@@ -122,7 +121,7 @@ def test_a_time_limit_ends_with_confirmed_winners_on_equal_budgets_and_can_be_ex
         driver.planner.timetable = timetable.Timetable(driver.record, costs, 900, lambda: 1)
         while driver.next_job("slot"):
             trial = driver.live["slot"]
-            seconds = pace * (cost.trial if trial.role is Role.SEARCH else cost.confirmation)
+            seconds = pace * (cost.confirmation if trial.role is Role.CONFIRMATION else cost.trial)
             clock.now += seconds + 1
             end(driver, State.FINISHED, seconds=seconds, **{F1: 0.7 + trial.number / 1000})
         assert clock.now <= 900

@@ -77,6 +77,10 @@ REFUSED = [
     ("base: {latent_levels: 8, architecture: 'mine:Net'}", "cannot change the encoder of mine:Net"),
     ("search: {shift: {low: 0, high: 9}}", "search.shift: 9 pixels"),
     ("search: {image_size: {low: 8, high: 16}}", "search.image_size: each of its values is another dataset"),
+    ("search: {held_out: [[2, 5], [0, 1]]}", "search.held_out: changes what is scored"),
+    ("search: {dataset: [digits, mnist]}", "search.dataset: changes what is scored"),
+    ("search: {image_size: [8, 16]}\nobjective: reconstruction", "search.image_size: changes what is scored"),
+    ("search: {context: [[Eq], [Gr]]}\nobjective: relation_loss", "search.context: changes what is scored"),
     ("search: {decoder: {low: dc, high: ntn}}", "choices"),
     ("search: {beta: {low: 1, high: 2, step: 0.3}}", "search.beta.step: steps of 0.3 from 1 do not end at 2"),
     ("search: {latent_size: {low: 1, high: 2, step: 0.5}}", "step: must be a whole number"),
@@ -93,7 +97,7 @@ REFUSED = [
     ("objective: val/zeroshot_f1", "did you mean 'val/zero_shot_f1'"),
     ("objective: test/zero_shot_f1", "Use val/zero_shot_f1"),
     ("objective: val/loss\nsearch: {beta: {low: 1, high: 2}}", "rescale"),
-    ("base: {evaluations: [latents]}", "needs 'transductive'"),
+    ("base: {evaluations: [latents]}\nobjective: zero_shot_f1", "needs 'transductive'"),
     ("objective: rpm_wren_accuracy", "needs 'wren' among the reasoners"),
     ("objective: relation_loss\ncells: {context: [[], [Eq]]}", "needs a context that is not empty"),
     ("direction: minimise", "line 1: direction: val/zero_shot_f1 is always to maximise"),
@@ -117,7 +121,7 @@ REFUSED = [
 @pytest.mark.parametrize(("text", "message"), REFUSED, ids=[message for _, message in REFUSED])
 def test_a_bad_spec_is_refused_before_anything_is_made(tmp_path, text, message):
     (path := tmp_path / "spec.yaml").write_text(text)
-    said = relvae("sweep", path, "--root", tmp_path / "runs", "--address", "local", code=2).err
+    said = relvae("sweep", path, "--root", tmp_path / "runs", "--dry-run", code=2).err
     assert str(path) in said and re.search(message, said), said
     assert list(tmp_path.iterdir()) == [path]
 
@@ -190,11 +194,25 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-def test_a_dry_run_says_when_confirming_outweighs_the_search(tmp_path):
-    (path := tmp_path / "spec.yaml").write_text(
-        "{base: {steps: 100}, search: {beta: [1, 2]}, trials: 2, confirm_seeds: 3}"
-    )
-    assert "`confirm: {reasoners: [rows]}`" in relvae("sweep", path, "--dry-run", "--root", tmp_path).out
+@pytest.mark.parametrize(
+    ("fields", "own_seeds", "finalists"),
+    [
+        ({"trials": 15}, True, 1),
+        ({"trials": 16}, True, 2),
+        ({"trials": 36}, True, 3),
+        ({"trials": 36, "keep_best": 2}, True, 2),
+        ({"cells": {"seed": [0, 1]}}, False, 2),
+        ({"search": {"seed": [0, 1]}}, False, 2),
+    ],
+)
+def test_the_search_that_was_measured_best_is_the_default(fields, own_seeds, finalists):
+    spec = Spec.parse({"name": "a"} | fields)
+    assert (spec.seed_per_trial, spec.finalists) == (own_seeds, finalists)
+
+
+def test_a_winner_is_confirmed_with_its_own_evaluations():
+    winner = RunConfig.parse({"evaluations": ["transductive"], "replicas": 3})
+    assert Spec.parse({"name": "a"}).confirming(winner) == winner.replace({"replicas": 1})
 
 
 @pytest.mark.parametrize(("limit", "seconds"), [("8h", 28800), ("1h30m", 5400), ("1.5 Hours", 5400), ("90 min", 5400)])
