@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from relvae import atomic
+from relvae import owned
 from relvae.errors import InputError
 from relvae.models.trained import TrainedModel
 from relvae.progress import Progress
@@ -22,8 +22,7 @@ def encode(model: TrainedModel, source: Path, out: Path, progress: Progress) -> 
     suffix = out.suffix.lower()
     if suffix not in (".npy", ".npz", ".csv"):
         raise InputError(f"--out {out}: end the name in .npy, .npz or .csv.")
-    if out.resolve() == source.resolve():
-        raise InputError(f"--out {out} would overwrite the images. Choose another name.")
+    owned.check_replaceable(out)
     images, names = _open(source, progress)
     check_size(len(images), (max(3, model.shape[0]), *model.shape[1:]))
     read = images.read(np.arange(len(images)), model.shape[1:], images.adapt_scale(model.scale, progress), progress)
@@ -35,7 +34,7 @@ def encode(model: TrainedModel, source: Path, out: Path, progress: Progress) -> 
     else:
         header = ["name", *(f"z{index}" for index in range(codes.shape[1]))]
         buffer.write(csv_bytes([header, *([name, *row] for name, row in zip(names, codes, strict=True))]))
-    atomic.write(out, buffer.getvalue())
+    owned.write(out, buffer.getvalue())
     progress.say(f"Wrote {len(codes):,} embeddings of size {codes.shape[1]} to {out}")
     if suffix == ".npy" and source.is_dir():
         progress.say(

@@ -24,7 +24,7 @@ ROWS = 2
 
 
 def check_fits(config: RunConfig, dataset: Dataset, available: float, where: str) -> None:
-    """`where` ends the sentence "... GB is", as in "free"."""
+    """Refuse a run that needs more than is `available`. `where` ends the sentence "... GB is", as in "free"."""
     weights, batch = _needs(config, dataset, available)
     if weights + batch > available:
         field = "replicas" if config.replicas > 1 else "batch_size" if batch > weights else "architecture"
@@ -35,6 +35,17 @@ def check_fits(config: RunConfig, dataset: Dataset, available: float, where: str
             f"the model needs about {memory.in_words(weights)} of memory and a batch {memory.in_words(batch)}, "
             f"and {memory.in_words(available)} is {where}. {fix}.",
         )
+
+
+def stored_bytes(config: RunConfig, dataset: Dataset) -> int:
+    """The size of the training inputs on a run's device, with their padding for shifts."""
+    values = dataset.splits["train"].inputs.values
+    return round(values.nbytes * math.prod((side + 2 * config.shift) / side for side in values.shape[2:]))
+
+
+def gpu_bytes(config: RunConfig, dataset: Dataset) -> int:
+    """What one run holds on its card."""
+    return sum(_needs(config, dataset, math.inf)) + stored_bytes(config, dataset)
 
 
 def _needs(config: RunConfig, dataset: Dataset, available: float) -> tuple[int, int]:

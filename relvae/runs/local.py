@@ -70,7 +70,8 @@ def check(
         if not document.data.keys() >= set(RunConfig.names()):  # A stored config may be a sweep's control.
             check_pairs_are_used([config], dataset)
         if device.type == "cuda":
-            footprint.check_fits(config, dataset, torch.cuda.mem_get_info(device)[0], "free on the GPU")
+            free = torch.cuda.mem_get_info(device)[0] - footprint.stored_bytes(config, dataset)
+            footprint.check_fits(config, dataset, max(0, free), "free on the GPU beside the training images")
         else:
             footprint.check_fits(config, dataset, memory.free(), "free")
         catalogue.measured(config, dataset)

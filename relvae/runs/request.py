@@ -1,5 +1,6 @@
 """What a caller asks for, be it a dict, a file or a preset, as a document with their changes applied."""
 
+import re
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,30 @@ import search_spaces
 from relvae import extensions
 from relvae.config.files import LIST_FIELDS, read_document
 from relvae.errors import InputError, suggest
+from relvae.migration import upgrade_config
 from relvae.parsing.documents import Document, key_name
 from relvae.parsing.fields import Strict
+from relvae.reading.tables import is_table
 from relvae.runs.folders import CONFIG
 
 Source = Mapping[str, Any] | Strict | str | Path
 Changes = Mapping[str, Any] | Sequence[str]
 
+PHOTOS, PHOTOS_SEARCH = "photos", "photos-search"
+COMMON_NAMES = ("labels", "label", "metadata", "meta", "data", "dataset", "images", "train", "annotations", "_classes")
+
 
 def read_request(source: Source, changes: Changes, is_config: bool) -> Document:
-    """`changes` are values by dotted key, or `KEY=VALUE` as after `--set`. `is_config` is false for a sweep's spec."""
+    """The config or, if `is_config` is false, the spec that a caller means.
+
+    Data in place of one stands for the preset for photographs, with that dataset. `changes` are values by dotted key,
+    or `KEY=VALUE` as after `--set`.
+    """
     if isinstance(source, str | Path):
-        document = read_document(_find(str(source), is_config))
+        document = _read_named(str(source), is_config)
     elif isinstance(source, Mapping | Strict):
         document = Document("the config" if is_config else "the spec", _plain(source), lists=LIST_FIELDS)
+        document.data = upgrade_config(document.data)
     else:
         raise InputError(f"give a dict, a file's path or a preset's name, not {source!r:.80}.")
     if not isinstance(changes, Mapping):
@@ -31,15 +42,35 @@ def read_request(source: Source, changes: Changes, is_config: bool) -> Document:
     return document
 
 
-def _find(source: str, is_config: bool) -> Path:
-    path = Path(source).expanduser()
+def _read_named(source: str, is_config: bool) -> Document:
+    path, presets = Path(source).expanduser(), search_spaces.presets()
     if path.is_file():
-        return path
+        is_data = is_table(path) or path.suffix.lower() in (".npy", ".npz")
+        return _for_photographs(path, is_config) if is_data else read_document(path)
     if is_config and (path / CONFIG).is_file():
-        return path / CONFIG
-    if source.lower() in search_spaces.presets():
-        return search_spaces.presets()[source.lower()]
-    raise InputError(f"{source} is not a file or a preset: {suggest(source, search_spaces.names(is_config))}")
+        return read_document(path / CONFIG)
+    # A folder may have a preset's name. One named `photos` is surely the data, for which that is the preset anyway.
+    if source.lower() in presets and not (path.is_dir() and source.lower() == PHOTOS):
+        return read_document(presets[source.lower()])
+    if path.is_dir():
+        return _for_photographs(path, is_config)
+    names = search_spaces.names(is_config)
+    raise InputError(f"{source} is not a file, a folder or a preset: {suggest(source, names)}")
+
+
+def _for_photographs(data: Path, is_config: bool) -> Document:
+    document = read_document(search_spaces.presets()[PHOTOS if is_config else PHOTOS_SEARCH])
+    document.assign("dataset" if is_config else "base.dataset", str(data), str(data))
+    if not is_config:
+        document.assign("name", _name_of(data.resolve()), str(data))
+    return document
+
+
+def _name_of(data: Path) -> str:
+    """`leaves` for leaves.csv, and for leaves/labels.csv too."""
+    names = [data.name if data.is_dir() else data.stem, *(folder.name for folder in data.parents)]
+    name = next((name for name in names if name.lower() not in COMMON_NAMES), "")
+    return re.sub(r"\W+", "-", name)[:60].strip("-") or PHOTOS
 
 
 def _plain(value: Any) -> Any:

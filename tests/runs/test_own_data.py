@@ -44,7 +44,7 @@ def test_data_without_labels_trains_a_plain_vae(x):
 def test_an_objective_that_the_data_cannot_give_lists_those_that_it_can(x, y, tmp_path):
     message = "needs 'transductive', which this data does not support.*val/probe_accuracy.*val/relation_accuracy/Gr"
     with pytest.raises(relvae.InputError, match=message):
-        sweeps.run({}, images=x, labels=y // 4, root=tmp_path)
+        sweeps.run({"objective": "val/zero_shot_f1"}, images=x, labels=y // 4, root=tmp_path)
 
 
 def test_hidden_labels_reach_neither_training_nor_the_probe_nor_the_reasoner(x, y, tmp_path):
@@ -89,14 +89,12 @@ def test_a_run_that_learned_nothing_says_what_to_change(fields, message):
     assert any(re.search(message, str(warning.message)) for warning in said)
 
 
-def test_the_photos_preset_learns_where_the_defaults_stall(x, y, capsys):
-    """Faint digits on grounds of any brightness stand in for photographs."""
-    ground = np.random.default_rng(0).uniform(0.4, 0.8, (len(x), 1, 1, 1))
-    arrays = {"images": ground + x / 255 * 0.08, "labels": y}
-    short = {"steps": 300, "image_size": None, "shift": 0, "view_weight": 0}  # Moves and warps blur 8×8 images.
+def test_the_defaults_learn_from_images_that_differ_little(x, y):
+    """Faint digits on a bright, patterned ground stand in for photographs."""
+    ground = np.random.default_rng(0).uniform(0.4, 0.8, x.shape[1:])
+    fields, arrays = {"steps": 300, "evaluations": ["latents"]}, {"images": ground + x / 255 * 0.08, "labels": y}
     with pytest.warns(Notice):
-        plain = relvae.train({"steps": 300, "evaluations": ["latents"]}, **arrays)
-    assert "start from the presets `photos` and `photos-search`" in capsys.readouterr().out
-    preset = relvae.train("photos", set=short, **arrays)
-    assert plain.metrics["val/relation_loss"] > 0.68 and preset.metrics["val/relation_loss"] < 0.4
-    assert preset.metrics["val/probe_accuracy"] > 0.85 and "presets" not in capsys.readouterr().out
+        stalled = relvae.train(fields | {"centre": False, "initial_log_variance": 0}, **arrays)
+    learned = relvae.train(fields, **arrays)
+    assert stalled.metrics["val/relation_loss"] > 0.68 and learned.metrics["val/relation_loss"] < 0.5
+    assert learned.metrics["val/probe_accuracy"] > 0.85

@@ -67,7 +67,7 @@ def test_divergence_raises(arrays, tmp_path):
 
 def test_a_dataset_of_the_users_is_not_overwritten(arrays, tmp_path):
     (tmp_path / "dataset.npz").write_text("theirs")
-    with pytest.raises(relvae.InputError, match="would overwrite"):
+    with pytest.raises(relvae.InputError, match=r"holds other files \(dataset.npz\)"):
         relvae.train(CONFIG, **arrays, out=tmp_path)
 
 

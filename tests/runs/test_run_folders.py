@@ -104,7 +104,7 @@ def test_a_loaded_model_refuses_what_it_would_misread(folder, use, message):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("run.json", b'{"format": 3}', "format version 3.*Upgrade"),
+        ("run.json", b'{"format": 99}', "format version 99.*Upgrade"),
         ("run.json", b'{"form', "Restore it"),
         ("model.safetensors", b"\0" * 20, "truncated or corrupt"),
     ],
