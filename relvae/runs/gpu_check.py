@@ -1,0 +1,99 @@
+"""A short trial of a GPU, as a table for a bug report. It needs no Ray, MLflow or download."""
+
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from relvae.config import RunConfig
+from relvae.data.datasets import Dataset
+from relvae.data.loading import load_dataset
+from relvae.engine import hardware
+from relvae.engine.randomness import CPU
+from relvae.engine.tracing import first_line
+from relvae.errors import Notice, RunError
+from relvae.models.vae import ARCHITECTURES
+from relvae.runs.run import Run
+
+FIELDS = {"dataset": "digits", "image_size": 28, "steps": 20, "compile": "never"}
+LOSS_TOLERANCE = 0.01
+REPLICAS = (1, 8, 32)
+TIMED_SECONDS = 1.0
+
+Verdict = tuple[bool, str]  # Whether a check passed, and what it measured.
+
+
+def check_gpu(device: torch.device) -> None:
+    """Print the machine, and a row for each check as it ends. Raises a `RunError` afterwards if one has failed."""
+    config = RunConfig.parse(FIELDS)
+    dataset = load_dataset(config)
+    checks: dict[str, Callable[[], Verdict]] = {}
+    for architecture in ARCHITECTURES:
+        for name, check in (("against the CPU", _against_cpu), ("repeated", _repeated), ("resumed", _resumed)):
+            of_architecture = config.replace({"architecture": architecture})
+            checks[f"{architecture}, {name}"] = partial(check, of_architecture, dataset, device)
+    for replicas in REPLICAS:
+        endless = config.replace({"replicas": replicas, "steps": 1_000_000})
+        checks[f"speed with replicas: {replicas}"] = partial(_speed, endless, dataset, device)
+    print(", ".join(f"{name} {value}" for name, value in hardware.describe(device).items()))
+    print(f"CUDA {torch.version.cuda}\n\n| check | result | measured |\n|---|---|---|")
+    failures = 0
+    for name, prepared in checks.items():
+        passed, measured = _verdict(prepared)
+        failures += not passed
+        print(f"| {name} | {'ok' if passed else 'FAILED'} | {measured.replace('|', '/')} |", flush=True)
+    if failures:
+        raise RunError(f"{failures} of {len(checks)} checks failed. Please report this table, and use --device cpu.")
+
+
+def _verdict(check: Callable[[], Verdict]) -> Verdict:
+    """A check's verdict. It fails at any error, and at a fallback to slower training, which no built-in model needs."""
+    try:
+        with warnings.catch_warnings(action="error", category=Notice):
+            return check()
+    except Exception as error:
+        return False, first_line(error)
+
+
+def _trained(config: RunConfig, dataset: Dataset, device: torch.device, until: int | None = None) -> Run:
+    run = Run(config, dataset, device)
+    run.train(until or config.steps)
+    return run
+
+
+def _against_cpu(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
+    gpu, cpu = (_trained(config, dataset, where).history[config.steps]["train/loss"] for where in (device, CPU))
+    return abs(gpu - cpu) <= LOSS_TOLERANCE * abs(cpu), f"loss {gpu:.3f} against {cpu:.3f}"
+
+
+def _repeated(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
+    return _same_weights(_trained(config, dataset, device), _trained(config, dataset, device))
+
+
+def _resumed(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
+    whole, resumed = _trained(config, dataset, device, until=config.steps // 2), Run(config, dataset, device)
+    resumed.restore(whole.checkpoint())
+    for run in (whole, resumed):
+        run.train(config.steps)
+    return _same_weights(whole, resumed)
+
+
+def _same_weights(first: Run, second: Run) -> Verdict:
+    pairs = zip(first.joints[0].parameters(), second.joints[0].parameters(), strict=True)
+    gap = torch.stack([(a - b).abs().max() for a, b in pairs]).max().item()
+    return gap == 0, "the same weights, bit for bit" if gap == 0 else f"weights differ by up to {gap:.1e}"
+
+
+def _speed(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
+    warm_up = 2
+    learner = _trained(config, dataset, device, until=warm_up).learner
+    with hardware.arithmetic(config.threads, config.precision, device):
+        torch.cuda.synchronize(device)
+        began = time.perf_counter()
+        while time.perf_counter() - began < TIMED_SECONDS:
+            learner.train(learner.step + 1)
+        torch.cuda.synchronize(device)
+    rate = config.replicas * (learner.step - warm_up) / (time.perf_counter() - began)
+    return True, f"{rate:,.0f} model-steps a second"
