@@ -13,6 +13,8 @@ from relvae.engine.trees import map_tensors
 
 
 class EagerLearner(Learner):
+    """A learner with a module and an optimiser for each replica."""
+
     mode = Mode.EAGER
 
     def __init__(self, task: Task) -> None:
@@ -54,10 +56,10 @@ class EagerLearner(Learner):
         }
 
     def fits(self, state: dict[str, Any]) -> bool:
-        own, saved = self.modules[0].state_dict(), state["modules"][0]
-        return own.keys() == saved.keys() and all(
-            getattr(own[name], "shape", None) == getattr(saved[name], "shape", None) for name in own
-        )
+        def shapes(weights: dict[str, Any]) -> dict[str, Any]:
+            return {name: getattr(weight, "shape", None) for name, weight in weights.items()}
+
+        return shapes(self.modules[0].state_dict()) == shapes(state["modules"][0])
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for module, weights in zip(self.modules, state["modules"], strict=True):

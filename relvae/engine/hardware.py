@@ -8,59 +8,127 @@ import shutil
 import sysconfig
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 import relvae
-from relvae.errors import InputError
+from relvae.errors import InputError, notice
+
+# Each has an `fp32_precision`, by which a process can ask for TF32 or bf16 in place of float32.
+GPU_BACKENDS: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
+CPU_BACKENDS: list[Any] = [getattr(torch.backends.mkldnn, name) for name in ("matmul", "conv", "rnn")]
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """The device that a user names. `auto` is the GPU if there is one that works, and else the CPU."""
     name = name.lower()
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if fault := gpu_fault("cuda"):
+            notice(f"running on the CPU, since this machine has {fault}.")
+        return torch.device("cpu" if fault else "cuda")
     kind, _, index = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and (index or "0").isdigit()):
+    if kind != "cuda" or not (index or "0").isdigit():
         raise InputError(f"--device {name} is unknown: choose auto, cpu, cuda or cuda:N.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+    if int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"--device {name}: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
+    if fault := gpu_fault(name):
+        raise InputError(f"--device {name} is {fault}. Use --device cpu.")
     return torch.device(name)
 
 
+def gpu_fault(name: str) -> str | None:
+    """What is wrong with a GPU, if one operation fails on it.
+
+    torch counts a GPU even if the driver is too old, or it has no kernels for the card.
+    """
+    try:
+        ones = torch.ones(2, 2, device=name)
+        (ones @ ones).sum().item()
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        return f"a GPU that torch {torch.__version__} cannot use ({cause})"
+    return None
+
+
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Without a copy on the CPU, also of the read-only arrays in Ray's object store."""
+    """The array as a tensor. On the CPU it is not copied, even if it is read-only, as in Ray's object store."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return torch.from_numpy(array).to(device)
 
 
 def has_compiler() -> bool:
+    """Whether there are a C++ compiler and Python's headers, which Inductor needs."""
     default = "clang++" if platform.system() == "Darwin" else "g++"
     headers = Path(sysconfig.get_path("include"), "Python.h")
     return shutil.which(os.environ.get("CXX", default)) is not None and headers.exists()
 
 
 @contextmanager
-def arithmetic(threads: int, precision: str = "float32") -> Iterator[None]:
-    """Fix the thread count, which changes rounding and which Ray would otherwise choose for a worker."""
+def arithmetic(threads: int, precision: str = "float32", device: torch.device | None = None) -> Iterator[None]:
+    """Fix all the settings that change how a run rounds, and put the caller's back afterwards."""
     _keep_freed_memory()
-    before = torch.get_num_threads(), torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    threads_before = torch.get_num_threads()
     torch.set_num_threads(threads)
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision != "float32"
+    try:
+        with float_precision(precision), _deterministic() if device and device.type == "cuda" else nullcontext():
+            yield
+    finally:
+        torch.set_num_threads(threads_before)
+
+
+@contextmanager
+def float_precision(precision: str) -> Iterator[None]:
+    """Compute float32 products in full, or on a GPU as TF32 if a config's `precision` allows that.
+
+    torch has an old and a new set of switches for this, and reading an old one is an error while the two disagree.
+    Its compiler still reads the old ones, so both are set.
+    """
+    before = [(backend, backend.fp32_precision) for backend in GPU_BACKENDS + CPU_BACKENDS]
+    matmul_before, cudnn_before = "highest", True
+    with suppress(RuntimeError):
+        matmul_before = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        cudnn_before = torch.backends.cudnn.allow_tf32
+    allows_tf32 = precision != "float32"
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allows_tf32
+    for backend, _ in before:
+        backend.fp32_precision = "tf32" if allows_tf32 and backend in GPU_BACKENDS else "ieee"
     try:
         yield
     finally:
-        torch.set_num_threads(before[0])
-        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = before[1:]
+        torch.set_float32_matmul_precision(matmul_before)
+        torch.backends.cudnn.allow_tf32 = cudnn_before
+        for backend, setting in before:
+            backend.fp32_precision = "none"  # It then follows `torch.backends.fp32_precision`, as it may have before.
+            if backend.fp32_precision != setting:
+                backend.fp32_precision = setting
+
+
+@contextmanager
+def _deterministic() -> Iterator[None]:
+    """Use only the GPU kernels that add in a fixed order. torch warns of a user's operator that has none."""
+    cudnn, new_tensors = torch.backends.cudnn, torch.utils.deterministic
+    before = torch.get_deterministic_debug_mode(), cudnn.benchmark, new_tensors.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode(before[0] or "warn")
+    cudnn.benchmark = new_tensors.fill_uninitialized_memory = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before[0])
+        cudnn.benchmark, new_tensors.fill_uninitialized_memory = before[1:]
 
 
 @functools.cache
 def _keep_freed_memory() -> None:
-    """glibc hands a step's temporaries back to the kernel, and the next step faults them in again."""
+    """Stop glibc handing a step's temporaries back to the kernel, for the next step to fault them in again."""
     trim_threshold, mmap_threshold = -1, -3
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -18,7 +18,7 @@ STEPS_BETWEEN_FLUSHES = 50
 
 
 class Mode(StrEnum):
-    """How a learner gets its gradients. Each rounds differently, and its value is what a config stores."""
+    """How a learner gets its gradients. Each rounds differently, so a run's environment records the value."""
 
     COMPILED = "always"
     TRACED = "never"
@@ -52,7 +52,7 @@ class Task:
 
 
 class Learner(ABC):
-    """`modules` always hold the current weights, and are in `eval()` mode except while they train."""
+    """A task in training. `modules` always hold the current weights, and are in `eval()` mode between steps."""
 
     mode: Mode
 
@@ -116,6 +116,7 @@ class Learner(ABC):
 
 @contextmanager
 def training(module: nn.Module) -> Iterator[None]:
+    """Put a module in training mode with gradients on, and in `eval()` mode afterwards."""
     module.train()
     try:
         with torch.enable_grad():

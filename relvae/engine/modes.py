@@ -12,7 +12,7 @@ STEPS_A_RUN, STEPS_IN_ALL = 1000, 40_000
 
 
 def is_compiled(asked: str, steps: int, models: float) -> bool:
-    """If there is a compiler. `models` is how many are expected to train with the graph."""
+    """Whether a task is compiled where there is a compiler. `models` is how many will train with its graph."""
     return asked == Mode.COMPILED or (asked == "auto" and steps >= STEPS_A_RUN and steps * models >= STEPS_IN_ALL)
 
 

@@ -16,12 +16,12 @@ def _mix(key: tuple[int | str, ...]) -> int:
 
 
 def stream(*key: int | str) -> torch.Generator:
-    """Always the CPU's, since a GPU's generator gives other numbers for the same seed. `send` what is drawn."""
+    """The generator of this key. It is on the CPU, since a GPU's gives other numbers: `send` what is drawn."""
     return torch.Generator().manual_seed(_mix(key))
 
 
 def send(drawn: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Only a copy from pinned memory is queued behind the GPU's work. Any other waits for that to end."""
+    """Copy a tensor to the device, through pinned memory, since any other copy waits for a GPU's work to end."""
     return (drawn.contiguous().pin_memory() if device.type == "cuda" else drawn).to(device, non_blocking=True)
 
 

@@ -1,14 +1,16 @@
 """The fast learner: all replicas' weights stacked, one gradient graph, and fused Adam."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from relvae.engine.capture import Update, captured
 from relvae.engine.learner import Learner, Mode, Task
-from relvae.engine.tracing import gradient_graph
+from relvae.engine.tracing import first_line, gradient_graph
 from relvae.engine.trees import flatten
+from relvae.errors import notice
 
 ADAM: dict[str, Any] = {
     "beta1": 0.9,
@@ -19,11 +21,9 @@ ADAM: dict[str, Any] = {
     "maximize": False,
 }
 
-Update = Callable[[Sequence[Tensor]], None]
-
 
 class TracedLearner(Learner):
-    """Building one raises `Untraceable` if a graph cannot stand for the module, or `Uncompilable`."""
+    """A learner that steps by a gradient graph. Building one may raise `Untraceable` or `Uncompilable`."""
 
     def __init__(self, task: Task, compiled: bool) -> None:
         super().__init__(task)
@@ -74,33 +74,21 @@ class TracedLearner(Learner):
             count.add_(1)
             # The kernel of torch.optim.Adam(fused=True), whose Python around it takes as long again.
             for places, rate, weights, means, squares in groups:
-                own = [gradients[place] for place in places]
-                torch._fused_adam_(weights, own, means, squares, [], [count] * len(own), lr=rate, **ADAM)
+                of_group = [gradients[place] for place in places]
+                torch._fused_adam_(weights, of_group, means, squares, [], [count] * len(places), lr=rate, **ADAM)
 
         return self._capture(update) if self.device.type == "cuda" else update
 
     def _capture(self, update: Update) -> Update:
-        """The whole step as a CUDA graph, which costs one launch instead of hundreds."""
-        static = [tensor.clone() for tensor in self.batch(self.step)]
+        """The update as a CUDA graph, or as it is if that fails. Either way the state stays as it was."""
         before = self.state_dict()
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(self.device):
-            side = torch.cuda.Stream()
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
-                for _ in range(3):  # Libraries allocate on first use, which a capture forbids.
-                    update(static)
-            torch.cuda.current_stream().wait_stream(side)
-            with torch.cuda.graph(graph, stream=side):
-                update(static)
-        self.load_state_dict(before)
-
-        def replay(batch: Sequence[Tensor]) -> None:
-            for target, source in zip(static, batch, strict=True):
-                target.copy_(source)
-            graph.replay()
-
-        return replay
+        try:
+            return captured(update, self.batch(self.step))
+        except RuntimeError as error:
+            notice(f"training without a CUDA graph, and slower, since a step cannot be captured ({first_line(error)}).")
+            return update
+        finally:
+            self.load_state_dict(before)
 
     def _tensors(self) -> list[Tensor]:
         return [*self.weights, *self.moments(), self._count]

@@ -98,7 +98,7 @@ def _checked_trace(module: nn.Module, tensors: list[Tensor], structure: list[Tre
         if failure and re.search("data.dependent|value out of a tracing tensor|\\.item\\(\\)", str(failure)):
             raise Untraceable("the model reads a tensor's value in Python, as an `if` does") from failure
         if failure:
-            raise Untraceable(f"torch's tracer failed ({_first_line(failure)})") from failure
+            raise Untraceable(f"torch's tracer failed ({first_line(failure)})") from failure
         after = _attributes(module)
     for name, value in numbers.items():
         if not isinstance(after.get(name), int | float) or after[name] != value:
@@ -115,7 +115,8 @@ def _has_varying_shape(node: torch.fx.Node) -> bool:
     return torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ())
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
+    """The error's type and the start of its message."""
     return f"{type(error).__name__}: {error}".partition("\n")[0][:200]
 
 
@@ -165,4 +166,4 @@ def _compile(graph: torch.fx.GraphModule, tensors: list[Any]) -> Graph:
         with config.patch(settings):
             return standalone_compile(graph, tensors, dynamic_shapes="from_example_inputs")
     except Exception as error:
-        raise Uncompilable(_first_line(error)) from error
+        raise Uncompilable(first_line(error)) from error

@@ -1,11 +1,13 @@
 """A pytest plugin that gives the process a pretend CUDA device, whose tensors hold real values on the CPU.
 
 As a GPU does, it refuses an operation that mixes devices, a generator of the CPU, and a wait for the device while a
-CUDA graph is captured. It has no bf16 and no compiler, and says nothing of a GPU's kernels, rounding or speed.
+CUDA graph is captured. It also refuses to touch what another stream has written, unless this one has waited for that.
+Outside torch's deterministic mode, sums by index take their terms in a random order.
+It has no TF32, bf16 or compiler, and says nothing of a GPU's kernels, rounding or speed.
 """
 
+import os
 from contextlib import contextmanager, nullcontext
-from unittest.mock import MagicMock
 
 import torch
 from torch.fx.experimental import proxy_tensor
@@ -20,6 +22,35 @@ INDEXING = {aten.index.Tensor, aten.index_put.default, aten.index_put_.default, 
 settings = {"sync": "default"}
 pinned = set()
 capturing = []
+
+
+class Stream:
+    def __init__(self):
+        self.seen = {self: 0}  # For each stream, how many of its operations are known to be done.
+
+    def wait_stream(self, other):
+        for stream, count in other.seen.items():
+            self.seen[stream] = max(count, self.seen.get(stream, 0))
+
+    def read(self, values):
+        writer, count = getattr(values.untyped_storage(), "written", (self, 0))
+        assert count <= self.seen.get(writer, 0), "a race: this stream has not waited for the one that wrote a tensor"
+
+    def write(self, values):
+        self.seen[self] += 1
+        values.untyped_storage().written = self, self.seen[self]
+
+
+streams = [Stream()]
+
+
+@contextmanager
+def on_stream(stream):
+    streams.append(stream)
+    try:
+        yield
+    finally:
+        streams.pop()
 
 
 class OnGpu(torch.Tensor):
@@ -69,7 +100,7 @@ class OnGpu(torch.Tensor):
         args, kwargs = tree_map(held, (args, kwargs))
         if operation is aten._to_copy.default and not stays:
             wait(operation)
-        result = operation(*args, **kwargs)
+        result = launch(operation, args, kwargs)
         if capturing:
             capturing[-1].operations.append((operation, args, kwargs, result))
 
@@ -81,6 +112,19 @@ class OnGpu(torch.Tensor):
             return own
 
         return tree_map_only(torch.Tensor, back, result)
+
+
+def launch(operation, args, kwargs):
+    if operation.is_view:
+        return operation(*args, **kwargs)
+    tree_map_only(torch.Tensor, streams[-1].read, (args, kwargs))
+    if operation is aten.index_add.default and not torch.are_deterministic_algorithms_enabled():
+        target, dim, index, source = args
+        order = torch.randperm(len(index), generator=torch.Generator().manual_seed(int.from_bytes(os.urandom(4))))
+        args = target, dim, index[order], source.index_select(dim, order)
+    result = operation(*args, **kwargs)
+    tree_map_only(torch.Tensor, streams[-1].write, args[0] if operation._schema.is_mutable else result)
+    return result
 
 
 def held(value):
@@ -127,7 +171,7 @@ class Graph:
     def replay(self):
         for operation, args, kwargs, result in self.operations:
             if not operation.is_view:
-                again = operation(*args, **kwargs)
+                again = launch(operation, args, kwargs)
                 for old, new in zip(tree_leaves(result), tree_leaves(again), strict=True):
                     if old is not new:
                         old.copy_(new)
@@ -137,9 +181,11 @@ class Graph:
 def capture(graph, stream):
     capturing.append(graph)
     try:
-        yield
+        with on_stream(stream):
+            yield
     finally:
         capturing.pop()
+        streams[-1].wait_stream(stream)  # A real capture begins by waiting for the whole device, and runs nothing.
 
 
 def pin(tensor):
@@ -183,10 +229,11 @@ def install():
         manual_seed=lambda seed: None,
         synchronize=lambda device=None: None,
         set_sync_debug_mode=lambda mode: settings.update(sync=mode),
+        get_sync_debug_mode=lambda: settings["sync"],
         device=nullcontext,
-        stream=nullcontext,
-        Stream=MagicMock,
-        current_stream=lambda device=None: MagicMock(),
+        stream=on_stream,
+        Stream=Stream,
+        current_stream=lambda device=None: streams[-1],
         CUDAGraph=Graph,
         graph=capture,
     )

@@ -1,4 +1,6 @@
-"""The CUDA path. Without a GPU, `test_pretend_gpu.py` runs these on a pretend one."""
+"""The CUDA path. Without a GPU, `test_pretend_gpu.py` runs these on a pretend one, but for `real_gpu`."""
+
+import gc
 
 import numpy as np
 import pytest
@@ -7,12 +9,15 @@ import torch
 import relvae
 from relvae.config import RunConfig
 from relvae.data.loading import load_dataset
+from relvae.engine.hardware import choose_device
 from relvae.engine.trees import flatten
+from relvae.errors import InputError, Notice, RunError
 from relvae.evaluation import inductive
+from relvae.models.decoders import NeuralTensorNetwork
 from relvae.reading.sources.npz import given_arrays
+from relvae.runs import gpu_check
 from relvae.runs.run import Run
 from relvae.sampling.batches import Batches
-from sweeps.cluster import checks
 from tests import harness
 
 pytestmark = [
@@ -92,12 +97,12 @@ def test_training_never_waits_for_the_gpu(kind):
         torch.cuda.set_sync_debug_mode("default")
 
 
+@pytest.mark.filterwarnings("error:training with")
 def test_a_run_on_the_gpu_is_the_run_on_the_cpu_up_to_rounding(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(inductive, "PUZZLES", {"val": 200, "test": 200})
     fields, arrays = kind
     there = relvae.train(SHORT | fields, **arrays, out=tmp_path, device="cuda")
     here = relvae.train(SHORT | fields, **arrays, device="cpu")
-    assert there.config.compile == "never"
     assert there.metrics == pytest.approx(here.metrics, rel=0.02, abs=0.05)
     for model in (there, relvae.load(tmp_path, device="cpu")):
         torch.testing.assert_close(model.encode(arrays["images"]), here.encode(arrays["images"]), atol=0.01, rtol=0.01)
@@ -105,6 +110,7 @@ def test_a_run_on_the_gpu_is_the_run_on_the_cpu_up_to_rounding(kind, tmp_path, m
         assert there.relate(there.relations[0], arrays["images"][:3], arrays["images"][3:6]).shape == (3,)
 
 
+@pytest.mark.filterwarnings("error:training without")
 def test_a_replayed_graph_trains_as_plain_launches_do(digits):
     replayed, plain = (Run(CONFIG, digits, CUDA).learner for _ in range(2))
     plain._capture = lambda update: update
@@ -112,6 +118,49 @@ def test_a_replayed_graph_trains_as_plain_launches_do(digits):
         learner.train(8)
     for found, expected in zip(replayed.weights, plain.weights, strict=True):
         assert (found - expected).abs().mean() < 1e-5
+
+
+class Uploading(NeuralTensorNetwork):
+    def forward(self, a, b):
+        return super().forward(a, b) * torch.ones(1).to(a.device)
+
+
+def test_a_step_that_cannot_be_captured_trains_the_same_model_and_says_so(digits):
+    decoders = (f"{__name__}:Uploading", "ntn")
+    uncaptured, replayed = (Run(CONFIG.replace({"decoder": name}), digits, CUDA) for name in decoders)
+    with pytest.warns(Notice, match="without a CUDA graph.*synchroniz"):
+        uncaptured.train(8)
+    replayed.train(8)
+    assert uncaptured.history[8] == pytest.approx(replayed.history[8], rel=1e-4)
+
+
+def test_no_garbage_is_left_to_be_collected_during_a_capture(digits, monkeypatch):
+    learner, begin, collected = Run(CONFIG, digits, CUDA).learner, torch.cuda.graph, []
+
+    class Cycle:
+        def __del__(self):
+            collected.append("the cycle")
+
+    def watched(*arguments, **options):
+        collected.append("capture")
+        return begin(*arguments, **options)
+
+    monkeypatch.setattr(torch.cuda, "graph", watched)
+    cycle = Cycle()
+    cycle.itself = cycle
+    gc.collect()  # The cycle is now old, and only a full collection finds it.
+    del cycle
+    learner.train(1)
+    assert collected == ["the cycle", "capture"]
+
+
+@pytest.mark.parametrize("mode", ["never", "eager"])
+def test_a_run_repeats_bit_for_bit(digits, mode):
+    runs = [Run(CONFIG.replace({"compile": mode, "replicas": 1}), digits, CUDA) for _ in range(2)]
+    for run in runs:
+        run.train(8)
+    assert all(map(torch.equal, *(run.joints[0].parameters() for run in runs)))
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 @pytest.mark.parametrize("mode", ["never", "eager"])
@@ -125,19 +174,38 @@ def test_a_checkpoint_crosses_devices(digits, source, target, mode):
     assert second.history[8] == pytest.approx(first.history[8], rel=1e-3)
 
 
-@pytest.mark.parametrize("fields", [{"precision": "tf32", "decoder": "ntn"}, {"precision": "bf16"}], ids=str)
-def test_a_lower_precision_stays_near_float32(digits, fields):
-    lower, exact = (Run(CONFIG.replace(fields | other), digits, CUDA) for other in ({}, {"precision": "float32"}))
-    for run in (lower, exact):
+class Watching(NeuralTensorNetwork):
+    seen = set()
+
+    def forward(self, a, b):
+        self.seen.add((torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision))
+        return super().forward(a, b)
+
+
+@pytest.mark.parametrize(("precision", "switch"), [("float32", "ieee"), ("tf32", "tf32")])
+def test_training_has_the_configs_precision(digits, precision, switch):
+    Watching.seen.clear()
+    fields = {"precision": precision, "decoder": f"{__name__}:Watching", "compile": "eager"}
+    Run(CONFIG.replace(fields), digits, CUDA).train(1)
+    assert Watching.seen == {(switch, switch)}
+
+
+@pytest.mark.parametrize("precision", ["tf32", "bf16"])
+def test_on_a_real_gpu_a_lower_precision_rounds_differently_and_stays_near_float32(digits, precision):
+    if torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs a GPU with TF32 and bf16")
+    runs = [Run(CONFIG.replace({"precision": name}), digits, CUDA) for name in (precision, "float32")]
+    for run in runs:
         run.train(8)
-    assert lower.history[8]["train/loss"] == pytest.approx(exact.history[8]["train/loss"], rel=0.05)
+    lower, exact = (run.history[8]["train/loss"] for run in runs)
+    assert lower != exact and lower == pytest.approx(exact, rel=0.05)
 
 
-def test_a_long_run_compiles_or_says_why_not(digits, recwarn):
-    run = Run(RunConfig(steps=40_000, compile="auto"), digits, CUDA)
-    run.train(3)
-    assert (run.config.compile == "never") == any("uncompiled" in str(warning.message) for warning in recwarn)
-    assert run.config.compile != "eager" and all(weight.isfinite().all() for weight in run.learner.weights)
+def test_on_a_real_gpu_a_compiled_run_stays_near_an_uncompiled_one(digits):
+    compiled, traced = (Run(CONFIG.replace({"compile": mode}), digits, CUDA) for mode in ("always", "never"))
+    for run in (compiled, traced):
+        run.train(8)
+    assert compiled.learner.mode == "always" and compiled.history[8] == pytest.approx(traced.history[8], rel=1e-2)
 
 
 def score(model, train, split):
@@ -147,9 +215,38 @@ def score(model, train, split):
 def test_modules_and_an_evaluation_of_ones_own(tmp_path):
     own = {"architecture": "tests.models.ordinary:Normalised", "evaluations": [f"{__name__}:score"]}
     model = relvae.train(SHORT | own, out=tmp_path, device="cuda")
-    assert model.config.compile == "eager" and model.metrics["val/spread"] > 0
+    assert model.metrics["val/spread"] > 0
     assert "spread" in harness.relvae("evaluate", tmp_path, "--device", "cuda").out
 
 
-def test_the_gpu_passes_a_nodes_check():
-    assert checks.gpu() is None
+def test_a_gpu_that_fails_its_first_operation_is_not_used(monkeypatch):
+    assert choose_device("auto") == choose_device("cuda") == CUDA
+
+    def old_card(*size, device):
+        raise RuntimeError("CUDA error: no kernel image is available\nA page of advice")
+
+    monkeypatch.setattr(torch, "ones", old_card)
+    with pytest.warns(Notice, match=r"on the CPU.*\(CUDA error: no kernel image is available\)"):
+        assert choose_device("auto") == CPU
+    with pytest.raises(InputError, match=r"no kernel image.*--device cpu"):
+        choose_device("cuda")
+
+
+@pytest.fixture
+def short_check(monkeypatch):
+    monkeypatch.setattr(gpu_check, "FIELDS", gpu_check.FIELDS | {"image_size": 8, "steps": 4})
+    monkeypatch.setattr(gpu_check, "ARCHITECTURES", ["conv-mlp"])
+    monkeypatch.setattr(gpu_check, "REPLICAS", [2])
+    monkeypatch.setattr(gpu_check, "TIMED_SECONDS", 0.01)
+
+
+def test_the_check_passes_a_sound_gpu(short_check):
+    table = harness.relvae("check-gpu").out
+    assert table.count("| ok |") == 4 and "FAILED" not in table and torch.cuda.get_device_name() in table
+
+
+def test_the_check_fails_a_gpu_whose_graphs_do_nothing(short_check, monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
+    with pytest.raises(RunError, match="checks failed"):
+        gpu_check.check_gpu(CUDA)
+    assert "| conv-mlp, against the CPU | FAILED |" in capsys.readouterr().out

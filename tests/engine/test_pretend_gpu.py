@@ -10,5 +10,6 @@ from tests import harness
 def test_the_cuda_tests_pass_on_a_pretend_gpu(tmp_path):
     """In a process of their own, since the device cannot be taken away again."""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.engine.pretend_gpu", "tests/engine/test_cuda.py"]
+    command += ["-k", "not real_gpu"]
     output = harness.Process(command, tmp_path / "log", cwd=harness.REPOSITORY).ends_with(0)
     assert " passed" in output and "skipped" not in output

@@ -1,0 +1,52 @@
+"""A run rounds as its config says, whatever the process has asked of torch."""
+
+import sys
+
+import pytest
+import torch
+
+from relvae.config import RunConfig
+from relvae.runs.run import Run
+from tests import harness
+
+SWITCHED = """
+import torch
+from relvae.engine.hardware import arithmetic
+
+backends = torch.backends
+
+def switches():
+    parts = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv]
+    return [part.fp32_precision for part in parts]
+
+square = torch.randn(256, 256)
+exact = square @ square
+for line in [
+    "backends.cuda.matmul.fp32_precision = 'tf32'",
+    "backends.cudnn.conv.fp32_precision = 'ieee'",
+    "backends.fp32_precision = 'tf32'",
+    "torch.set_float32_matmul_precision('medium')",
+]:
+    exec(line)
+    before = switches()
+    for precision, on_gpu in [("float32", "ieee"), ("tf32", "tf32")]:
+        with arithmetic(torch.get_num_threads(), precision):
+            assert switches() == [on_gpu, on_gpu, "ieee", "ieee"], line
+            assert backends.cudnn.allow_tf32 == (torch.get_float32_matmul_precision() == "high") == (on_gpu == "tf32")
+            assert torch.equal(square @ square, exact), line
+        assert switches() == before, line
+assert torch.get_float32_matmul_precision() == "medium"
+"""
+
+
+def test_a_run_sets_both_of_torchs_switches_for_tf32_and_puts_them_back(tmp_path):
+    """In a process of its own, since torch has no way to unset them all."""
+    harness.Process([sys.executable, "-c", SWITCHED], tmp_path / "log").ends_with(0)
+
+
+def test_bf16_rounds_differently_and_stays_near_float32(digits):
+    runs = [Run(RunConfig(steps=8, precision=name), digits, torch.device("cpu")) for name in ("bf16", "float32")]
+    for run in runs:
+        run.train(8)
+    lower, exact = (run.history[8]["train/loss"] for run in runs)
+    assert lower != exact and lower == pytest.approx(exact, rel=0.05)
