@@ -37,6 +37,7 @@ ADDED_IN_FORMAT_3: dict[str, Any] = {
     "centre": False,
     "labels_join_pairs": False,
     "input_dropout": 0.0,
+    "probe": "plain",
 }
 LEVELS_LOG_VARIANCE = -4.0  # Before format 3, `latent_levels` added this to `initial_log_variance`.
 

@@ -15,3 +15,17 @@ steps: 4000
 learning_rate: 3e-3
 compile: always
 evaluations: [latents]
+# Stated so that the published figures do not move with the defaults:
+latent_levels: 0
+centre: false
+standardise: false
+precision: float32
+decoder: dc
+steepness: 0
+beta: 1
+batch_size: 64
+relation_learning_rate: 0.01
+input_dropout: 0
+shift: 0
+view_shift: 0.1
+probe: plain

@@ -12,3 +12,19 @@ triples_per_image: 8
 held_out: []
 evaluations: [inductive, latents]
 rows_steps: 20000
+# Stated so that the published figures do not move with the defaults:
+latent_size: 10
+latent_levels: 0
+centre: false
+standardise: false
+initial_log_variance: 0
+precision: float32
+steepness: 0
+steps: 12000
+batch_size: 64
+relation_learning_rate: 0.01
+input_dropout: 0
+shift_fill: black
+view_weight: 0
+probe: plain
+reasoners: [rows]

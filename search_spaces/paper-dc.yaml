@@ -14,3 +14,14 @@ learning_rate: 2e-3
 compile: always
 held_out: [2, 5, 7]
 evaluations: [transductive, latents]
+# Stated so that the published figures do not move with the defaults:
+latent_levels: 0
+centre: false
+standardise: false
+initial_log_variance: 0
+precision: float32
+batch_size: 64
+input_dropout: 0
+shift: 0
+view_weight: 0
+probe: plain

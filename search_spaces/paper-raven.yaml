@@ -6,6 +6,25 @@ base:
   held_out: []
   evaluations: [inductive]
   rows_steps: 24000
+  # Stated so that the published figures do not move with the defaults:
+  architecture: mlp
+  latent_size: 10
+  latent_levels: 0
+  centre: false
+  standardise: false
+  initial_log_variance: 0
+  precision: float32
+  steepness: 0
+  ntn_slices: 1
+  batch_size: 64
+  learning_rate: 0.001
+  relation_learning_rate: 0.01
+  triples_per_image: 2
+  input_dropout: 0
+  shift: 0
+  view_weight: 0
+  probe: plain
+  reasoners: [rows]
 cells:
   context: [[], [Eq], [Eq, Gr], [Eq, Gr, Su]]
   decoder: [dc, ntn]
@@ -17,5 +36,7 @@ objective: val/rpm_accuracy
 trials: 5
 seed_per_trial: true
 asha: null  # A rung's reasoner would take longer than the training that pruning saves.
+sampler: tpe
+finalists: 1
 confirm_seeds: 5
-confirm: {reasoners: [rows], rows_steps: 48000}
+confirm: {evaluations: [inductive, latents], reasoners: [rows], rows_steps: 48000}

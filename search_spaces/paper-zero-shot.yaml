@@ -10,6 +10,19 @@ base:
   evaluations: [transductive]
   baseline_steps: 3000
   compile: never  # Most graphs serve too few steps to pay for their compiling.
+  # Stated so that the published figures do not move with the defaults:
+  latent_size: 10
+  latent_levels: 0
+  centre: false
+  standardise: false
+  initial_log_variance: 0
+  precision: float32
+  ntn_slices: 1
+  batch_size: 64
+  triples_per_image: 2
+  input_dropout: 0
+  shift: 0
+  view_weight: 0
 cells:
   context: [[], [Eq], [Eq, Gr], [Eq, Gr, Su]]
   decoder: [dc, ntn]
@@ -24,5 +37,7 @@ objective: val/zero_shot_f1
 trials: 8
 seed_per_trial: true
 asha: {grace_steps: 1250, reduction_factor: 3}
+sampler: tpe
+finalists: 1
 confirm_seeds: 5
 confirm: {evaluations: [transductive]}

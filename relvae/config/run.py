@@ -73,6 +73,8 @@ class RunConfig(EvaluationConfig, TrainingConfig, ModelConfig, DataConfig):
             idle.add("shift_fill")
         if not self.fits_baseline:
             idle.add("baseline_steps")
+        if "latents" not in self.evaluations:
+            idle.add("probe")
         if "inductive" not in self.evaluations:
             idle.add("reasoners")
         idle |= {f"{name}_steps" for name in REASONERS if "reasoners" in idle or name not in self.reasoners}

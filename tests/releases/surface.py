@@ -45,10 +45,9 @@ def functions():
 if __name__ == "__main__":
     surface = {
         "run config": RunConfig().plain(),
-        "spec": Spec.parse({"name": "any"}).plain(),
+        "spec": dict.fromkeys(Spec.names()),
         "commands": commands(),
         "functions": functions(),
-        # As text, so that a preset can gain no field either.
-        "presets": {name: repr(yaml.safe_load(path.read_bytes())) for name, path in search_spaces.presets().items()},
+        "presets": {name: yaml.safe_load(path.read_bytes()) for name, path in search_spaces.presets().items()},
     }
     print(json.dumps(surface))

@@ -67,13 +67,14 @@ def stored(release, tmp_path_factory):
 @pytest.mark.filterwarnings("ignore::relvae.errors.Notice")
 @pytest.mark.parametrize("name", FOLDERS | ARRAYS)
 def test_the_same_hash_and_the_same_bits(stored, tmp_path, name):
-    relvae.train(stored / f"{name}.yaml", out=tmp_path, device="cpu")
+    relvae.train(stored / f"{name}-run", out=tmp_path, device="cpu")
     then, now = (json.loads((folder / "run.json").read_text()) for folder in (stored / f"{name}-run", tmp_path))
     assert now["environment"]["data_hash"] == then["environment"]["data_hash"]
     assert now["weights_sha256"] == then["weights_sha256"]
 
 
-def test_a_run_on_misread_data_encodes_as_it_did_and_is_not_scored_on_other_pixels(stored, tmp_path):
+def test_a_run_on_deep_images_encodes_as_it_did_and_is_not_scored_on_other_pixels(release, stored, tmp_path):
     harness.relvae("encode", stored / "twelve-bit-run", stored / "twelve-bit", "--out", tmp_path / "now.npy")
     np.testing.assert_allclose(np.load(tmp_path / "now.npy"), np.load(stored / "then.npy"), atol=1e-6)
-    assert "now read differently" in harness.relvae("evaluate", stored / "twelve-bit-run", code=2).err
+    if release.commit == "9e9b77b":  # It read them as nearly black.
+        assert "now read differently" in harness.relvae("evaluate", stored / "twelve-bit-run", code=2).err

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import relvae
-from relvae.errors import Notice
+from relvae.data.inputs import Pixels
 from relvae.runs import local
 from tests import harness
 from tests.releases.test_surface import broken
-from tests.runs.test_training import CPU, Impatient
+from tests.runs.test_training import CPU
 
 pytestmark = pytest.mark.xdist_group("releases")
 
@@ -31,12 +31,12 @@ def test_a_run_ends_with_the_same_bits_from_its_config_or_its_checkpoint(stored_
         assert broken(then, now) == []
 
 
-def test_a_checkpoint_without_a_hash_notices_other_data(stored_runs, digits, tmp_path):
+def test_a_checkpoint_does_not_go_on_with_other_data(stored_runs, digits, tmp_path):
     out = shutil.copytree(stored_runs.folder / "cut", tmp_path / "out")
     train = digits.splits["train"]
-    darker = replace(digits, splits=digits.splits | {"train": replace(train, images=train.images // 2)})
-    with pytest.warns(Notice, match="now read differently"), pytest.raises(KeyboardInterrupt):
-        local.train(local.Checked(relvae.load(stored_runs.folder / "whole").config, darker, {}), out, CPU, Impatient())
+    darker = replace(digits, splits=digits.splits | {"train": replace(train, inputs=Pixels(train.images // 2))})
+    with pytest.raises(relvae.InputError, match="the data has changed"):
+        local.train(local.Checked(relvae.load(stored_runs.folder / "whole").config, darker, {}), out, CPU)
 
 
 def test_a_run_folder_loads_encodes_and_evaluates_as_it_did(stored_runs, digits, tmp_path):
