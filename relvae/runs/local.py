@@ -176,7 +176,7 @@ def evaluate(
         notice(f"the code of {modules} has changed since this run was trained.")
     joints = [folders.read_model(folder, replica, device).joint for replica in range(config.replicas)]
     try:
-        with hardware.arithmetic(config.threads, config.precision):
+        with hardware.arithmetic(config.threads, config.precision, device):
             scores = scoring.score(EvaluationContext(config, checked.dataset, joints, ("val", "test"))).scores
         metrics = scoring.summarise(scores, config.steps)
     except Diverged as error:

@@ -99,7 +99,7 @@ class Run:
     @contextmanager
     def _working(self) -> Iterator[None]:
         began = time.monotonic()
-        with hardware.arithmetic(self.config.threads, self.config.precision):
+        with hardware.arithmetic(self.config.threads, self.config.precision, self.device):
             yield
         self.seconds += time.monotonic() - began
 
@@ -153,7 +153,10 @@ class Run:
         return pictures | folders.pack(subject.models, metrics, self.environment())
 
     def _figures(self, subject: EvaluationContext, findings: Findings) -> dict[str, bytes]:
-        with hardware.arithmetic(self.config.threads, self.config.precision), seeded("figures", device=self.device):
+        with (
+            hardware.arithmetic(self.config.threads, self.config.precision, self.device),
+            seeded("figures", device=self.device),
+        ):
             drawn = figures.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0])
             drawn |= galleries.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0])
             drawn |= {name: draw() for name, draw in findings.figures.items()}
