@@ -22,7 +22,7 @@ class Notice(UserWarning):
 
 
 class Diverged(ArithmeticError):
-    """Training reached a value that is not finite."""
+    """Training has reached a value that is not finite."""
 
 
 def notice(message: str) -> None:
@@ -30,7 +30,7 @@ def notice(message: str) -> None:
 
 
 def last_line(error: str) -> str:
-    """Of a traceback, that is the exception and its message."""
+    """An error's last line, which in a traceback is the exception and its message."""
     return error.strip().rpartition("\n")[2]
 
 
@@ -41,8 +41,8 @@ def suggest(given: object, known: Iterable[object]) -> str:
     return f"did you mean '{names[close[0]]}'?" if close else f"choose from {', '.join(names.values())}"
 
 
-def check_format(what: object, found: object, supported: int) -> None:
-    if not isinstance(found, int):
+def check_format(what: object, version: object, supported: int) -> None:
+    if not isinstance(version, int):
         raise InputError(f"{what} has no format version, so relvae did not write it.")
-    if found > supported:
-        raise InputError(f"{what} has format version {found}, and this relvae reads up to {supported}. Upgrade relvae.")
+    if version > supported:
+        raise InputError(f"{what} has format version {version}, and relvae reads up to {supported}. Upgrade relvae.")

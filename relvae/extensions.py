@@ -27,7 +27,7 @@ def is_import_path(name: object) -> bool:
 
 def include(entries: Iterable[str | Path]) -> dict[str, Path]:
     """Make Python files, package folders or installed modules importable. Returns them by module name."""
-    found = {}
+    modules = {}
     for entry in [entries] if isinstance(entries, str | Path) else entries:
         path = Path(entry).expanduser().resolve()
         if path.is_dir() or (path.is_file() and path.suffix == ".py"):
@@ -37,13 +37,13 @@ def include(entries: Iterable[str | Path]) -> dict[str, Path]:
                 sys.path.append(str(path.parent))
             if locate(path.stem) != path:
                 raise InputError(f"--include {entry}: another module is named '{path.stem}'. Rename yours.")
-            found[path.stem] = path
+            modules[path.stem] = path
         elif str(entry).isidentifier() and (installed := locate(str(entry))):
-            found[str(entry)] = installed
+            modules[str(entry)] = installed
         else:
             raise InputError(f"--include {entry}: no such Python file, package folder or installed module.")
-    trust(found.values())
-    return found
+    trust(modules.values())
+    return modules
 
 
 def trust(code: Iterable[Path]) -> None:

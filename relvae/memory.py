@@ -20,11 +20,11 @@ def free() -> int:
 
 def _left_by_cgroups() -> list[int]:
     try:
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        ours = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
     except OSError:
         return []
     amounts = []
-    for group in (own, *own.parents):
+    for group in (ours, *ours.parents):
         with suppress(OSError, ValueError):  # Most groups have no limit.
             used = dict(line.split() for line in (CGROUPS / group / "memory.stat").read_text().splitlines())
             amounts.append(int((CGROUPS / group / "memory.max").read_text()) - int(used["anon"]) - int(used["shmem"]))

@@ -91,7 +91,7 @@ LOSSES = {name: metric for name, metric in METRICS.items() if metric.is_loss}
 
 
 def family(metric: str) -> str:
-    """`probe_accuracy` of `probe_accuracy/site`."""
+    """A metric's name without what it is on: `probe_accuracy` for `probe_accuracy/site`."""
     return metric.partition("/")[0]
 
 

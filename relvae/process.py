@@ -57,7 +57,7 @@ def _signal_handlers() -> Iterator[None]:
 
 @contextmanager
 def _logging() -> Iterator[None]:
-    """Importing Ray replaces the record factory and the exception hook, and importing MLflow several handlers."""
+    """Puts back the logging set-up and the exception hook, which importing Ray and MLflow replaces."""
     named = list(logging.root.manager.loggerDict.values())
     loggers = [logging.root, *(one for one in named if isinstance(one, logging.Logger))]
     states = [{"handlers": list(one.handlers), "propagate": one.propagate, "disabled": one.disabled} for one in loggers]
@@ -76,7 +76,7 @@ def _logging() -> Iterator[None]:
 
 @contextmanager
 def _generators() -> Iterator[None]:
-    """One that the caller has not imported yet has no state to keep."""
+    """Puts back the random generators of Python, and of NumPy and torch if they are imported."""
     numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
     states = random.getstate(), numpy and numpy.random.get_state(), torch and torch.get_rng_state()
     try:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 
 class Progress:
-    """Shows nothing."""
+    """Where work reports to. This one shows nothing."""
 
     def say(self, message: str) -> None:
         pass

@@ -78,7 +78,7 @@ class EvaluationContext:
 
 @dataclass(frozen=True)
 class Findings:
-    """`scores` has each replica's metrics, such as `val/mig`. `figures` draw PNG files by name, if asked to."""
+    """What an evaluation gives back: each replica's metrics, and by name the functions that draw its PNG files."""
 
     scores: list[Metrics]
     figures: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)

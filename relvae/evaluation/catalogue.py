@@ -39,7 +39,7 @@ def default_objective(measured: Sequence[str]) -> str:
 
 
 def in_order(metrics: list[str]) -> list[str]:
-    """The user's own first, then the built-in ones in their usual order."""
+    """The metrics sorted: the user's own first, then the built-in ones in their usual order."""
     places = {name: place for place, name in enumerate(METRICS)}
     return sorted(metrics, key=lambda name: places.get(family(name), -1))
 

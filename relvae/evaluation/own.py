@@ -27,7 +27,7 @@ class OwnEvaluation(Evaluation):
         self.path = path
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
-        """Found by trying it on an untrained model, with the validation images."""
+        """Its metrics, which a try on an untrained model and the validation images shows."""
         model = TrainedModel.untrained(config, dataset.shape, dataset.classes, dataset.scale)
         try:
             extensions.resolve(self.path)
@@ -51,12 +51,12 @@ class OwnEvaluation(Evaluation):
 
     def score(self, subject: EvaluationContext) -> Findings:
         scores: list[Metrics] = [{} for _ in subject.models]
-        for seed, model, own in zip(subject.config.seeds, subject.models, scores, strict=True):
+        for seed, model, replica in zip(subject.config.seeds, subject.models, scores, strict=True):
             for split in subject.splits:
                 # A copy, so that a function which fine-tunes it cannot change the run.
                 copy = TrainedModel.untrained(model.config, model.shape, model.classes, model.scale).to(subject.device)
                 copy.load_state_dict(model.state_dict())
-                own |= on_split(split, self._call(copy, subject.dataset, split, seed))
+                replica |= on_split(split, self._call(copy, subject.dataset, split, seed))
         return Findings(scores)
 
     def _call(self, model: TrainedModel, dataset: Dataset, split: str, seed: int) -> Metrics:

@@ -66,7 +66,7 @@ def information(joint: JointModel, inputs: Inputs) -> float:
 
 
 def summarise(scores: Sequence[Metrics], step: int) -> Metrics:
-    """One replica's metrics as they are. Of several, the mean, the spread, and each one's replica values.
+    """One replica's metrics as they are. Of several, the mean, the spread, and each one's own values.
 
     Raises `Diverged` if any is not finite.
     """

@@ -48,12 +48,12 @@ def _unseen(config: RunConfig, dataset: Dataset, split: str) -> list[int]:
 
 class Transductive(Evaluation):
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
-        """Views show Eq the images of every class, so with them no score is zero-shot."""
+        """Its metrics. Views show Eq the images of every class, so with them none is zero-shot."""
         metrics = {name: metric for name, metric in METRICS.items() if metric.evaluation == "transductive"}
         return [name for name, metric in metrics.items() if not (metric.is_zero_shot and config.has_views)]
 
     def is_default(self, config: RunConfig, dataset: Dataset) -> bool:
-        """Whoever holds classes out wants them scored, and is told if they cannot be."""
+        """Whether classes are held out. Whoever holds some out is told if they cannot be scored."""
         return bool(config.held_out)
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:

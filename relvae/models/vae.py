@@ -74,7 +74,7 @@ def _feature_maps(shape: Shape) -> list[Shape]:
 
 
 def _kernel(larger: Shape) -> tuple[int, int]:
-    """At stride 2 and padding 1, a kernel of 4 halves an even side and one of 3 an odd side, both ways."""
+    """The kernel that halves these sides, at stride 2 and padding 1: 4 for an even one and 3 for an odd one."""
     return 4 - larger[1] % 2, 4 - larger[2] % 2
 
 

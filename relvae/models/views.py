@@ -29,8 +29,9 @@ def view_loss(equal: Callable[[Tensor, Tensor], Tensor], views: Tensor, plain: T
 
 
 def _borrowed(logits: Tensor, labels: Tensor) -> Tensor:
-    """An image borrows the label of one that Eq is sure it equals, unless Eq takes it for another class too.
+    """The labels, with those that unlabelled images borrow from one that Eq is sure they equal.
 
+    An image that Eq takes for two classes borrows none.
     Eq's answers on two unlabelled images are not used: with few labels, teaching those merges classes.
     """
     logits = logits.masked_fill(labels < 0, -torch.inf)

@@ -38,7 +38,10 @@ def _dotted(keys: Keys) -> str:
 
 @dataclass
 class Document:
-    """`lists` are the keys that take a list of names, in which `[0,5, 7]` is plainly three of them."""
+    """A config or a spec as plain values, with the line or the option that each came from.
+
+    `lists` are the keys that take a list of names, in which `[0,5, 7]` is plainly three of them.
+    """
 
     name: str
     data: dict[str, Any]
@@ -171,7 +174,7 @@ class _Parser:
         return [self._value(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
 
     def _mapping(self, node: yaml.MappingNode, keys: Keys, depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        stated: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key_node, value in node.value:
             mark = key_node.start_mark
@@ -183,17 +186,17 @@ class _Parser:
                     if not isinstance(source, yaml.MappingNode):
                         raise self._error(mark, "`<<` merges mappings only.")
                     merged = self._value(source, keys, depth + 1) | merged
-            elif key in own:
+            elif key in stated:
                 raise self._error(mark, f"{_dotted((*keys, key))} is given twice. Keep one.")
             elif node.flow_style and key[:1].isdigit() and value.value == "":
                 raise self._error(mark, f"',{key}' looks like a comma inside a number. Write 0.5 or 12000.")
             else:
-                own[key] = self._value(value, (*keys, key), depth + 1)
+                stated[key] = self._value(value, (*keys, key), depth + 1)
                 self.origins[(*keys, key)] = self._where(mark)
-        return merged | own
+        return merged | stated
 
     def _refuse_decimal_commas(self, items: list[yaml.Node]) -> None:
-        """`[0,5, 1]` and `[12,000]` may be meant as two numbers and one. `[4,10,16]` is plain enough."""
+        """Refuse `[0,5, 1]` and `[12,000]`, whose commas may be part of a number. `[4,10,16]` is plain."""
         pairs = list(zip(items, items[1:], strict=False))  # noqa: RUF007
         tight = [
             (a, b) for a, b in pairs if b.start_mark.index - a.end_mark.index == 1 and f"{a.value}{b.value}".isdigit()

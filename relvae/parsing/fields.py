@@ -53,8 +53,8 @@ def one_of(
         for text in (str(value).lower(), str(value).lower().replace("_", "-")):
             if text in lookup:
                 return lookup[text]
-        own = " (or module:name for your own)" if importable else ""
-        raise ValueError(f"{_shown(value)} is unknown{own}: {suggest(value, names)}")
+        or_yours = " (or module:name for your own)" if importable else ""
+        raise ValueError(f"{_shown(value)} is unknown{or_yours}: {suggest(value, names)}")
 
     return parse
 

@@ -73,8 +73,8 @@ def _refuse_pixel_options(config: RunConfig) -> None:
 
 
 def _check_outputs(outputs: Sequence[Tensor], shapes: list[tuple[int, ...]]) -> None:
-    if (found := [tuple(output.shape) for output in outputs]) != shapes:
-        raise ValueError(f"it returned shapes {found}, not {shapes}")
+    if (returned := [tuple(output.shape) for output in outputs]) != shapes:
+        raise ValueError(f"it returned shapes {returned}, not {shapes}")
     total = torch.stack([output.sum() for output in outputs]).sum()
     if total.requires_grad:
         total.backward()

@@ -89,7 +89,7 @@ def read_config(folder: Path) -> RunConfig:
 
 
 def read_metrics(folder: Path) -> dict[str, float]:
-    """Empty for a registered model's folder, which has none."""
+    """A run's metrics. A registered model's folder has none."""
     return read_json(folder / METRICS) if (folder / METRICS).exists() else {}
 
 

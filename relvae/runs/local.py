@@ -85,7 +85,7 @@ def _stored_run(document: Document) -> Path | None:
 
 
 def check_out(out: Path) -> None:
-    """A run is written only into a folder that is new, empty, or holds its own checkpoint."""
+    """Refuse a folder to write a run in, unless it is new, empty, or holds a checkpoint."""
     if out.is_file() or (out / folders.INFO).exists():
         raise InputError(f"{out} is already a file or a finished run. Choose another --out, or remove it.")
     if out.exists() and not (out / folders.CHECKPOINT).exists():

@@ -67,7 +67,7 @@ def _for_photographs(data: Path, is_config: bool) -> Document:
 
 
 def _name_of(data: Path) -> str:
-    """`leaves` for leaves.csv, and for leaves/labels.csv too."""
+    """A sweep's name for this data: `leaves` for leaves.csv, and for leaves/labels.csv too."""
     names = [data.name if data.is_dir() else data.stem, *(folder.name for folder in data.parents)]
     name = next((name for name in names if name.lower() not in COMMON_NAMES), "")
     return re.sub(r"\W+", "-", name)[:60].strip("-") or PHOTOS

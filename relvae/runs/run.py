@@ -104,7 +104,7 @@ class Run:
         self.seconds += time.monotonic() - began
 
     def train(self, until: int) -> None:
-        """Raises `Diverged` at the first point of the curve whose loss is not finite."""
+        """Train up to a step. Raises `Diverged` at the first point of the curve whose loss is not finite."""
         with self._working():
             for step in curve_steps(self.config.steps):
                 if self.step < step <= until:
@@ -189,7 +189,7 @@ class Run:
         return buffer.getvalue()
 
     def restore(self, checkpoint: bytes) -> None:
-        """Raises `Unusable`, with nothing changed, if the checkpoint is damaged or is of another run."""
+        """Go on from a checkpoint. Raises `Unusable`, and changes nothing, if it is damaged or of another run."""
         state = read_checkpoint(checkpoint)
         then, now = RunConfig.parse(state["config"]).plain(), self.config.plain()
         if changed := [field for field in now if then[field] != now[field] and field not in FREE_FIELDS]:

@@ -68,7 +68,7 @@ class Batches:
         return self.draw(-1, 0)
 
     def in_turn(self, seed: int, block: int, size: int) -> Tensor:
-        """Each epoch is a new permutation without its last, short batch: none of these batches has an image twice."""
+        """A block's indices, which go through all images. An epoch drops its short last batch, so none repeats."""
         per_epoch = len(self.stored) // size
         first, offset = divmod(block * self.steps, per_epoch)
         epochs = range(first, first + (offset + self.steps - 1) // per_epoch + 1)
@@ -98,7 +98,7 @@ class Batches:
         return images, places
 
     def _triples(self, indices: Tensor, places: list[range], random: torch.Generator) -> Triples:
-        """Each relation of the context has the same weight in all. The lessons of one relation share its weight."""
+        """All lessons' triples. Each relation has the same weight in all, which its lessons share."""
         columns = [column for lesson in self.lessons for column in lesson.columns]
         relations, drawn = len(self.config.context), []
         for lesson, reserved in zip(self.lessons, places, strict=True):

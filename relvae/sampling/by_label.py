@@ -16,7 +16,7 @@ class ImagesByLabel:
         self.starts = self.counts.cumsum(0) - self.counts
 
     def draw(self, labels: Tensor, random: torch.Generator, avoid: Tensor | None = None) -> Tensor:
-        """With `avoid`, never the image at the same place in it."""
+        """A random image for each label. With `avoid`, it is never the image at the same place in that."""
         counts = self.counts[labels]
         number = torch.randint(2**40, labels.shape, generator=random)
         picked = self.order[self.starts[labels] + number % counts]

@@ -30,11 +30,11 @@ class Lesson(ABC):
 
     @abstractmethod
     def draw_images(self, steps: int, places: int, random: torch.Generator) -> Tensor:
-        """Indices (steps, about `places`)."""
+        """The images for its reserved places, as indices (steps, about `places`)."""
 
     @abstractmethod
     def draw_triples(self, indices: Tensor, reserved: range, count: int, random: torch.Generator) -> Triples:
-        """About `count` for each batch of `indices`, in which `reserved` are its places."""
+        """About `count` triples for each batch of `indices`, in which `reserved` are its places."""
 
 
 class FromValues(Lesson):
@@ -43,14 +43,14 @@ class FromValues(Lesson):
     def __init__(
         self, columns: list[int], relations: Sequence[Relation], values: Tensor, levels: int, withheld: Sequence[int]
     ) -> None:
-        """A continuous factor has no `levels`."""
+        """Take each image's value, or NaN. For a continuous factor, `levels` is 0."""
         self.columns, self.relations, self.values, self.levels = columns, relations, values, levels
         self.withheld, self.known = withheld, (~values.isnan()).nonzero()[:, 0]
         self.is_scarce = 0 < len(self.known) < PLENTIFUL * len(values)
         self._allowed: Tensor | None = None
 
     def draw_images(self, steps: int, places: int, random: torch.Generator) -> Tensor:
-        """Runs of a random order, so that no batch has one twice."""
+        """Images that have a value, as runs of a random order, so that no batch has one twice."""
         count, device = len(self.known), self.known.device
         order = self.known[send(torch.randperm(count, generator=random), device)]
         starts = send(torch.randint(count, (steps, 1), generator=random), device)
@@ -72,7 +72,7 @@ class FromPairs(Lesson):
     is_scarce = True
 
     def __init__(self, column: int, false: Tensor, true: Tensor) -> None:
-        """`false` and `true` are indices (pairs, 2). Outside training, either may be empty."""
+        """Take the false and the true pairs, as indices (pairs, 2). Outside training, either may be empty."""
         self.columns, self.sides = [column], (false, true)
 
     def draw_images(self, steps: int, places: int, random: torch.Generator) -> Tensor:

@@ -31,6 +31,6 @@ def draw_puzzle_labels(count: int, classes: int, random: torch.Generator) -> tup
 
 
 def draw_puzzles(count: int, images: ImagesByLabel, random: torch.Generator) -> tuple[Tensor, Tensor]:
-    """As `draw_puzzle_labels`, with image indices for labels."""
+    """Puzzles as the indices of their 14 images, and each right candidate's position."""
     labels, answers = draw_puzzle_labels(count, len(images.counts), random)
     return images.draw(labels, random), answers

@@ -28,7 +28,7 @@ class Source(NamedTuple):
 
 
 def sources(config: RunConfig, dataset: Dataset) -> list[Source]:
-    """One for each relation of the context. Raises a `FieldError` if the training images cannot teach one."""
+    """The source of each relation of the context. Raises a `FieldError` if the training images cannot teach one."""
     withheld, resolved = dataset.withheld(config), []
     for relation in config.relations:
         pairs = dataset.judged(str(relation))
@@ -58,7 +58,7 @@ def _why_pairs_cannot_teach(relation: Relation, name: str, dataset: Dataset) -> 
 def why_values_cannot_teach(
     relation: Relation, dataset: Dataset, withheld: list[int], split: str = "train"
 ) -> str | None:
-    """None if the split's labels, or its values of the relation's factor, give true and false pairs of it."""
+    """Why the split's labels or factor values give no true and false pairs of a relation. None if they do."""
     images, factor = dataset.splits[split], factor_of(relation, dataset)
     if not relation.has_rule:
         return f"'{relation}' is unknown: {suggest(relation, [*images.pairs, *PREDICATES])}"

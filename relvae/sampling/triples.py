@@ -16,7 +16,7 @@ def truth_table(relation: Relation, classes: int) -> Tensor:
 
 
 def allowed_pairs(context: Sequence[Relation], classes: int, withheld: Collection[int]) -> Tensor:
-    """(relations, 2, classes, classes): the label pairs that may serve as a false and as a true triple."""
+    """The label pairs that may serve as a false and as a true triple, (relations, 2, classes, classes)."""
     seen = torch.tensor([label not in withheld for label in range(classes)])
     tables = []
     for relation in context:

@@ -10,7 +10,7 @@ from relvae.config.training import WarpOptions
 
 
 def draw_warps(config: WarpOptions, steps: int, size: int, aspect: float, random: torch.Generator) -> Tensor:
-    """Matrices (steps, size, 2, 3), as `affine_grid` takes them. `aspect` is the images' width over their height."""
+    """Random warps (steps, size, 2, 3), as `affine_grid` takes them. `aspect` is width over height."""
     draws = 2 * torch.rand(steps, size, 6, generator=random) - 1
     turn, wider, taller, shear, right, down = draws.unbind(dim=2)
     angle = math.radians(config.view_rotation) * turn
@@ -23,6 +23,6 @@ def draw_warps(config: WarpOptions, steps: int, size: int, aspect: float, random
 
 
 def warp(images: Tensor, matrices: Tensor) -> Tensor:
-    """What a warp uncovers repeats the image's edge."""
+    """The warped images. What a warp uncovers repeats the image's edge."""
     grid = affine_grid(matrices, list(images.shape), align_corners=False)
     return grid_sample(images, grid, padding_mode="border", align_corners=False)
