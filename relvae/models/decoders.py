@@ -11,7 +11,7 @@ from relvae.config import ModelConfig
 
 
 def _small(*shape: int) -> Tensor:
-    """Small random weights. In place, since on the meta device, where a model is sized up, other arithmetic is slow to load."""
+    """Small random weights. They are scaled in place, which is quick on the meta device too."""
     return torch.randn(shape).mul_(0.1)
 
 
