@@ -15,6 +15,7 @@ from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Role, Trial
 from sweeps.results.standings import Standings, standing
+from sweeps.results.verdicts import verdict
 from sweeps.results.wording import command, duration, number, rerun_command, run_label, searched_values
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import final_runs
@@ -58,8 +59,8 @@ class Terminal(SweepProgress, Printed):
             self.say(line)
         self.say(f"\nReport: {record.folder / 'report.html'}\nNext:\n  {command(record, 'ui', tracking=True)}")
         self.say(f"  {command(record, 'best', record.folder.name)}")
-        if standings.champion and standings.champion.winner:
-            self.say(f"  {rerun_command(record, standings.champion.winner)}")
+        if (best := standings.champion) and not verdict(record, standings, best).is_useless:
+            self.say(f"  {rerun_command(record, best.ranked[0])}")
 
     def planned(self, rows: list[dict[str, str]]) -> None:
         view = table(*rows[0])
@@ -104,7 +105,9 @@ class _Tally:
         )
 
     def table(self) -> Table:
-        view = table("cell", "trials", "running", "pruned", "failed", "confirmed", f"best {self.spec.objective}")
+        view = table(
+            "cell", "trials", "running", "pruned", "unfit or failed", "confirmed", f"best {self.spec.objective}"
+        )
         rows = []
         for cell in self.cells.values():
             result = standing(self.record, cell)
@@ -117,7 +120,7 @@ class _Tally:
                     f"{sum(trial.settled for trial in result.trials)}/{self.record.manifest.budget(cell)}",
                     shares if len(running) < 4 else f"{len(running)} trials",
                     str(states[State.PRUNED] or ""),
-                    str(states[State.FAILED] + states[State.DIVERGED] or ""),
+                    str(sum(count for state, count in states.items() if state.troubled) or ""),
                     f"{len(result.confirmations)}/{self.spec.confirm_seeds}" if self.spec.confirm_seeds else "",
                     number(result.winner.latest(self.spec.objective.val)) if result.winner else "",
                 ]

@@ -1,6 +1,5 @@
 """Tables for the terminal."""
 
-import statistics
 import sys
 from typing import Any
 
@@ -9,13 +8,15 @@ from rich.console import Console
 from rich.table import Table
 
 from sweeps.record.journal import Record
-from sweeps.results import caveats, edges
+from sweeps.results import caveats
+from sweeps.results.advice import searching_more
 from sweeps.results.standings import Standings
-from sweeps.results.wording import number, searched_values, seeds
+from sweeps.results.verdicts import verdict, verdicts
+from sweeps.results.wording import better, cell_title, number, searched_values, seeds
 
 
 def console() -> Console:
-    """Without markup, since names come from users. Off a terminal, nothing is cut to fit."""
+    """A console without markup, since names come from users. Off a terminal, nothing is cut to fit."""
     width = None if sys.stdout.isatty() else 240
     terminal = False if "ipykernel" in sys.modules else None  # A notebook asks for colour, and cannot move a cursor.
     return Console(
@@ -48,44 +49,40 @@ def trials_table(record: Record) -> Table:
 
 
 def winners_table(record: Record, standings: Standings) -> Table:
-    objective, results = record.manifest.spec.objective, standings.results
-    confirmed = [objective.val, objective.test] if any(result.retrainings for result in results) else []
-    final = ["mean in the final"] if any(result.finalists for result in results) else []
-    headers = [*final, *(f"confirmed {name}" for name in confirmed), *["on"] * bool(confirmed)]
-    view = table("cell", "trial", "values", f"search {objective}", *headers)
-    for sitters in standings.groups.values():
-        for result in sitters:
+    objective, judged = record.manifest.spec.objective, verdicts(record, standings)
+    is_retrained = any(result.retrainings for result in standings.results)
+    retrained = ["retrained: val", "retrained: test", "on"] if is_retrained else []
+    view = table("cell", "standing", "trial", "values", "own score", *retrained)
+    for group in standings.groups.values():
+        for result in group:
             if not result.winner:
-                view.add_row(result.cell.name, "", "no finished trial")
+                view.add_row(result.cell.name, "no fit model" if result.searched else "no finished trial")
                 continue
-            row = [
-                result.cell.name + (" (tie)" if result in standings.tied else ""),
-                str(result.winner.number),
-                searched_values(result.cell, result.winner),
-                number(result.winner.latest(objective.val)),
-            ]
-            if final:
-                over = result.finalists and result.decided
-                row.append(number(statistics.fmean(result.finalists[0].scores(objective))) if over else "")
-            if confirmed:
-                row += [*(str(result.confirmed(name) or "") for name in confirmed), seeds(result)]
-            view.add_row(*row)
+            winner = judged[result.cell.name]
+            row = [winner.standing, str(result.winner.number), searched_values(result.cell, result.winner)]
+            row.append(number(winner.score))
+            if is_retrained:
+                row += [*(str(result.confirmed(name) or "") for name in (objective.val, objective.test)), seeds(result)]
+            view.add_row(result.cell.name, *row)
         view.add_section()
-    first = "the first row of its exam" if len(standings.groups) > 1 else "the first row"
-    view.caption = (
-        f"Mean ± 95% interval over fresh seeds. A tie is within the noise of {first}."
+    order = (
+        "Cells are ranked by the retrained validation mean, shown ± its 95% interval over fresh seeds."
         if standings.confirmed
-        else "Ordered by search score, which flatters the winners. confirm_seeds retrains winners on fresh seeds."
+        else "Cells are ranked by their winners' own scores."
     )
+    view.caption = f"Scores are {objective.metric} ({better(objective.maximise)}). {order}"
     return view
 
 
 def afterword(record: Record, standings: Standings) -> list[str]:
-    """The lines under the table of winners."""
-    lines = caveats.notes(record, standings)
-    if standings.complete and (found := edges.edges(standings)):
-        lines += [*map(str, found), f"A wider range may do better:\n  {edges.widening(record, found)}"]
-    return lines
+    """The lines under the table of winners: the champion's verdict, the notes, and whether to search more."""
+    lines = []
+    if best := standings.champion:
+        scores = " ".join(verdict(record, standings, best).scores)
+        lines += ["", f"The best model is trial {best.ranked[0].number} of {cell_title(best.cell)}. {scores}"]
+    more = searching_more(record, standings)
+    lines += [*caveats.notes(record, standings), "", f"Search more? {more.verdict}", *more.evidence]
+    return [*lines, f"  {more.command}"]
 
 
 def sweeps_table(rows: list[dict[str, Any]]) -> Table:

@@ -1,5 +1,6 @@
 """What the report says below its answers, and results.csv."""
 
+from relvae.metrics import built_in
 from relvae.spreadsheets import csv_bytes
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
@@ -7,23 +8,34 @@ from sweeps.results.listing import winner_rows
 from sweeps.results.standings import Standings
 from sweeps.spec.ranges import shown
 
+BLIND_TO_HELD_OUT = ("seen_f1", "reconstruction", "kl", "active_units")  # They read no label of a held-out class.
+
 
 def protocol(record: Record, table: Standings) -> str | None:
-    configs = [result.winner.config for result in table.results if result.winner]
-    if not any(name.startswith("val/zero_shot") for t in record.trials.values() for name in t.metrics):
+    """Whether the zero-shot scores, if there are any, are of classes that had no part in choosing the model."""
+
+    def is_zero_shot(name: str) -> bool:
+        return (metric := built_in(name)) is not None and metric.is_zero_shot
+
+    runs = [run for result in table.results for run in (*result.ranked[:1], *result.confirmations)]
+    scored = [run for run in runs if any(is_zero_shot(name.removeprefix("val/")) for name in run.metrics)]
+    if not scored:
         return None
-    if not any(part.startswith("zero_shot") for part in record.manifest.spec.objective.parts):
-        return "The objective is not a zero-shot score, so the search was not tuned on Eq for the held-out classes."
-    if configs and all(config["selection_held_out"] for config in configs):
-        return "Strictly zero-shot: the search was tuned on selection_held_out, and not on the held-out classes."
-    return (
-        "The search was tuned on the held-out classes: its objective uses their labels, on validation images. "
-        "For a strictly zero-shot figure, set selection_held_out."
-    )
+    has_own_selection = all(run.config["selection_held_out"] for run in scored)
+    for part in record.manifest.spec.objective.parts:
+        if part in BLIND_TO_HELD_OUT or (is_zero_shot(part) and has_own_selection):
+            continue
+        reads = "uses" if built_in(part) else "can use"
+        fix = " For a strict figure, set selection_held_out." if is_zero_shot(part) else ""
+        return (
+            f"The zero-shot scores are not strict: the models were chosen by val/{part}, which {reads} the labels "
+            f"of the held-out classes on validation images.{fix}"
+        )
+    return "The zero-shot test scores are strict: no label of a held-out class had a part in choosing the models."
 
 
 def steps_saved(record: Record) -> tuple[int, int, int]:
-    """Among the search trials that have ended: how many were pruned, their steps not taken, and all steps."""
+    """How many search trials were pruned, the steps that this saved, and all steps of those that have ended."""
     ended = [t for cell in record.manifest.cells for t in record.of(cell) if t.state in (State.FINISHED, State.PRUNED)]
     saved = sum(trial.config["steps"] - trial.step for trial in ended)
     return (
@@ -34,7 +46,7 @@ def steps_saved(record: Record) -> tuple[int, int, int]:
 
 
 def results_csv(record: Record, table: Standings) -> bytes:
-    """One row a cell, best first."""
+    """The table of winners: one row a cell, best first."""
     rows, cells = winner_rows(record, table), record.manifest.spec.cells
     for row in rows:
         for key, value in row.items():

@@ -1,36 +1,34 @@
-"""What the names in a sweep's cells and scores mean, for a reader who has not seen the manual."""
+"""Explains the report's terms where they first appear, in the sentences of the manual's glossary."""
 
-from relvae.metrics import family
-from relvae.relations import split_relation
-from sweeps.record.journal import Record
+import re
+from pathlib import Path
 
-MEANINGS = {
-    "Eq": "the relation “has the same value as”",
-    "Gr": "the relation “is greater than”",
-    "Ls": "the relation “is less than”",
-    "Su": "the relation “comes right after”",
-    "Pr": "the relation “comes right before”",
-    "none": "the empty context: no relation is taught",
-    "dc": "the Dynamic Comparator, a decoder that judges a relation by the difference of two embeddings",
-    "dc-shared": "a Dynamic Comparator whose relations all look at the same latent units",
-    "ntn": "NTN+, a decoder that judges a relation with a small bilinear network",
-    "beta": "the weight of the VAE's pull towards its prior",
-    "lambda": "the weight of the relations' loss",
-    "held_out": "the classes that Eq is never taught",
-    "zero_shot_f1": "F1 at telling whether two images are of one class, among the held-out classes",
-    "rpm_accuracy": "the share of arithmetic Raven matrices that a small reasoner solves from the embeddings",
-    "rpm_wren_accuracy": "the same with the larger reasoner WReN",
-    "probe_accuracy": "how well a linear classifier reads the label from the embeddings",
-    "relation_accuracy": "how often a relation is judged rightly, with true and false pairs weighed alike",
-    "reconstruction": "the loss of redrawing an image from its embedding",
-}
+from markupsafe import Markup
+
+GLOSSARY = Path(__file__).with_name("glossary.md")  # A link to docs/glossary.md.
 
 
-def terms(record: Record, metrics: list[str]) -> dict[str, str]:
-    """Those that this sweep uses."""
-    spec, configs = record.manifest.spec, [cell.config for cell in record.manifest.cells]
-    used = {split_relation(name)[0] for config in configs for name in config.context}
-    used |= {config.decoder for config in configs if "decoder" in spec.cells}
-    used |= {"none" for config in configs if not config.context}
-    used |= {*spec.search, *spec.cells, *map(family, (*spec.objective.parts, *metrics))}
-    return {term: meaning for term, meaning in MEANINGS.items() if term in used}
+def entries() -> dict[tuple[str, ...], str]:
+    """Each meaning, by the spellings of its term."""
+    rows = re.findall(r"^\| (\*\*.+?) \| (.+) \|$", GLOSSARY.read_text(encoding="utf-8"), re.MULTILINE)
+    return {tuple(re.findall(r"\*\*(.+?)\*\*", terms)): meaning.replace("`", "") for terms, meaning in rows}
+
+
+class Explainer:
+    """A template's filter, which follows a part of the page with the terms that no earlier part has used."""
+
+    def __init__(self) -> None:
+        self._unexplained = entries()
+
+    def __call__(self, part: str) -> Markup:
+        prose = Markup(re.sub(r"<pre>.*?</pre>", "", part, flags=re.DOTALL)).striptags()
+        lines = []
+        for spellings in list(self._unexplained):
+            if used := next((term for term in spellings if _occurs(term, prose)), None):
+                lines.append(Markup("<b>{}</b>: {}").format(used, self._unexplained.pop(spellings)))
+        return Markup(part) + (Markup('<p class="note terms">{}</p>').format(Markup(" ").join(lines)) if lines else "")
+
+
+def _occurs(term: str, prose: str) -> bool:
+    ending = "" if term.endswith("/") else r"s?(?![\w-])"
+    return re.search(rf"(?<![\w-]){re.escape(term)}{ending}", prose, re.IGNORECASE if term.islower() else 0) is not None

@@ -9,26 +9,37 @@ import matplotlib
 
 from relvae import atomic
 from relvae.config import RunConfig
-from relvae.metrics import floor
 from relvae.runs import folders
 from sweeps.record import datasets
 from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
 from sweeps.report import answers, findings, glossary, plots
-from sweeps.results import caveats, wording
+from sweeps.results import advice, caveats, wording
 from sweeps.results.standings import Standing, Standings, standings
+from sweeps.results.verdicts import verdicts
 
 MAX_CELLS_PICTURED = 8
 CAPTIONS = {
-    "reconstructions": "Images above, and below them as the model redraws them from their embeddings.",
-    "traversals": "Each row changes one latent unit, and keeps the others.",
-    "latents": "The embeddings, along the two directions in which they vary most.",
-    "errors": "Each relation's share of mistakes, with true and false pairs weighed alike, and its surest ones.",
-    "order": "Images along the learned order, in reading order.",
-    "number_line": "The classes along one latent unit.",
-    "relations": "Each relation's mean score for each pair of classes.",
-    "puzzle": "A Raven matrix, and the reasoner's choice.",
+    "confusion": "True classes against predicted ones, with each class's recall. Look for a dark diagonal: "
+    "a pale square on it is a class that the model misses.",
+    "mistakes": "The predictions that were most sure and wrong, with the true label and the model's answer. "
+    "If you agree with the model, the label may be wrong.",
+    "latents": "A map of the codes, along the two directions in which they vary most. Look for colours that keep "
+    "to themselves, or that run in order.",
+    "order": "Images from the low end of the learned order to the high end. Look for a steady change.",
+    "factors": "How much each latent unit says of each factor, from 0 (nothing) to 1 (all). "
+    "Look for one dark square in each column, each in a row of its own.",
+    "errors": "The pairs on which each relation was most sure and wrong, with each image's true value. "
+    "Look for what they have in common, and for wrong labels.",
+    "number_line": "The classes along one latent unit. Look for narrow bands that do not overlap.",
+    "relations": "How often each relation is said to hold for each pair of classes. Look for a dark diagonal for "
+    "“the same”, and a dark triangle for an order.",
+    "reconstructions": "Images above, and below them as the model redraws them from their codes. "
+    "Look for what is lost: the code does not hold it.",
+    "traversals": "Each row changes one latent unit, and keeps the others. Look for rows in which one thing changes. "
+    "A row without change is an unused unit.",
+    "puzzle": "A Raven matrix and the reasoner's choice. Look at whether it completes the last row.",
 }
 OF_OTHER_WINNERS = ("reconstructions", "latents", "number_line")
 
@@ -36,10 +47,10 @@ OF_OTHER_WINNERS = ("reconstructions", "latents", "number_line")
 def _figures(record: Record, trial: Trial, names: tuple[str, ...]) -> list[tuple[str, bytes]]:
     storage, folder = Storage.of(record), trial_folder(record, trial)
     try:
-        found = [(CAPTIONS[name], storage.read(f"{folder}/figures/{name}.png")) for name in names]
+        figures = [(CAPTIONS[name], storage.read(f"{folder}/figures/{name}.png")) for name in names]
     except OSError:
         return []  # The page says so: the rest of it needs no storage.
-    return [(caption, content) for caption, content in found if content]
+    return [(caption, content) for caption, content in figures if content]
 
 
 def _search(record: Record, table: Standings, result: Standing) -> dict[str, Any]:
@@ -58,7 +69,7 @@ def _champion(record: Record, table: Standings) -> dict[str, Any] | None:
         return None
     return {
         "certainty": answers.certainty(record, table),
-        "using": wording.using_commands(record, winner),
+        "get": wording.get_command(record, winner),
         "rerun": wording.rerun_command(record, winner, anywhere=True),
         "config": folders.config_bytes(RunConfig.parse(winner.config)).decode(),
         "figures": _figures(record, winner, tuple(CAPTIONS)),
@@ -76,6 +87,8 @@ def _template() -> jinja2.Template:
         "png_width": lambda content: int.from_bytes(content[16:20]),
         "number": wording.number,
         "counted": wording.counted,
+        "title": wording.cell_title,
+        "explained": glossary.Explainer(),
     }
     return environment.get_template("page.html")
 
@@ -83,7 +96,9 @@ def _template() -> jinja2.Template:
 def write_report(record: Record) -> list[Path]:
     table, spec = standings(record), record.manifest.spec
     with matplotlib.rc_context(plots.STYLE):
-        comparisons = {m: drawn for m in plots.headline_metrics(record) if (drawn := plots.comparison(table, m))}
+        comparisons = {
+            m: drawn for m in plots.headline_metrics(record) if (drawn := plots.comparison(record, table, m))
+        }
         begun = [result for result in table.results if result.trials]
         searches = [_search(record, table, result) for result in begun[:MAX_CELLS_PICTURED]]
         trade_off = plots.trade_off(record, table)
@@ -92,16 +107,17 @@ def write_report(record: Record) -> list[Path]:
     page = _template().render(
         spec=spec,
         table=table,
+        titles={cell.name: wording.cell_title(cell) for cell in record.manifest.cells},
         champion=_champion(record, table),
         supervision=answers.supervision(record, table),
-        searching_more=answers.searching_more(record, table),
+        verdicts=verdicts(record, table),
+        searching_more=advice.searching_more(record, table),
         alarms=caveats.alarms(record, table),
         notes=caveats.notes(record, table),
         protocol=findings.protocol(record, table),
-        terms=glossary.terms(record, list(comparisons)),
         columns=[name for name in (spec.objective.val, *tested) if any(r.confirmed(name) for r in table.results)],
         comparisons=comparisons,
-        has_floors=any(map(floor, comparisons)),
+        has_reference=any(f"val/reference/{m}" in r.ranked[0].metrics for m in comparisons for r in table.leaders),
         searches=searches,
         unpictured=len(begun) - len(searches),
         trade_off=trade_off,

@@ -12,16 +12,19 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from relvae.metrics import Floor, floor
+from relvae.metrics import Floor, built_in, floor
 from sweeps.record.journal import Record
 from sweeps.record.trial import Role, Trial
 from sweeps.results.intervals import Estimate
 from sweeps.results.standings import Standing, Standings
+from sweeps.results.verdicts import trivial_objective, trivial_score
+from sweeps.results.wording import better, cell_title
+from sweeps.spec.objective import Objective
 from sweeps.spec.ranges import shown
 
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9.5}
 WIDTH, DPI = 3.6, 160
-BEST, PLAIN, STOPPED, TROUBLED = "#b0209c", "#33475b", "#a3adb8", "#c00000"
+BEST, PLAIN, STOPPED, TROUBLED, REFERENCE = "#b0209c", "#33475b", "#a3adb8", "#c00000", "#0072b2"
 STYLES: dict[str, dict[str, Any]] = {
     "pruned": {"marker": "o", "color": STOPPED, "mfc": "none", "ms": 4},
     "finished": {"marker": "o", "color": PLAIN, "ms": 4},
@@ -46,6 +49,17 @@ def _floor(axes: Any, level: Floor | None, vertical: bool = False) -> None:
         (axes.axvline if vertical else axes.axhline)(level.score, color="black", linestyle=":", linewidth=1)
 
 
+def _label(objective: Objective, metric: str, split: str = "val") -> str:
+    """An axis's label, which says which way is better."""
+    known = None if metric in objective.parts else built_in(metric)
+    return f"{split}/{metric}\n({better(known.maximise if known else objective.maximise)})"
+
+
+def _score_axis(axes: Any, objective: Objective, result: Standing) -> None:
+    _floor(axes, trivial_objective(objective, result.winner.metrics if result.winner else {}))
+    axes.set_ylabel(_label(objective, objective.metric))
+
+
 def _by_kind(result: Standing) -> dict[str, list[Trial]]:
     kinds = {kind: [t for t in result.trials if t.state == kind and t is not result.winner] for kind in STYLES}
     return kinds | {"winner": result.ranked[:1]}
@@ -64,19 +78,24 @@ def headline_metrics(record: Record) -> list[str]:
     return list(dict.fromkeys([objective.metric, *objective.parts, *TRANSFER, "rpm_wren_accuracy"]))
 
 
-def comparison(table: Standings, metric: str) -> bytes | None:
-    """The cells in their order. Each name stands above its mark, so that a long one takes no width."""
-    rows = [(result, found) for result in table.results[:MAX_ROWS] if (found := score(table, result, metric))]
+def comparison(record: Record, table: Standings, metric: str) -> bytes | None:
+    """A plot of the cells in their order. Each name stands above its mark, so that a long one takes no width."""
+    rows = [(result, mean) for result in table.results[:MAX_ROWS] if (mean := score(table, result, metric))]
     if not rows:
         return None
-    axes = _panel(0.7 + 0.36 * len(rows))
-    for row, (result, found) in enumerate(rows):
+    axes = _panel(0.9 + 0.36 * len(rows))
+    for row, (result, estimate) in enumerate(rows):
         style = STYLES["winner" if any(result is leader for leader in table.leaders) else "finished"]
-        axes.errorbar(found.mean, row, xerr=found.margin, capsize=3, **style)
-        name = result.cell.name if len(result.cell.name) < 46 else f"{result.cell.name[:21]}…{result.cell.name[-22:]}"
+        axes.errorbar(estimate.mean, row, xerr=estimate.margin, capsize=3, **style)
+        name = cell_title(result.cell)
+        name = name if len(name) < 46 else f"{name[:21]}…{name[-22:]}"
         axes.text(0, row - 0.25, name, transform=axes.get_yaxis_transform(), size=9, in_layout=False)
-    _floor(axes, floor(metric), vertical=True)
-    axes.set(xlabel=f"{'test' if table.confirmed else 'val'}/{metric}", yticks=[], ylim=(len(rows) - 0.6, -0.8))
+    split, first = "test" if table.confirmed else "val", rows[0][0]
+    metrics = (first.confirmations if table.confirmed else first.ranked)[0].metrics
+    _floor(axes, trivial_score(metric, metrics, split), vertical=True)
+    if (reference := metrics.get(f"{split}/reference/{metric}")) is not None:
+        axes.axvline(reference, color=REFERENCE, linestyle="--", linewidth=1.2)
+    axes.set(xlabel=_label(record.manifest.spec.objective, metric, split), yticks=[], ylim=(len(rows) - 0.6, -0.8))
     axes.spines["left"].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.grid(axis="x", alpha=0.2)
@@ -84,7 +103,7 @@ def comparison(table: Standings, metric: str) -> bytes | None:
 
 
 def parameter(record: Record, result: Standing, field: str) -> bytes:
-    """A searched field against the score. A trial that has none is a cross at the foot."""
+    """A searched field against the score. A trial that has none is a cross beyond the worst end."""
     objective, bounds, axes = record.manifest.spec.objective, result.cell.search[field], _panel()
     ran = [trial.config[field] for trial in result.trials]  # The range may have narrowed since.
     choices = bounds.choices and list({repr(value): value for value in (*bounds.choices, *ran)}.values())
@@ -92,10 +111,13 @@ def parameter(record: Record, result: Standing, field: str) -> bytes:
     def places(trials: list[Trial]) -> list[float]:
         return [choices.index(trial.config[field]) if choices else trial.config[field] for trial in trials]
 
-    for kind, trials in _by_kind(result).items():
+    for kind, of_kind in _by_kind(result).items():
+        trials = [trial for trial in of_kind if field in result.cell.point(trial.config)]
         axes.plot(places(trials), [trial.latest(objective.val) for trial in trials], linestyle="", **STYLES[kind])
     if troubled := places([trial for trial in result.trials if trial.state.troubled]):
-        axes.plot(troubled, [0.03] * len(troubled), "x", color=TROUBLED, transform=axes.get_xaxis_transform())
+        axes.margins(y=0.15)
+        heights = [0.04 if objective.maximise else 0.96] * len(troubled)
+        axes.plot(troubled, heights, "x", color=TROUBLED, transform=axes.get_xaxis_transform())
     if choices:
         labels = [textwrap.fill(shown(choice), max(6, 36 // len(choices))) for choice in choices]
         axes.set_xticks(range(len(choices)), labels, rotation=90 if len(choices) > 6 else 0)
@@ -104,8 +126,8 @@ def parameter(record: Record, result: Standing, field: str) -> bytes:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if bounds.high < 100 * low else (1,)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-    _floor(axes, objective.floor)
-    axes.set(xlabel=field, ylabel=objective.val)
+    _score_axis(axes, objective, result)
+    axes.set_xlabel(field)
     return _png(axes)
 
 
@@ -120,9 +142,9 @@ def curves(record: Record, result: Standing) -> bytes:
             axes.plot(
                 *zip(*points, strict=True), markevery=ends, linewidth=1, alpha=0.3 if faint else 1, **STYLES[kind]
             )
-    _floor(axes, objective.floor)
+    _score_axis(axes, objective, result)
     axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.set(xlabel="step", ylabel=objective.val)
+    axes.set_xlabel("step")
     return _png(axes)
 
 
@@ -158,10 +180,11 @@ def trade_off(record: Record, table: Standings) -> bytes | None:
         return None
     axes, winners = _panel(3.2), {result.winner.key for result in table.results if result.winner}
     axes.plot(*zip(*points, strict=True), linestyle="", **STYLES["finished"])
-    if own := [point for point, trial in points.items() if trial.key in winners]:
-        axes.plot(*zip(*own, strict=True), linestyle="", **STYLES["winner"])
+    if won := [point for point, trial in points.items() if trial.key in winners]:
+        axes.plot(*zip(*won, strict=True), linestyle="", **STYLES["winner"])
     axes.plot(*zip(*best, strict=True), "o-", color="black", mfc="none", ms=12, linewidth=1)
     _floor(axes, floor(metrics[0]), vertical=True)
     _floor(axes, floor(metrics[1]))
-    axes.set(xlabel=f"val/{metrics[0]}", ylabel=f"val/{metrics[1]}")
+    objective = record.manifest.spec.objective
+    axes.set(xlabel=_label(objective, metrics[0]), ylabel=_label(objective, metrics[1]))
     return _png(axes)

@@ -1,22 +1,20 @@
-"""Winners at the edge of a range, and the command that widens it."""
+"""Winners at the edge of a range, and the changes that widen it."""
 
-import json
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from relvae.config import RunConfig
 from relvae.parsing.documents import FieldError
-from sweeps.record.journal import Record
-from sweeps.results.standings import Standing, Standings
-from sweeps.results.wording import command
+from sweeps.results.standings import Standing
+from sweeps.results.wording import cell_title
 from sweeps.spec.ranges import Range, shown
 
 EDGE = 0.05
 
 
 class Edge(NamedTuple):
-    """`side` is `low` or `high`, and `beyond` is where that end could move."""
+    """A winner's value at an end of its range. `side` is `low` or `high`, and `beyond` is where that end could move."""
 
     cell: str
     field: str
@@ -33,16 +31,16 @@ class Edge(NamedTuple):
         )
 
 
-def edges(table: Standings) -> list[Edge]:
-    return [edge for result in table.results for edge in _edges(result)]
+def edges(result: Standing) -> Iterator[Edge]:
+    """The winner's values in the outer twentieth of a range, or at an end of three or more numbers.
 
-
-def _edges(result: Standing) -> Iterator[Edge]:
-    """In the outer twentieth of a range, or at an end of three or more numbers, unless the field ends there too."""
+    An end past which the field cannot go is no edge.
+    """
     if not result.winner:
         return
-    for field, bounds in result.cell.search.items():
-        value, ends = result.winner.config[field], bounds.ends()
+    for field, value in result.cell.point(result.winner.config).items():
+        bounds = result.cell.search[field]
+        ends = bounds.ends()
         numbers = all(isinstance(end, int | float) for end in (value, *ends))
         if not numbers or field == "seed" or (bounds.choices and len(ends) < 3) or not bounds.holds(value):
             continue
@@ -51,11 +49,11 @@ def _edges(result: Standing) -> Iterator[Edge]:
         if min(position, 1 - position) <= (0 if bounds.choices else EDGE):
             side, config = "low" if position < 0.5 else "high", RunConfig.parse(result.winner.config)
             if (beyond := next((v for v in _further(bounds, side) if _is_valid(config, field, v)), None)) is not None:
-                yield Edge(result.cell.name, field, value, bounds, side, beyond)
+                yield Edge(cell_title(result.cell), field, value, bounds, side, beyond)
 
 
 def _further(bounds: Range, side: str) -> Iterator[Any]:
-    """Half the range's width past its end, and then less."""
+    """New places for an end: half the range's width past its end, and then less."""
     low, high = min(bounds.ends()), max(bounds.ends())
     end, sign = (low, -1) if side == "low" else (high, 1)
     for share in (1 / 2, 1 / 4, 1 / 8, 1 / 16):
@@ -79,16 +77,13 @@ def _is_valid(config: RunConfig, field: str, value: Any) -> bool:
     return True
 
 
-def widening(record: Record, found: list[Edge], anywhere: bool = False) -> str:
-    """The command that widens these ranges, if any, and adds half as many trials again."""
-    spec, changes = record.manifest.spec, dict[str, Any]()
-    for edge in found:
+def widening(at_edges: list[Edge]) -> dict[str, Any]:
+    """The changes to a spec that widen these ranges, by dotted key."""
+    changes: dict[str, Any] = {}
+    for edge in at_edges:
         if edge.bounds.choices:
             key = f"search.{edge.field}.choices"
             changes[key] = sorted({*changes.get(key, edge.bounds.choices), edge.beyond})
         else:
             changes[f"search.{edge.field}.{edge.side}"] = edge.beyond
-    if not record.manifest.trials_in_time:
-        changes["trials"] = spec.trials + max(2, spec.trials // 2)
-    words = [word for key, value in changes.items() for word in ("--set", f"{key}={json.dumps(value)}")]
-    return command(record, "resume", record.folder.name, *words, anywhere=anywhere)
+    return changes

@@ -15,6 +15,13 @@ class Estimate:
     def __str__(self) -> str:
         return f"{self.mean:.3f}" + ("" if self.margin is None else f" ± {self.margin:.3f}")
 
+    @property
+    def sign(self) -> int:
+        """The side of 0 on which the whole interval lies: 1 or -1, and else 0."""
+        if self.margin is None or abs(self.mean) <= self.margin:
+            return 0
+        return 1 if self.mean > 0 else -1
+
 
 def _t_quantile(freedom: float) -> float:
     from scipy.special import stdtrit
@@ -30,7 +37,7 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def difference(a: Sequence[float], b: Sequence[float]) -> Estimate:
-    """mean(a) − mean(b), with Welch's interval."""
+    """The difference of two means, a less b, with Welch's interval."""
     gap = statistics.fmean(a) - statistics.fmean(b)
     if min(len(a), len(b)) < 2:
         return Estimate(gap, None)

@@ -7,6 +7,7 @@ from sweeps.record.journal import Record
 from sweeps.record.trial import Trial
 from sweeps.results.caveats import sample_margin
 from sweeps.results.standings import Standing, Standings
+from sweeps.results.verdicts import finding
 from sweeps.results.wording import rerun_command
 
 Row = dict[str, Any]
@@ -28,9 +29,9 @@ def winner_json(record: Record, standings: Standings, result: Standing) -> Row:
     assert result.winner
     names = dict.fromkeys(name for trial in result.confirmations for name in trial.metrics if not is_per_unit(name))
     confirmed = {
-        name: {"mean": found.mean, "ci95": found.margin, "values": result.values(name)}
+        name: {"mean": over_seeds.mean, "ci95": over_seeds.margin, "values": result.values(name)}
         for name in names
-        if (found := result.confirmed(name))
+        if (over_seeds := result.confirmed(name))
     }
     return trial_json(record, result.winner) | {
         "confirmed": confirmed,
@@ -43,8 +44,14 @@ def winner_json(record: Record, standings: Standings, result: Standing) -> Row:
         "exam": standings.group_of(result),
         "champion": result is standings.champion,
         "tied_with_best": result in standings.tied,
+        "warning": _warning(record, result),
         "rerun": rerun_command(record, result.winner),
     }
+
+
+def _warning(record: Record, result: Standing) -> str | None:
+    wrong = finding(record, result, result.ranked[0])
+    return wrong.sentence if wrong else None
 
 
 def _test_sample(record: Record, result: Standing) -> Row | None:
@@ -53,7 +60,7 @@ def _test_sample(record: Record, result: Standing) -> Row | None:
 
 
 def trial_rows(record: Record) -> list[Row]:
-    """A row for each search trial, with its last validation scores. A failed or diverged one has none."""
+    """A row for each search trial, with its last validation scores. An unfit, diverged or failed one has none."""
     spec = record.manifest.spec
     return [
         {"cell": cell.name, "trial": trial.number, "state": trial.state.value, "step": trial.step}
@@ -78,14 +85,16 @@ def winner_rows(record: Record, standings: Standings) -> list[Row]:
             row |= {"confirmed_seeds": len(result.confirmations), "tied_with_best": result in standings.tied}
             names = [name for trial in result.confirmations for name in trial.metrics if is_headline(name)]
             for name in dict.fromkeys([spec.objective.val, spec.objective.test, *names]):
-                if found := result.confirmed(name):
-                    row |= {name: found.mean, f"{name}_ci95": found.margin}
+                if over_seeds := result.confirmed(name):
+                    row |= {name: over_seeds.mean, f"{name}_ci95": over_seeds.margin}
             if result.confirmations and (size := _test_sample(record, result)):
                 row |= {f"test_sample_{key}": value for key, value in size.items() if value is not None}
             if result.lost_seeds:
                 row["tried_seeds"] = result.seeds_tried
-        if exam := standings.group_of(result):
-            row["exam"] = exam
+            if warning := _warning(record, result):
+                row["warning"] = warning
+        if group := standings.group_of(result):
+            row["exam"] = group
         rows.append(row)
     leading = ["cell", *spec.cells, "trial", "run_id", *spec.search]
     columns = dict.fromkeys([*leading, *(key for row in rows for key in row)])

@@ -1,13 +1,15 @@
 """Numbers, values and commands as the terminal, the report and MLflow show them."""
 
+import json
 import shlex
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from relvae.errors import last_line
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.roots import default_root, without_password
-from sweeps.record.storage import Storage, trial_folder
+from sweeps.record.storage import trial_folder
 from sweeps.record.trial import Role, Trial
 from sweeps.results.standings import Standing
 from sweeps.spec.cells import Cell
@@ -24,7 +26,25 @@ def duration(seconds: float) -> str:
 
 
 def searched_values(cell: Cell, trial: Trial) -> str:
-    return " ".join(f"{field}={shown(trial.config[field])}" for field in cell.search)
+    return " ".join(f"{field}={shown(value)}" for field, value in cell.point(trial.config).items())
+
+
+def cell_title(cell: Cell) -> str:
+    """A cell's name in a sentence, where "none" would read as "no cell"."""
+    parts = cell.name.split("/")
+    return "/".join("no relations" if part == "none" and not cell.config.context else part for part in parts)
+
+
+def better(maximise: bool) -> str:
+    return "higher is better" if maximise else "lower is better"
+
+
+def progress(record: Record, results: Iterable[Standing]) -> str:
+    done = planned = 0
+    for result in results:
+        done += sum(trial.settled and trial.retrains is None for trial in result.trials)
+        planned += result.cell.budget(record.manifest.spec)
+    return f"{done:,} of {counted(planned, 'trial')}"
 
 
 def seeds(result: Standing) -> str:
@@ -49,28 +69,35 @@ def command(record: Record, *words: str, tracking: bool = False, anywhere: bool 
     return shlex.join(["relvae", *words, *store, *(["--root", str(root)] if needs_root else [])])
 
 
-def _includes(record: Record) -> list[str]:
-    return [word for entry in record.manifest.include for word in ("--include", entry)]
+def resume_command(record: Record, changes: Mapping[str, Any] | None = None, retry: bool = False) -> str:
+    """The command that goes on with the sweep in any folder, with these changes to its spec."""
+    options = [word for key, value in (changes or {}).items() for word in ("--set", f"{key}={json.dumps(value)}")]
+    if retry:
+        options.append("--retry-failed")
+    return command(record, "resume", record.folder.name, *options, anywhere=True)
+
+
+def _out(record: Record, trial: Trial) -> str:
+    """A folder's name that no other run's commands use."""
+    return "-".join([record.folder.name, *trial_folder(record, trial).split("/")[1:]])
+
+
+def _reference(record: Record, trial: Trial) -> str:
+    """The REF of a run: its id, or its place in the root while MLflow has yet to hear of it."""
+    return record.run_ids.get(trial.key) or f"{record.folder.name}/{trial.cell}/{trial.number}"
 
 
 def rerun_command(record: Record, trial: Trial, anywhere: bool = False) -> str:
-    """By way of MLflow, or from the trial's own folder while MLflow has yet to hear of it."""
-    folder = trial_folder(record, trial)
-    options = ["--out", f"rerun-{record.folder.name}-{Path(folder).parent.name}", *_includes(record)]
-    if run_id := record.run_ids.get(trial.key):
-        return command(record, "rerun", run_id, *options, tracking=True, anywhere=anywhere)
-    return shlex.join(["relvae", "train", f"{Storage.of(record).uri}/{folder}/config.yaml", *options])
+    options = ["--out", f"rerun-{_out(record, trial)}"]
+    options += [word for entry in record.manifest.include for word in ("--include", entry)]
+    is_logged = trial.key in record.run_ids
+    return command(record, "rerun", _reference(record, trial), *options, tracking=is_logged, anywhere=anywhere)
 
 
-def using_commands(record: Record, trial: Trial) -> list[str]:
-    """Those that fetch a trial's weights, and encode the user's IMAGES with them, in any folder."""
-    _, slug, name = trial_folder(record, trial).split("/")
-    out, run_id = f"{record.folder.name}-{slug}-{name}", record.run_ids.get(trial.key)
-    reference = run_id or f"{record.folder.name}/{trial.cell}/{trial.number}"
-    return [
-        command(record, "get", reference, "--out", out, tracking=bool(run_id), anywhere=True),
-        shlex.join(["relvae", "encode", out, "IMAGES", "--out", "embeddings.csv", *_includes(record)]),
-    ]
+def get_command(record: Record, trial: Trial) -> str:
+    """The command that fetches a trial's weights, in any folder."""
+    words = ("get", _reference(record, trial), "--out", _out(record, trial))
+    return command(record, *words, tracking=trial.key in record.run_ids, anywhere=True)
 
 
 def reason(record: Record, trial: Trial) -> str:

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 from relvae.process import environment, log_level
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_TAG, SWEEP_TAG, ROOT_TAG, NAME_TAG = "relvae.format", "relvae.sweep", "relvae.root", "relvae.name"
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -23,7 +24,7 @@ DEFAULTS = {
 
 @contextmanager
 def settings() -> Iterator[None]:
-    """All our use of MLflow goes inside this. The user's own variables win."""
+    """The environment for all our use of MLflow. The user's own variables win."""
     with (
         warnings.catch_warnings(),
         environment(DEFAULTS | os.environ),
@@ -35,5 +36,5 @@ def settings() -> Iterator[None]:
 
 
 def import_ahead() -> None:
-    """MLflow's import takes seconds, which would otherwise be taken from the first trials' cores."""
+    """Import MLflow now, since its seconds would otherwise be taken from the first trials' cores."""
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401

@@ -1,4 +1,4 @@
-"""What the pages of MLflow say of a run and of a model, in Markdown. Each command works in any folder."""
+"""What the pages of MLflow say of a run and of a model, in Markdown. Each command and snippet runs as it is shown."""
 
 import re
 
@@ -6,92 +6,114 @@ from sweeps.record.journal import Record
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Trial
 from sweeps.results import caveats, wording
+from sweeps.results.advice import searching_more
 from sweeps.results.standings import Standing, Standings
+from sweeps.results.verdicts import Finding, Verdict, verdict
 
-VERSION_START = "The winner of the cell"
+MOST_ALARMS = 3
 
 
 def as_text(text: str) -> str:
-    """So that a name of the user's cannot become a link or a tag."""
-    return re.sub(r"[^\w ,.;=/+-]|_", lambda found: f"&#{ord(found[0])};", text)
+    """The text, escaped so that a name of the user's cannot become a link, a mention or a tag."""
+    markup = r"[^\w ,.;:=/+()±“”'-]|:(?! )|(?<![^\W_])_|_(?![^\W_])|(?<=www)\."
+    return re.sub(markup, lambda match: f"&#{ord(match[0])};", text)
 
 
 def _code(*lines: str) -> str:
-    """Indented, since no text can end such a block."""
+    """A block of code. It is indented, since no text can end such a block."""
     return "\n".join(f"    {line}" for line in "\n".join(lines).splitlines())
 
 
-def _paragraphs(*parts: str) -> str:
+def _paragraphs(*parts: str | None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def place(table: Standings, result: Standing) -> str:
-    """How a cell compares with the best."""
-    exam = table.group_of(result)
-    if result is table.champion:
-        return "champion" if table.complete else "best so far"
-    if any(result is leader for leader in table.leaders):
-        return "best of its exam"
-    if result in table.tied:
-        is_champions = table.champion and exam == table.group_of(table.champion)
-        return "tied with champion" if is_champions else "tied with best of its exam"
-    return "behind" if result.winner else ""
+def _warning(text: str) -> str:
+    sentence, _, command = text.partition("\n")
+    return _paragraphs(f"**Warning:** {as_text(sentence)}", _code(command.strip()))
 
 
-def scores(record: Record, table: Standings, result: Standing) -> str:
-    objective, winner = record.manifest.spec.objective, result.ranked[0]
-    if not (result.complete and result.confirmations):
-        return f"Its {objective} in the search is {winner.metrics[objective.val]:.3f}, which flatters it."
-    names = [name for name in (objective.val, objective.test) if result.confirmed(name)]
-    found = " and ".join(f"{name} is {result.confirmed(name)}" for name in names)
-    return f"Confirmed on {wording.seeds(result)}, {found} (mean and 95% interval)."
+def _judged(judged: Verdict) -> str:
+    return _paragraphs(judged.finding and _warning(judged.finding.sentence), as_text(" ".join(judged.scores)))
 
 
-def of_trial(record: Record, trial: Trial, has_weights: bool) -> str:
+def _commands(record: Record, trial: Trial, has_weights: bool) -> str:
+    fetching = ["To fetch its weights:", _code(wording.get_command(record, trial))] if has_weights else []
+    return _paragraphs(*fetching, "To train it again:", _code(wording.rerun_command(record, trial, anywhere=True)))
+
+
+def of_trial(record: Record, trial: Trial, finding: Finding | None, has_weights: bool) -> str:
     why = wording.reason(record, trial)
-    using = _code(*wording.using_commands(record, trial)) if has_weights else ""
     return _paragraphs(
         why and as_text(f"It is {trial.state}: {why}"),
-        using and "To fetch its weights, and embed IMAGES, a folder or an .npy of yours:",
-        using,
-        "To train it again:",
-        _code(wording.rerun_command(record, trial, anywhere=True)),
+        finding and _warning(finding.sentence),
+        _commands(record, trial, has_weights),
     )
 
 
 def of_cell(record: Record, table: Standings, result: Standing, experiment: str) -> str:
     winner = result.winner
     if winner is None or winner.key not in record.run_ids:
-        return "No trial has finished."
+        return "No trial gave a fit model." if result.searched else "No trial has finished yet."
     page = f"#/experiments/{experiment}/runs/{record.run_ids[winner.key]}/artifacts?workflowType=machine_learning"
     return _paragraphs(
-        f"The winner is [trial {winner.number}]({page}). {as_text(scores(record, table, result))}",
-        of_trial(record, winner, has_weights=True),
+        f"The winner of {as_text(wording.cell_title(result.cell))} is [trial {winner.number}]({page}).",
+        _judged(verdict(record, table, result)),
+        _commands(record, winner, has_weights=True),
     )
 
 
 def of_sweep(record: Record, table: Standings, experiment: str) -> str:
-    if (best := table.champion) is None:
-        return "No trial has finished."
+    more, best = searching_more(record, table), table.champion
     return _paragraphs(
-        *(f"**Warning:** {as_text(alarm)}" for alarm in caveats.alarms(record, table)[:3]),
-        as_text(f"The best cell{'' if table.complete else ' so far'} is {best.cell.name}."),
-        of_cell(record, table, best, experiment),
+        *map(_warning, caveats.alarms(record, table)[:MOST_ALARMS]),
+        best and f"**The best model{'' if table.complete else ' so far'}.** {of_cell(record, table, best, experiment)}",
+        f"**Should I search more?** {as_text(more.verdict)}",
+        _code(more.command or ""),
         *map(as_text, caveats.notes(record, table)),
     )
 
 
-def of_version(record: Record, table: Standings, result: Standing, uri: str, model: str, shape: list[int]) -> str:
-    """`model` is the version's URI, and `shape` that of an image."""
-    winner, size = result.ranked[0], ", ".join(map(str, shape))
+def of_experiment(record: Record, table: Standings, state: str) -> str:
+    """One line, for the list of experiments."""
+    start = f"{state.capitalize()}, {wording.progress(record, table.results)}."
+    if (best := table.champion) is None:
+        return f"{start} No champion."
+    judged = verdict(record, table, best)
+    flaw = f", {judged.flaw}" if judged.flaw else ""
+    score = f"{record.manifest.spec.objective} {judged.score:.3f}"
+    return as_text(f"{start} {judged.place.capitalize()}{flaw}: {wording.cell_title(best.cell)}, {score}.")
+
+
+def champion_line(table: Standings, version: str | None) -> str:
+    """Which version of the registered model to take."""
+    if version is None or table.champion is None:
+        return "The sweep has no champion." if table.complete else "The sweep is unfinished, and has no champion yet."
+    cell = as_text(wording.cell_title(table.champion.cell))
+    return f"The champion is version {version}, the winner of {cell}."
+
+
+def of_version(result: Standing, judged: Verdict, champion: str, loading: str) -> str:
+    winner = result.ranked[0]
     values = wording.searched_values(result.cell, winner)
+    trial = f"trial {winner.number}{f', with {values}' if values else ''}"
     return _paragraphs(
-        as_text(f"{VERSION_START} {result.cell.name}: trial {winner.number}{f', with {values}' if values else ''}."),
-        as_text(scores(record, table, result)),
-        f"It takes float32 images (N, {size}) in 0 to 1, and gives embeddings (N, {winner.config['latent_size']}).",
+        as_text(f"{judged.standing.capitalize()}. The winner of the cell {wording.cell_title(result.cell)}: {trial}."),
+        champion,
+        _judged(judged),
+        loading,
+    )
+
+
+def loading(uri: str, model: str, shape: list[int]) -> str:
+    """How to load the version with the URI `model`, whose images have this shape."""
+    size = ", ".join(map(str, shape))
+    return _paragraphs(
+        f"It takes float32 images (N, {size}) in 0 to 1, and gives their embeddings.",
         _code(
-            "import mlflow",
+            "import mlflow, numpy",
             f"mlflow.set_tracking_uri({without_password(uri)!r})",
-            f"embeddings = mlflow.pyfunc.load_model({model!r}).predict(images)",
+            f"images = numpy.zeros((2, {size}), 'float32')  # Put yours here.",
+            f"print(mlflow.pyfunc.load_model({model!r}).predict(images))",
         ),
     )

@@ -1,18 +1,20 @@
 """A logged run's files, by run id or registry reference."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from relvae.errors import InputError, RunError, check_format
+from relvae.process import environment
 from relvae.runs import folders
 from sweeps.record.messages import State
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
-from sweeps.tracking import FORMAT
-from sweeps.tracking.experiments import NAME_TAG, SWEEP_TAG
-from sweeps.tracking.store import FORMAT_TAG, open_store, readable
+from sweeps.tracking import FORMAT, FORMAT_TAG, NAME_TAG, SWEEP_TAG
+from sweeps.tracking.runs import of_sweep
+from sweeps.tracking.store import open_store, readable
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -20,11 +22,18 @@ if TYPE_CHECKING:
 
 MODEL = re.compile(r"models:/([^/]+)(?:@([\w-]+)|/(\d+))")
 RUN_ID = re.compile(r"(runs:/)?[0-9a-f]{32}")
+FILES = (folders.CONFIG, folders.INFO, folders.WEIGHTS, folders.METRICS, folders.SPLITS, "figures")
+PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3"}  # For a 429 or a 503. Unlike the mirror, this has no later try.
 
 
 @dataclass(frozen=True)
 class Logged:
-    """`confirmed` has the `objective` of each confirmation seed, if the run is a winner or one of those seeds."""
+    """What is known of a logged run.
+
+    Attributes:
+        confirmed: The `objective` of each confirmation seed, if the run is a winner or one of those seeds.
+        warning: A sentence on what is wrong with its model, if anything is.
+    """
 
     run_id: str
     name: str
@@ -35,11 +44,12 @@ class Logged:
     metrics: dict[str, float]
     objective: str | None
     confirmed: list[float]
+    warning: str | None = None
 
 
 def fetch(reference: str, uri: str, folder: Path) -> Logged:
     """Download what there is of the run's folder. Never any code."""
-    with readable(uri) as source:
+    with readable(uri) as source, environment(PATIENCE):
         return _fetch(reference, source, without_password(uri), folder)
 
 
@@ -69,7 +79,7 @@ def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
         objective, confirmed = _confirmation(client, run)
         repository = get_artifact_repository(run.info.artifact_uri, uri)
         for info in repository.list_artifacts():
-            if info.path in (folders.CONFIG, folders.INFO, folders.WEIGHTS, folders.METRICS, "figures"):
+            if info.path in FILES:
                 repository.download_artifacts(info.path, str(folder))
     except MlflowException as error:
         if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
@@ -77,6 +87,8 @@ def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
                 f"{reference} is not in {store}: {error.message}. Check it, --root and --tracking-uri."
             ) from error
         raise RunError(f"MLflow at {store} failed: {error.message}") from error
+    except ImportError as error:
+        raise InputError(f"the run's files are in a store that needs {error.name}: pip install {error.name}") from error
     if not (folder / folders.CONFIG).exists():
         raise RunError(f"the run's {folders.CONFIG} is not at {run.info.artifact_uri}. Copy the whole root.")
     return Logged(
@@ -89,15 +101,15 @@ def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
         run.data.metrics,
         objective,
         confirmed,
+        tags.get("warning") or None,
     )
 
 
 def _confirmation(client: "MlflowClient", run: "Run") -> tuple[str | None, list[float]]:
-    """A trial's name starts with its cell and its number, and so do those of the seeds that confirm it."""
+    """The objective, and its confirmed values. The names of a trial and of its seeds start alike."""
 
-    def relatives(kind: str) -> list["Run"]:
-        found = client.search_runs([run.info.experiment_id], f"tags.kind = '{kind}'")
-        return [other for other in found if other.data.tags.get(SWEEP_TAG) == run.data.tags.get(SWEEP_TAG)]
+    def relatives(kind: str) -> Iterator["Run"]:
+        return of_sweep(client, run.info.experiment_id, run.data.tags[SWEEP_TAG], kind)
 
     objective = next((sweep.data.tags.get("objective") for sweep in relatives("sweep")), None)
     if not (trial := re.match(rf"{re.escape(run.data.tags['cell'])} #\d+", run.info.run_name)):

@@ -1,125 +1,109 @@
-"""Winners as registered models, which `mlflow.pyfunc.load_model` turns into image encoders."""
+"""Winners as versions of the sweep's registered model, each with its standing."""
 
-import importlib.metadata
 import json
 import tempfile
-import zipfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import relvae
-import search_spaces
-import sweeps
-from relvae import extensions
 from relvae.errors import RunError
 from relvae.runs import folders
-from sweeps import pyfunc
 from sweeps.record.journal import Record
+from sweeps.record.storage import Storage
 from sweeps.results import wording
 from sweeps.results.standings import Standing, Standings
-from sweeps.results.stored import are_sound
-from sweeps.tracking import descriptions, relvae_model
-from sweeps.tracking.experiments import Place
-from sweeps.tracking.runs import Run
+from sweeps.results.stored import are_sound, stored_files
+from sweeps.results.verdicts import verdict
+from sweeps.tracking import descriptions, experiments, packaging
+from sweeps.tracking.runs import NOTE_DIGEST, Run, digest, is_our_note
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-CHAMPION = "champion"
-ABOUT = (
-    "The winners of a relvae sweep. @champion is the best cell's, and each cell's has an alias too. "
-    "Open a version for its scores and the lines that load it."
-)
-SHAPE_TAG = "input"
-# What loading imports. relvae is not among them: it travels in the model, since an index may give its name to another.
-REQUIREMENTS = ("torch", "numpy", "pillow", "pydantic", "pyyaml", "safetensors", "threadpoolctl")
+CHAMPION, SHAPE_TAG, STANDING_TAG, FORMER = "champion", "input", "standing", "former winner"
 
 
-class Entry(NamedTuple):
-    """A cell's winner, its run, and a way to read its run folder."""
+class Registry:
+    """A sweep's registered model. It is made when the first winner is registered."""
 
-    record: Record
-    table: Standings
-    result: Standing
-    run: Run
-    files: Callable[[], dict[str, bytes]]
+    def __init__(self, client: "MlflowClient", uri: str, place: experiments.Place, record: Record) -> None:
+        self.client, self.uri, self.place, self.record = client, uri, place, record
+        self.model = experiments.own_model(client, record.manifest, record.folder.name)
+        versions = client.search_model_versions(f"name = '{self.model.name}'") if self.model else []
+        self.versions = {version.run_id: version for version in reversed(versions)}  # A run's oldest one stands for it.
 
-
-def register(client: "MlflowClient", uri: str, place: Place, alias: str, entry: Entry) -> None:
-    """Point `alias` at the run's model version, which is made if new, and say there how it scores."""
-    found = [v for v in client.search_model_versions(f"run_id = '{entry.run.id}'") if v.name == place.name]
-    version = found[0] if found else _create(client, place, entry)
-    client.set_registered_model_alias(place.name, alias, version.version)
-    _describe(client, uri, version, entry)
-
-
-def _create(client: "MlflowClient", place: Place, entry: Entry) -> Any:
-    from mlflow.exceptions import MlflowException
-
-    files, run, cell = entry.files(), entry.run, entry.result.cell.name
-    if not are_sound(files):
-        raise RunError(
-            f"the weights of {cell}'s winner are missing or damaged in the sweep's storage, so it is not "
+    def update(self, table: Standings, winners: list[tuple[Standing, Run]]) -> None:
+        """`winners` are best first. They are added in reverse, since MLflow's list leads to the latest version."""
+        damaged = [
+            f"the weights of {result.cell.name}'s winner are missing or damaged in the sweep's storage, so it is not "
             f"registered. `relvae rerun {run.id} --out DIR` trains them again."
+            for result, run in reversed(winners)
+            if run.id not in self.versions and not self._add(result, run)
+        ]
+        if self.model:
+            self._describe(table, {run.id: result for result, run in winners if run.id in self.versions})
+        if damaged:
+            raise RunError(damaged[-1])
+
+    def _add(self, result: Standing, run: Run) -> bool:
+        """Register a cell's winner, and say whether its weights were there to do so."""
+        Storage.of(self.record).check_is_there()
+        if not are_sound(files := stored_files(self.record, result.ranked[0])):
+            return False
+        self.model = self.model or experiments.create_under_first_free(
+            self.place.names, lambda name: self.client.create_registered_model(name, self.place.owner)
         )
-    try:
-        client.create_registered_model(place.name, place.owner, ABOUT)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
-    with tempfile.TemporaryDirectory() as scratch:
-        _save(Path(scratch), files, entry.record.manifest.include)
-        client.log_artifacts(run.id, f"{scratch}/model", "model")
-    tags = {"cell": cell, SHAPE_TAG: json.dumps(json.loads(files[folders.INFO])["shape"])}
-    return client.create_model_version(place.name, f"{run.artifact_uri}/model", run.id, tags)
+        with tempfile.TemporaryDirectory() as scratch:
+            packaging.save(Path(scratch), files, self.record.manifest.include)
+            self.client.log_artifacts(run.id, f"{scratch}/model", "model")
+        tags = {"cell": result.cell.name, SHAPE_TAG: json.dumps(json.loads(files[folders.INFO])["shape"])}
+        source = f"{run.artifact_uri}/model"
+        self.versions[run.id] = self.client.create_model_version(self.model.name, source, run.id, tags)
+        return True
 
+    def _describe(self, table: Standings, winners: dict[str, Standing]) -> None:
+        """`winners` are by run id."""
+        name = self.model.name
+        best = next((key for key, result in winners.items() if table.complete and result is table.champion), None)
+        champion = descriptions.champion_line(table, best and self.versions[best].version)
+        for run_id, result in winners.items():
+            self._describe_winner(table, result, self.versions[run_id], champion, is_champion=run_id == best)
+        cells = {result.cell.name for result in winners.values()}
+        for run_id, version in self.versions.items():
+            if run_id not in winners and version.tags.get("cell") in cells:
+                text = f"A former winner: its cell now has a better one.\n\n{champion}"
+                self._set(version, {STANDING_TAG: FORMER}, text)
+        text = f"The winners of a relvae sweep, one for each cell. {champion}"
+        if best and (flaw := verdict(self.record, table, winners[best]).flaw):
+            text += f" Warning: {flaw}."
+        if text != self.model.description and is_our_note(self.model.description, self.model.tags):
+            self.client.update_registered_model(name, text)
+            self.client.set_registered_model_tag(name, NOTE_DIGEST, digest(text))
+        for key, value in self.place.owner.items() - self.model.tags.items():
+            self.client.set_registered_model_tag(name, key, value)
 
-def _describe(client: "MlflowClient", uri: str, version: Any, entry: Entry) -> None:
-    record, table, result = entry.record, entry.table, entry.result
-    objective = record.manifest.spec.objective
-    tags = {name: str(found) for name in (objective.val, objective.test) if (found := result.confirmed(name))}
-    tags |= {"confirmed_on": wording.seeds(result)} if result.seeds_tried else {}
-    for key, value in tags.items() - version.tags.items():
-        client.set_model_version_tag(version.name, version.version, key, value)
-    has_code = SHAPE_TAG in version.tags
-    shape = json.loads(version.tags[SHAPE_TAG]) if has_code else json.loads(entry.files()[folders.INFO])["shape"]
-    text = descriptions.of_version(record, table, result, uri, f"models:/{version.name}/{version.version}", shape)
-    if not has_code:
-        text += "\n\nThis version needs relvae installed."
-    # A description of the user's own stays.
-    if (version.description or descriptions.VERSION_START).startswith(descriptions.VERSION_START):
-        client.update_model_version(version.name, version.version, text)
+    def _describe_winner(
+        self, table: Standings, result: Standing, version: Any, champion: str, is_champion: bool
+    ) -> None:
+        record, objective = self.record, self.record.manifest.spec.objective
+        judged = verdict(record, table, result)
+        if version.tags.get(STANDING_TAG) != judged.standing:  # Otherwise an alias that the user has moved stays.
+            for alias in (result.cell.slug, CHAMPION) if is_champion else (result.cell.slug,):
+                self.client.set_registered_model_alias(version.name, alias, version.version)
+        tags = {STANDING_TAG: judged.standing, "score": wording.number(judged.score)}
+        tags |= {name: str(mean) for name in (objective.val, objective.test) if (mean := result.confirmed(name))}
+        if result.seeds_tried:
+            tags["confirmed_on"] = wording.seeds(result)
+        if SHAPE_TAG not in version.tags:
+            info = stored_files(record, result.ranked[0], weights=False)[folders.INFO]
+            tags[SHAPE_TAG] = json.dumps(json.loads(info)["shape"])
+        shape = json.loads((version.tags | tags)[SHAPE_TAG])
+        loading = descriptions.loading(self.uri, f"models:/{version.name}/{version.version}", shape)
+        self._set(version, tags, descriptions.of_version(result, judged, champion, loading))
 
-
-def _pack_code(path: Path) -> None:
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        science = Path(relvae.__file__).parent
-        loaders = [Path(str(module.__file__)) for module in (sweeps, pyfunc, search_spaces)]
-        for file in (*sorted(science.rglob("*.py")), *loaders):
-            archive.write(file, file.relative_to(science.parent))
-
-
-def _save(scratch: Path, files: dict[str, bytes], included: list[str]) -> None:
-    import mlflow.pyfunc
-    import numpy as np
-    from mlflow.models import ModelSignature
-    from mlflow.types import Schema, TensorSpec
-
-    folders.write(scratch / "run", {name: files[name] for name in (folders.CONFIG, folders.WEIGHTS, folders.INFO)})
-    _pack_code(scratch / "run" / "code.zip")
-    info, config = json.loads(files[folders.INFO]), folders.read_config(scratch / "run")
-    has_own_networks = any(map(extensions.is_import_path, (config.architecture, config.decoder)))
-    own_code = [path for path in included if has_own_networks and Path(path).exists()]
-    mlflow.pyfunc.save_model(
-        scratch / "model",
-        loader_module=Path(relvae_model.__file__).stem,
-        data_path=str(scratch / "run"),
-        code_paths=[relvae_model.__file__, *own_code],
-        signature=ModelSignature(
-            Schema([TensorSpec(np.dtype("float32"), (-1, *info["shape"]))]),
-            Schema([TensorSpec(np.dtype("float32"), (-1, config.latent_size))]),
-        ),
-        pip_requirements=[f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in REQUIREMENTS],
-        metadata={"relvae": relvae.__version__},
-    )
+    def _set(self, version: Any, tags: dict[str, str], text: str) -> None:
+        if text != version.description and is_our_note(version.description, version.tags):
+            self.client.update_model_version(version.name, version.version, text)
+            tags = {NOTE_DIGEST: digest(text)} | tags
+        for key, value in tags.items():
+            if version.tags.get(key) != value:
+                self.client.set_model_version_tag(version.name, version.version, key, value)

@@ -4,16 +4,13 @@ Runs are found again by a key in their tags, and a digest says what each was las
 """
 
 import hashlib
-import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sweeps.record.messages import State
-from sweeps.tracking import FORMAT
-from sweeps.tracking.experiments import SWEEP_TAG
-from sweeps.tracking.store import FORMAT_TAG
+from sweeps.tracking import FORMAT, FORMAT_TAG, SWEEP_TAG
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient, entities
@@ -28,13 +25,12 @@ STATUS = {
     State.FAILED: "FAILED",
 }
 NOTE, NOTE_DIGEST = "mlflow.note.content", "relvae.note"
-NOTE_WITHOUT_DIGEST = re.compile(r"The winner is \[trial \d+\]\(\S+\)\. To train it again: `[^`]+`")
 Point = tuple[str, float, float, int]  # A metric's name, value, time and step.
 
 
 @dataclass
 class Run:
-    """`tags` are those that it had when it was last brought up to date, with all that goes with them."""
+    """A run in MLflow. `tags` are those that it had when it was last brought up to date, whole."""
 
     id: str
     artifact_uri: str
@@ -42,20 +38,26 @@ class Run:
     digest: str | None = None
     deleted: bool = False
     tags: dict[str, str] = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
     sent_steps: int = 0
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
 
 
-def of_sweep(client: "MlflowClient", experiment: str, sweep: str) -> Iterator["entities.Run"]:
-    """Deleted ones too."""
+def is_our_note(note: str | None, tags: Mapping[str, str]) -> bool:
+    """Whether a description is empty or as we wrote it. Any other is the user's, and stays."""
+    return not note or digest(note) == tags.get(NOTE_DIGEST)
+
+
+def of_sweep(client: "MlflowClient", experiment: str, sweep: str, kind: str | None = None) -> Iterator["entities.Run"]:
+    """A sweep's runs, of one kind or of all, deleted ones included."""
     from mlflow.entities import ViewType
 
-    token = None
+    query, token = f"tags.`{SWEEP_TAG}` = '{sweep}'" + (f" and tags.kind = '{kind}'" if kind else ""), None
     while True:
-        page = client.search_runs([experiment], f"tags.`{SWEEP_TAG}` = '{sweep}'", ViewType.ALL, 500, page_token=token)
+        page = client.search_runs([experiment], query, ViewType.ALL, 500, page_token=token)
         yield from page
         if not (token := page.token):
             return
@@ -67,11 +69,17 @@ class Runs:
         self.by_key: dict[str, Run] = {}
         for run in of_sweep(client, experiment, sweep):
             info, tags = run.info, run.data.tags
-            digest, deleted = tags.get("relvae.digest"), info.lifecycle_stage == "deleted"
+            last, deleted = tags.get("relvae.digest"), info.lifecycle_stage == "deleted"
             # The status is set after the files, so one that is behind the tags shows an update that was cut short.
-            whole = digest and info.status == STATUS[State(tags["state"])]
+            whole = last and info.status == STATUS[State(tags["state"])]
             self.by_key[tags["relvae.key"]] = Run(
-                info.run_id, info.artifact_uri, info.start_time, digest, deleted, dict(tags) if whole else {}
+                info.run_id,
+                info.artifact_uri,
+                info.start_time,
+                last,
+                deleted,
+                dict(tags) if whole else {},
+                run.data.params,
             )
 
     def find_or_create(
@@ -79,7 +87,7 @@ class Runs:
     ) -> Run:
         key = f"{tags['kind']}/{key}"
         if start and key in self.by_key and self.by_key[key].start != int(1000 * start):
-            self._set_apart(key)
+            self.set_apart(key)  # An older copy of the journal has forgotten that trial, and reuses its number.
         if key not in self.by_key:
             tags = tags | {SWEEP_TAG: self.sweep, "relvae.key": key, FORMAT_TAG: str(FORMAT)}
             if parent:
@@ -88,8 +96,8 @@ class Runs:
             self.by_key[key] = Run(info.run_id, info.artifact_uri, info.start_time)
         return self.by_key[key]
 
-    def _set_apart(self, key: str) -> None:
-        """The run is of a trial that an older copy of the journal has forgotten, and its number is in use again."""
+    def set_apart(self, key: str) -> None:
+        """Leave a run that no longer shows the record out of all views. A new one can then take its key."""
         run = self.by_key[key]
         if run.deleted:
             self.client.restore_run(run.id)  # A deleted run takes no tags.
@@ -109,14 +117,14 @@ class Runs:
         rest: Callable[[], None],
         end: float | None = None,
     ) -> None:
-        """Nothing is sent unless `tags` or `version` has changed. The digest goes last, so it vouches for the rest."""
+        """Send what is new, if `tags` or `version` has changed. The digest goes last, so it vouches for the rest."""
         from mlflow.entities import Metric, RunTag
 
-        digest = _digest((tags, version))
-        if digest == run.digest or run.deleted:
+        wanted = digest((tags, version))
+        if wanted == run.digest or run.deleted:
             return
         tags = {key: value[:5000] for key, value in tags.items()}
-        tags[NOTE_DIGEST] = _digest(tags[NOTE])
+        tags[NOTE_DIGEST] = digest(tags[NOTE])
         if run.digest and tags[NOTE] != run.tags.get(NOTE) and self._has_the_users_note(run):
             del tags[NOTE], tags[NOTE_DIGEST]
         metrics = [Metric(name, value, int(1000 * when), step) for name, value, when, step in points]
@@ -129,10 +137,9 @@ class Runs:
             self.client.set_terminated(
                 run.id, STATUS[State(tags["state"])], max(run.start, int(1000 * end)) if end else None
             )
-        self.client.set_tag(run.id, "relvae.digest", digest)
-        run.digest, run.tags = digest, run.tags | tags
+        self.client.set_tag(run.id, "relvae.digest", wanted)
+        run.digest, run.tags = wanted, run.tags | tags
 
     def _has_the_users_note(self, run: Run) -> bool:
         tags = self.client.get_run(run.id).data.tags
-        note = tags.get(NOTE, "")
-        return bool(note) and _digest(note) != tags.get(NOTE_DIGEST) and not NOTE_WITHOUT_DIGEST.fullmatch(note)
+        return not is_our_note(tags.get(NOTE), tags)

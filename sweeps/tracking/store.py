@@ -5,22 +5,20 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import platformdirs
 from filelock import FileLock
 
-from relvae import atomic
 from relvae.errors import InputError
 from sweeps.record.roots import is_server, sqlite_path, sqlite_uri, without_password
+from sweeps.tracking import FORMAT_TAG
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 ARTIFACTS = "mlartifacts"
-FORMAT_TAG = "relvae.format"
 LOCATION_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -58,13 +56,15 @@ def readable(uri: str) -> Iterator[str]:
 
 
 def check_version(uri: str) -> None:
-    """Refuses a database that this MLflow cannot use. One that does not answer passes: it is caught up later."""
+    """Refuse a database of another MLflow, which opening might upgrade. One that does not answer passes."""
     database = sqlite_path(uri)
     if is_server(uri) or (database and not database.exists()):
         return
     import mlflow
     import sqlalchemy
-    from mlflow.store.db import utils
+    from alembic.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+    from mlflow.store import db_migrations
 
     shown, patience = without_password(uri), {"connect_timeout": 10} if uri.startswith(("postgres", "mysql")) else {}
     try:
@@ -72,10 +72,11 @@ def check_version(uri: str) -> None:
     except (ImportError, ValueError, sqlalchemy.exc.ArgumentError) as error:
         raise InputError(f"cannot use {shown}: {error}. Check the URI, and install its database's driver.") from error
     try:
-        found = utils._get_schema_version(engine)
+        with engine.connect() as connection:
+            revision = MigrationContext.configure(connection).get_current_revision()
     except sqlalchemy.exc.DBAPIError:
         return
-    if found not in (None, utils._get_latest_schema_revision()):
+    if revision not in (None, ScriptDirectory(db_migrations.__path__[0]).get_current_head()):
         raise InputError(
             f"the store {shown} was made by another version of MLflow than this one, {mlflow.__version__}. If that "
             "was older, back the store up and run `mlflow db upgrade URI`. Or give another store, or the address of "
@@ -84,35 +85,28 @@ def check_version(uri: str) -> None:
 
 
 def artifact_location(uri: str, root: Path, experiment: str) -> str | None:
-    """Beside an SQLite file, and in the root for any other database. A server decides for itself."""
+    """Where an experiment's files go: beside an SQLite file, or else in the root. A server decides for itself."""
     database = sqlite_path(uri)
     return None if is_server(uri) else ((database.parent if database else root) / ARTIFACTS / experiment).as_uri()
 
 
 def _create(database: Path) -> None:
-    """Under another name, since MLflow cannot open a store whose migrations were cut short.
-
-    They take seconds, so an empty store is kept in the user's cache.
-    """
-    import mlflow
+    """Make an empty store under another name, since MLflow cannot open one whose migrations were cut short."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    partial, artifacts = database.with_name(f"{database.name}.partial"), (database.parent / ARTIFACTS).as_uri()
+    partial = database.with_name(f"{database.name}.partial")
     for leftover in database.parent.glob(f"{partial.name}*"):
         leftover.unlink()
-    if (empty := platformdirs.user_cache_path("relvae") / f"empty-mlflow-{mlflow.__version__}.db").exists():
-        shutil.copyfile(empty, partial)
-        with closing(sqlite3.connect(partial)) as connection, connection:
-            connection.execute("UPDATE experiments SET artifact_location = ? || '/' || experiment_id", [artifacts])
-    else:
-        SqlAlchemyStore(sqlite_uri(partial), artifacts).engine.dispose()
-        with suppress(OSError):
-            atomic.write(empty, partial.read_bytes())
+    SqlAlchemyStore(sqlite_uri(partial), (database.parent / ARTIFACTS).as_uri()).engine.dispose()
     partial.replace(database)
 
 
 def _relocate(database: Path) -> None:
-    """MLflow stores absolute artifact locations, and has no call that changes them."""
+    """Point a moved store's absolute artifact locations at its new folder.
+
+    This is our only SQL. MLflow has no call that changes a location, and none that makes a run with a given id, so
+    a store that was built anew would lose the ids in users' notes and commands.
+    """
     here = (database.parent / ARTIFACTS).as_uri()
     try:
         with closing(sqlite3.connect(database, timeout=60)) as connection, connection:

@@ -8,10 +8,11 @@ from relvae.metrics import Metrics, is_headline, is_per_unit
 from sweeps.record.journal import Record
 from sweeps.results import wording
 from sweeps.results.standings import Standing, Standings
+from sweeps.results.verdicts import verdict
 from sweeps.spec.spec import Spec
-from sweeps.tracking.descriptions import place
 
 FIELD = "config/"  # With a field's name, a metric. MLflow sorts params as text.
+LOG_FIELD = "config/log10_"  # Its charts have no log scale.
 
 
 class Summary(NamedTuple):
@@ -31,43 +32,45 @@ def field_numbers(fields: Iterable[str], config: dict[str, Any]) -> Metrics:
     return {FIELD + field: config[field] for field in fields if is_number(config.get(field))}
 
 
-def verdict(record: Record, table: Standings, result: Standing) -> Summary:
-    """Its place among the cells. A view sorts by one key, which is `rank`."""
-    tags = {"standing": place(table, result)}
+def searched_numbers(spec: Spec, config: dict[str, Any]) -> Metrics:
+    """A run's values of the fields that vary, and the logarithms of those that are searched on a log scale."""
+    logged = [field for field, bounds in spec.search.items() if bounds.log and config[field] > 0]
+    return field_numbers(varied(spec), config) | {LOG_FIELD + field: math.log10(config[field]) for field in logged}
+
+
+def of_winner(record: Record, table: Standings, result: Standing) -> Summary:
+    """A cell's verdict and its place among the others. A view sorts by one key, which is `rank`."""
+    objective, is_confirmed = record.manifest.spec.objective, result.complete and result.confirmations
+    tags = {"standing": "no fit model" if result.searched else ""}
     numbers: Metrics = {"rank": next(rank for rank, other in enumerate(table.results, 1) if other is result)}
-    if exam := table.group_of(result):
-        tags["exam"] = exam
+    if group := table.group_of(result):
+        tags["exam"] = group
     if result.seeds_tried:
         tags["confirmed_on"] = wording.seeds(result)
-    is_confirmed = result.complete and result.confirmations
+        for split, name in (("val", objective.val), ("test", objective.test)):
+            tags[f"retrained_{split}"] = str(result.confirmed(name) or "") if is_confirmed else ""
     if result.winner:
-        objective = record.manifest.spec.objective.val
-        searched = f"{result.winner.metrics[objective]:.3f} in the search"
-        tags["score"] = str(result.confirmed(objective)) if is_confirmed else searched
+        judged = verdict(record, table, result)
+        tags |= {"standing": judged.standing, "score": wording.number(judged.score)}
+        tags["warning"] = judged.finding.sentence if judged.finding else ""
+        tags["winner_values"] = wording.searched_values(result.cell, result.winner)
     # A metric cannot be deleted, and an earlier winner's must not pass for this one's.
     earlier = [trial for trial in result.superseded if trial.finished]
     for run in (*earlier[-1:], *result.confirmations[-1:]) if is_confirmed or earlier else ():
         for name in filter(is_headline, run.metrics):
-            found = result.confirmed(name) if is_confirmed else None
-            numbers[f"confirmed/{name}"] = found.mean if found else math.nan
-            if found is None or found.margin is not None:
-                numbers[f"confirmed/{name}_ci95"] = found.margin if found and found.margin is not None else math.nan
+            over_seeds = result.confirmed(name) if is_confirmed else None
+            numbers[f"confirmed/{name}"] = over_seeds.mean if over_seeds else math.nan
+            if over_seeds is None or over_seeds.margin is not None:
+                numbers[f"confirmed/{name}_ci95"] = (
+                    over_seeds.margin if over_seeds and over_seeds.margin is not None else math.nan
+                )
     return Summary(tags, numbers)
 
 
 def with_winner(record: Record, table: Standings, result: Standing) -> Summary:
-    tags, numbers = verdict(record, table, result)
+    tags, numbers = of_winner(record, table, result)
     if (winner := result.winner) and winner.key in record.run_ids:
         tags["winner_run_id"] = record.run_ids[winner.key]
-        tags["winner_values"] = wording.searched_values(result.cell, winner)
         numbers |= {name: value for name, value in winner.metrics.items() if not is_per_unit(name)}
         numbers |= field_numbers(varied(record.manifest.spec), winner.config)
     return Summary(tags, numbers)
-
-
-def progress(record: Record, results: Iterable[Standing]) -> str:
-    done = planned = 0
-    for result in results:
-        done += sum(trial.settled and trial.retrains is None for trial in result.trials)
-        planned += result.cell.budget(record.manifest.spec)
-    return f"{done:,} of {wording.counted(planned, 'trial')}"

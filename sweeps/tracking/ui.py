@@ -1,42 +1,49 @@
 """MLflow's UI on a root, on loopback."""
 
-import os
-import signal
 import socket
-import subprocess
-import sys
+import threading
 import time
-import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from relvae.errors import InputError, RunError, notice
 from sweeps.record.journal import Record, driving
-from sweeps.record.lock import Busy
+from sweeps.record.lock import Busy, has_driver
 from sweeps.record.manifest import read_manifest, sweep_names
 from sweeps.record.roots import is_server, store_uri, without_password
-from sweeps.tracking.experiments import is_deleted
+from sweeps.tracking import FORMAT_TAG, NAME_TAG
+from sweeps.tracking.experiments import own_experiment
 from sweeps.tracking.mirror import Mirror
-from sweeps.tracking.store import FORMAT_TAG, open_store
+from sweeps.tracking.store import ARTIFACTS, open_store
 from sweeps.tracking.views import link
 
 HOST = "127.0.0.1"
-START_SECONDS = 120
+WATCH_SECONDS = 5
+# MLflow's own links lead to its GenAI pages, unless the browser has stored another choice.
+MODEL_TRAINING = b"""<script>localStorage["mlflow.workflowType_v1"] = '"machine_learning"'</script>"""
 
 
-def _catch_up(root: Path, uri: str) -> None:
-    """A killed driver leaves runs RUNNING. A live one keeps its own up to date."""
-    for name in sweep_names(root):
+def _catch_up(root: Path, uri: str, names: Iterable[str]) -> None:
+    """Bring MLflow up to date with those of these sweeps that have no driver to do so."""
+    for name in names:
         try:
             folder = root / name
-            if store_uri(root, read_manifest(folder).tracking_uri) == without_password(uri):
+            if store_uri(root, read_manifest(folder).tracking_uri) == without_password(uri) and not has_driver(folder):
                 with suppress(Busy), driving(folder):
                     record = Record(folder, read_manifest(folder))
-                    if not is_deleted(open_store(uri, create=True), record):
+                    experiment = own_experiment(open_store(uri, create=True), record.manifest, name)
+                    if experiment is None or experiment.lifecycle_stage != "deleted":
                         Mirror(record, uri).catch_up(ended=True)
         except (InputError, RunError, OSError) as error:
             notice(f"MLflow may be behind on the sweep '{name}': {error}")
+
+
+def _shown_as_running(root: Path, uri: str) -> set[str]:
+    """The root's sweeps that MLflow takes to be running, as it does after their driver was killed."""
+    experiments = open_store(uri).search_experiments(filter_string="tags.state = 'running'")
+    return {experiment.tags.get(NAME_TAG, "") for experiment in experiments} & set(sweep_names(root))
 
 
 def _links(uri: str, address: str) -> str:
@@ -44,50 +51,51 @@ def _links(uri: str, address: str) -> str:
     return "\n".join(f"{e.name}: {link(address, e.experiment_id)}" for e in experiments) or address
 
 
+def _site(root: Path, uri: str) -> Any:
+    """MLflow's web application on the store, with its check of the Host and Origin headers."""
+    from flask import request
+    from mlflow.server import app, fastapi_app, handlers
+
+    @app.after_request
+    def choose_model_training(response: Any) -> Any:
+        if request.path == "/" and response.status_code == 200:
+            response.direct_passthrough = False
+            response.set_data(response.get_data().replace(b"<head>", b"<head>" + MODEL_TRAINING, 1))
+            response.cache_control.no_store = True
+        return response
+
+    handlers.initialize_backend_stores(uri, uri, (root / ARTIFACTS).as_uri())
+    return fastapi_app.app
+
+
 def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], None]) -> None:
+    import uvicorn
+    from mlflow.exceptions import MlflowException
+
     uri = store_uri(root, named_uri)
     if is_server(uri):
-        from mlflow.exceptions import MlflowException
-
         try:
             say(_links(uri, without_password(uri).rstrip("/")))
         except MlflowException as error:
             raise RunError(f"MLflow at {without_password(uri)} failed: {error.message}") from error
         return
     try:
-        socket.create_server((HOST, port)).close()
+        listener = socket.create_server((HOST, port))
     except OSError as error:
         raise InputError(f"cannot listen on port {port}: {error.strerror}. Choose another --port.") from error
-    _catch_up(root, uri)
-    links = _links(uri, f"http://{HOST}:{port}")
-    say("Starting MLflow's UI...")
-    arguments = ["server", "--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with (root / "mlflow-ui.log").open("w") as log:
-        server = subprocess.Popen(
-            [sys.executable, "-m", "mlflow", *arguments],
-            env=os.environ | settings,
-            cwd=root,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    try:
-        if _answers(server, port):
-            say(f"{links}\nCtrl-C stops it.")
-            server.wait()
-        raise RunError(f"MLflow's server stopped. See {log.name}.")
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
-
-
-def _answers(server: subprocess.Popen[bytes], port: int) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    deadline = time.monotonic() + START_SECONDS
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), direct.open(f"http://{HOST}:{port}/health", timeout=5):
-            return True
-        time.sleep(0.3)
-    return False
+    with listener:
+        say("Starting MLflow's UI...")
+        _catch_up(root, uri, sweep_names(root))
+        links = _links(uri, f"http://{HOST}:{port}")
+        server = uvicorn.Server(uvicorn.Config(_site(root, uri), log_level="error", lifespan="off"))
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        say(f"{links}\nCtrl-C stops it.")
+        try:
+            while thread.is_alive():
+                time.sleep(WATCH_SECONDS)
+                _catch_up(root, uri, _shown_as_running(root, uri))
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join(WATCH_SECONDS)
+    raise RunError("MLflow's server stopped.")

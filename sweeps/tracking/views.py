@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from sweeps.spec.spec import Spec
-from sweeps.tracking.summaries import FIELD, is_number
+from sweeps.tracking.summaries import FIELD, LOG_FIELD, is_number
 
 TAG = "mlflow.sharedViewState."
 FIRST = "cells"
@@ -32,7 +32,7 @@ def _tag(name: str) -> str:
 
 
 def _view(query: str, order: str, ascending: bool, widths: dict[str, int], names: int = 200) -> dict[str, Any]:
-    """`widths` has its columns, and `names` is the width of the runs' names."""
+    """A view's state. `widths` has its columns, and `names` is the width of the runs' names."""
     return {
         "searchFilter": query,
         "orderByKey": order,
@@ -48,38 +48,40 @@ def _scores(*names: str) -> dict[str, int]:
 
 
 def _view_tags(spec: Spec) -> dict[str, str]:
-    """In the form that the UI itself saves."""
+    """All our views as experiment tags, in the form that the UI itself saves."""
     objective = spec.objective
     numeric = [field for field, bounds in spec.search.items() if all(map(is_number, bounds.ends()))]
     fields = _scores(*(FIELD + field for field in numeric))
     fields |= {f"params.`{field}`": 140 for field in spec.search if field not in numeric}
-    ranking = {_metric("rank"): 80, _tag("standing"): 160, _tag("score"): 160}
+    ranking = {_tag("standing"): 210, _tag("score"): 80, _tag("winner_values"): 250}
     if spec.confirm_seeds:
-        ranking[_tag("confirmed_on")] = 120
-        ranking |= _scores(f"confirmed/{objective.test}", f"confirmed/{objective}", f"confirmed/{objective}_ci95")
-    else:
-        ranking |= _scores(objective.val)
+        ranking |= {_tag("retrained_val"): 130, _tag("retrained_test"): 135, _tag("confirmed_on"): 130}
+    ranking |= {_metric("rank"): 80, _tag("warning"): 600}
+    axes = [(LOG_FIELD if spec.search[field].log else FIELD) + field for field in numeric]
     parallel = {
         "type": "PARALLEL",
         "uuid": "parallel",
         "metricSectionId": "search",
-        "selectedParams": list(spec.search),
-        "selectedMetrics": [objective.val],
+        "selectedParams": [field for field in spec.search if field not in numeric],
+        "selectedMetrics": [*axes, objective.val],
     }
     charts = {
         "runsHiddenMode": "SHOW_ALL",
+        "isAccordionReordered": True,  # Or the sections are sorted by name.
         "compareRunCharts": [parallel],
         "compareRunSections": [{"uuid": "search", "name": "Search", "display": True, "columns": 1, "cardHeight": 500}],
     }
-    finished, scored = "tags.kind = 'trial' and tags.state = 'finished'", _scores(objective.val)
+    scored, trials = _scores(objective.val), "tags.kind = 'trial'"
     outcome = {_tag("state"): 100, _metric("step_reached"): 130, _tag("reason"): 400}
-    progress = {_tag("state"): 100, _tag("progress"): 140, **scored, _tag("confirmed_on"): 120}
+    warning, progress = {_tag("warning"): 600}, {_tag("state"): 100, _tag("progress"): 140}
+    by_rank, by_score = (_metric("rank"), True), (_metric(objective.val), not objective.maximise)
     views = {
-        FIRST: _view("tags.kind = 'cell'", _metric("rank"), True, ranking | fields),
-        "winners": _view("tags.winner = 'true'", _metric("rank"), True, ranking | fields),
-        "trials": _view(finished, _metric(objective.val), not objective.maximise, scored | fields, 300) | charts,
-        "all-trials": _view("tags.kind = 'trial'", _metric("step_reached"), True, outcome | scored | fields),
-        "progress": _view("tags.kind = 'cell'", _metric("rank"), True, progress | fields),
+        FIRST: _view("tags.kind = 'cell'", *by_rank, ranking, 170),
+        "summary": _view("tags.kind = 'sweep'", *by_rank, progress | {_tag("champion_cell"): 160} | ranking, 170),
+        "winners": _view("tags.winner = 'true'", *by_rank, ranking, 170),
+        "trials": _view(trials, *by_score, {_tag("state"): 100} | scored | fields | warning, 300) | charts,
+        "all-trials": _view(trials, _metric("step_reached"), True, outcome | scored | fields | warning),
+        "progress": _view("tags.kind = 'cell'", *by_rank, progress | {_tag("score"): 80} | ranking),
     }
     return {
         TAG + key: json.dumps({"name": key.replace("-", " ").capitalize(), "createdAt": 0, "state": json.dumps(state)})

@@ -1,7 +1,6 @@
 """What the standings say beside their scores, with the workers' reports made up."""
 
 import random
-import shlex
 import statistics
 
 import numpy as np
@@ -12,7 +11,6 @@ from relvae.config import RunConfig
 from relvae.evaluation.transductive import score_equality
 from sweeps.record.messages import State
 from sweeps.record.trial import Role
-from sweeps.report import write_report
 from sweeps.results import caveats, edges
 from sweeps.results.intervals import share_margin
 from sweeps.results.standings import standings
@@ -75,19 +73,11 @@ def test_cells_are_ranked_and_tied_within_their_exam(tmp_path):
     table = standings(driver.record)
     assert [result.cell.name for result in table.leaders] == ["ntn/held_out=2+5+7", "dc/held_out=0+1"]
     assert [result.cell.name for result in table.tied] == ["ntn/held_out=0+1"]
-    assert "@champion is ntn/held_out=2+5+7: the best with held_out=2+5+7" in caveats.how_chosen(table)
+    assert "the best of the first group, with held_out=2+5+7" in caveats.how_chosen(table)
 
 
 def test_label_budgets_sit_one_exam(tmp_path):
     assert len(standings(dispatcher(tmp_path, cells={"label_budget": [50, 200]}).record).groups) == 1
-
-
-def test_that_nothing_beats_the_trivial_score_is_said_first(tmp_path):
-    play(driver := dispatcher(tmp_path / "demo", trials=2), lambda _: 2 / 3)
-    driver.record.manifest.write(driver.record.folder)
-    assert relvae("best", "demo", "--root", tmp_path).out.startswith("warning: no model beats the trivial score")
-    page = write_report(driver.record)[0].read_text()
-    assert page.index("No model beats the trivial score") < page.index("Best cell")
 
 
 @pytest.mark.parametrize(
@@ -104,5 +94,5 @@ def test_that_nothing_beats_the_trivial_score_is_said_first(tmp_path):
 def test_a_winner_at_an_edge_comes_with_a_valid_wider_range(tmp_path, field, bounds, value, change):
     driver = dispatcher(tmp_path, cells={}, search={field: bounds}, start_from=[{field: value}], trials=1)
     play(driver)
-    found = edges.edges(standings(driver.record))
-    assert [shlex.split(edges.widening(driver.record, found))[4] for _ in found] == ([change] if change else [])
+    changes = edges.widening(list(edges.edges(standings(driver.record).champion)))
+    assert [f"{key}={value}" for key, value in changes.items()] == ([change] if change else [])

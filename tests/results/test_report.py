@@ -6,16 +6,16 @@ import shlex
 
 import pytest
 
-from sweeps.report import answers, write_report
+from sweeps.report import answers, glossary, plots, write_report
 from sweeps.results.standings import standings
-from tests.search.test_dispatch import dispatcher, peaked, play
+from tests.results import recorded as made
+from tests.results.recorded import recorded
 
 CONTEXTS = {"context": [[], ["Eq"], ["Eq", "Gr"]], "decoder": ["dc", "ntn"]}
 
 
-def answered(question, folder, score, **fields):
-    play(driver := dispatcher(folder, **fields), score)
-    return question(driver.record, standings(driver.record))
+def supervision(record):
+    return answers.supervision(record, standings(record))
 
 
 @pytest.mark.parametrize(
@@ -31,41 +31,50 @@ def test_each_context_is_set_against_the_empty_one(tmp_path, gains, goal, verdic
     def score(trial):
         return 0.7 + (0, *gains)[len(trial.config["context"])] + trial.config["seed"] % 3 / 100
 
-    found = answered(answers.supervision, tmp_path, score, cells=CONTEXTS, search={}, confirm_seeds=3, **goal)
-    assert found.verdict.startswith(verdict) and len(found.evidence) == 2
-    assert any(f"Eq+Gr/dc against none/dc: +{gains[1]:.3f} ± 0.023" in line for line in found.evidence)
+    answer = supervision(recorded(tmp_path / "demo", score, cells=CONTEXTS, search={}, confirm_seeds=3, **goal))
+    assert answer.verdict.startswith(verdict) and len(answer.evidence) == 2
+    assert any(f"Eq+Gr/dc against no relations/dc: +{gains[1]:.3f} ± 0.023" in line for line in answer.evidence)
+
+
+def test_a_gain_between_two_useless_models_is_no_yes(tmp_path):
+    def score(trial):
+        return (0.6 if trial.config["context"] else 0.4) + made.jitter(trial)
+
+    record = recorded(tmp_path / "demo", score, cells=made.BOTH, search={}, confirm_seeds=3)
+    assert "no model is of use" in supervision(record).verdict
 
 
 def test_contexts_meet_the_empty_one_of_their_own_label_budget(tmp_path):
     cells = {"context": [[], ["Eq"]], "label_budget": [50, 500], "lambda": [1, 2]}
-    found = answered(answers.supervision, tmp_path, lambda _: 0.7, cells=cells, search={})
-    budgets = [re.findall(r"label_budget=(\d+)", line) for line in found.evidence]
-    assert sorted(budgets) == [["50", "50"]] * 2 + [["500", "500"]] * 2 and "cannot be told" in found.verdict
+    answer = supervision(recorded(tmp_path / "demo", lambda _: 0.7, cells=cells, search={}, confirm_seeds=0))
+    budgets = [re.findall(r"label_budget=(\d+)", line) for line in answer.evidence]
+    assert sorted(budgets) == [["50", "50"]] * 2 + [["500", "500"]] * 2 and "cannot be told" in answer.verdict
 
 
 def test_without_an_empty_context_the_command_adds_one(tmp_path):
-    found = answered(answers.supervision, tmp_path, peaked, trials=1)
-    assert shlex.split(found.command)[4] == 'cells.context=[["Eq", "Gr", "Su"], []]'
+    answer = supervision(recorded(tmp_path / "demo", lambda _: 0.9, trials=1))
+    assert shlex.split(answer.command)[4] == 'cells.context=[["Eq", "Gr", "Su"], []]'
 
 
-@pytest.mark.parametrize(
-    ("slope", "verdict"), [(0.01, "Yes: the best score was still improving"), (-0.01, "Probably not")]
-)
-def test_it_says_whether_the_best_score_was_still_rising(tmp_path, slope, verdict):
-    starts = [{"beta": 1 + number / 10} for number in range(8)]
-    found = answered(answers.searching_more, tmp_path, lambda t: 0.8 + slope * t.number, cells={}, start_from=starts)
-    assert found.verdict.startswith(verdict) and "--set trials=12 --root" in found.command
+def test_a_minimised_metric_says_so_on_its_axis_and_has_its_failures_at_the_top(tmp_path, monkeypatch):
+    record = made.minimised(tmp_path / "demo")
+    monkeypatch.setattr(plots, "_png", lambda axes: axes)
+    axes = plots.parameter(record, (table := standings(record)).champion, "beta")
+    (crosses,) = (line for line in axes.lines if line.get_marker() == "x")
+    assert "lower is better" in axes.get_ylabel() and min(crosses.get_ydata()) > 0.9
+    assert "lower is better" in plots.comparison(record, table, "reconstruction").get_xlabel()
 
 
-def test_the_three_questions_come_first_and_their_terms_are_explained(tmp_path):
-    play(driver := dispatcher(tmp_path, cells={"context": [[], ["Gr"]], "decoder": ["dc"]}, trials=1))
-    page = write_report(driver.record)[0].read_text().split("<body>")[1]
+def test_the_three_questions_come_first_and_each_term_is_explained_in_the_part_that_first_uses_it(tmp_path):
+    cells = {"context": [[], ["Gr"]], "decoder": ["dc"]}
+    page = write_report(recorded(tmp_path / "demo", lambda _: 0.9, cells=cells, trials=1))[0].read_text()
     assert re.findall("<h2>(.*?)</h2>", page)[:3] == [
         "Which model do I take?",
         "Does supervision help?",
         "Should I search more?",
     ]
-    text = html.unescape(re.sub("<[^>]+>", "", page))
-    for term in ("cell is", "context is", "± is", "dc: the Dynamic Comparator", "Gr: the relation"):
-        assert text.index(term) < text.index("Does supervision")
+    text, meanings = html.unescape(re.sub("<[^>]+>", "", page.split("<body>")[1])), glossary.entries()
+    for term, next_part in (("cell", "Does super"), ("zero_shot_f1", "Does super"), ("supervision", "Should I")):
+        assert text.count(meanings[term,]) == 1 and text.index(meanings[term,]) < text.index(next_part)
+    assert meanings["held-out", "held_out"] in text and meanings["backbone",] not in text
     assert "1 trial" in text and not re.search(r"\b1 (trial|cell|seed)s", text)

@@ -9,18 +9,16 @@ import urllib.request
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from sweeps.record.messages import Message, State, Update
 from sweeps.record.roots import store_uri
 from sweeps.report import plots, write_report
 from sweeps.tracking.store import open_store
 from tests import harness
-from tests.search.test_dispatch import dispatcher, play
+from tests.results import recorded as made
 
 FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-FLAGS += " --disable-component-update --disable-dev-shm-usage --window-size=2600,1100"
+FLAGS += " --disable-component-update --disable-dev-shm-usage --window-size=1280,800"
 F1 = "val/zero_shot_f1"
 ROWS = """
 const names = {}, rows = [];
@@ -48,19 +46,6 @@ def open_browser(profile):
     return browser
 
 
-def rough_sweep(folder):
-    """One that is under way, with a trial in each state. The workers' reports are made up."""
-    search = {"lambda": {"low": 1, "high": 200}}
-    starts = [{"lambda": value} for value in (100, 20, 3, 50, 60, 70)]
-    driver = dispatcher(folder, name="rough", cells={}, search=search, start_from=starts, trials=9)
-    play(driver, lambda trial: [0.8, 0.81, 0.82, 0.1][trial.number], trials=4)
-    for outcome, error in ((State.DIVERGED, "the loss is nan"), (State.FAILED, "Traceback\nKeyError: 'site'")):
-        driver.next_job("slot")
-        driver.on_message("slot", Message("node", Update(50, outcome=outcome, error=error)))
-    driver.record.manifest.write(folder)
-    (folder / "sweep-id").write_text("x")
-
-
 class Pages:
     def __init__(self, browser, ui, root):
         self.browser, self.ui, self.root = browser, ui, root
@@ -70,10 +55,17 @@ class Pages:
         self.browser.get("about:blank")  # Or only the part after # changes, and the last page's state stays.
         self.browser.get(url)
 
+    def link(self, sweep, view):
+        return re.search(rf"{sweep}: (http\S+)cells", self.ui.output)[1] + view
+
+    def right_edge(self, column):
+        box = self.browser.find_element("xpath", f"//*[@role='columnheader'][contains(., '{column}')]").rect
+        return box["x"] + box["width"]
+
     def view(self, sweep, name="cells"):
         """Its rows from top to bottom, by the columns' names."""
-        self.open(re.search(rf"{sweep}: (http\S+)cells", self.ui.output)[1] + name)
-        self.browser.find_element("xpath", "//*[@role='columnheader'][contains(., 'config/')]")
+        self.open(self.link(sweep, name))
+        self.browser.find_element("xpath", "//*[@role='columnheader'][contains(., 'state') or contains(., 'standing')]")
         self.browser.find_element("css selector", "[role=row] a[href*='/runs/']")
         return self.rows()
 
@@ -86,11 +78,11 @@ class Pages:
     def text(self):
         return self.browser.find_element("tag name", "body").text
 
-    def run_as_pasted(self, folder, start, images=None):
+    def run_as_pasted(self, folder, start):
         self.says(start)
         line = next(line.strip() for line in self.text().splitlines() if line.strip().startswith(start))
         with chdir(folder):
-            return harness.relvae(*shlex.split(line.replace("IMAGES", str(images)))[1:]).out
+            return harness.relvae(*shlex.split(line)[1:]).out
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +96,8 @@ def pages(browser, finished, tmp_path_factory):
     """MLflow's UI on a root that has moved."""
     folder = tmp_path_factory.mktemp("pages")
     root = shutil.copytree(finished.root, folder / "my laptop")
-    rough_sweep(root / "rough")
+    made.under_way(root / "rough", weights=True)
+    made.dead_winners(root / "dead", weights=True)
     log, command = folder / "ui.log", [*harness.RELVAE, "ui", "--root", root, "--port", harness.free_port()]
     with harness.serving(command, log, lambda: "Ctrl-C" in log.read_text()) as ui:
         yield (opened := Pages(browser, ui, root))
@@ -122,19 +115,34 @@ def test_cells_and_winners_show_one_order_with_its_intervals_and_ties(pages, fin
             (winner["cell"], place) for winner, place in zip(best, places, strict=True)
         ]
         confirmed = best[0]["confirmed"][F1]
-        assert rows[0]["score"] == f"{confirmed['mean']:.3f} ± {confirmed['ci95']:.3f}"
-        shown = float(rows[0][f"confirmed/{F1}"]), float(rows[0][f"confirmed/{F1}_ci95"])
-        assert shown == pytest.approx((confirmed["mean"], confirmed["ci95"]), abs=1e-3)
+        assert rows[0]["score"] == f"{best[0]['objective']:.3f}" and "beta=" in rows[0]["winner_values"]
+        assert rows[0]["retrained_val"] == f"{confirmed['mean']:.3f} ± {confirmed['ci95']:.3f}"
+        assert pages.right_edge("retrained_val") <= 1280
 
 
-def test_the_link_leads_to_the_champions_embeddings_and_figures(pages, finished, digits, tmp_path):
+def test_dead_winners_say_so_in_the_views_and_in_the_list_of_experiments(pages):
+    for view in ("cells", "winners", "summary"):
+        assert all(row["standing"].startswith("unfit") for row in pages.view("dead", view))
+    pages.open(f"{pages.address}/#/experiments")
+    pages.says("Champion, unfit: no relations")
+    pages.says("Interrupted, 6 of 9 trials")
+
+
+def test_the_charts_begin_with_the_parallel_coordinates_of_pruned_trials_too(pages):
+    pages.open(pages.link("rough", "trials") + "&compareRunsMode=CHART")
+    axis = pages.browser.find_element("xpath", "//*[contains(@class, 'parcoords')]//*[contains(text(), 'log10_')]")
+    assert axis.rect["y"] < 800
+    ticks = pages.browser.find_elements("css selector", ".parcoords .dimension:last-of-type .tick text")
+    assert min(float(tick.text) for tick in ticks if tick.text) < 0.3  # Only the pruned trial is under 0.8.
+
+
+def test_the_link_leads_to_the_champions_weights_and_figures(pages, finished, tmp_path):
     winner, browser = finished.listed("best")[0], pages.browser
-    np.save(tmp_path / "images.npy", digits.splits["test"].images[:5])
     pages.view("demo")
     browser.find_element("link text", winner["cell"]).click()
     pages.run_as_pasted(tmp_path, "relvae get")
-    pages.run_as_pasted(tmp_path, "relvae encode", tmp_path / "images.npy")
-    assert len((tmp_path / "embeddings.csv").read_text().splitlines()) == 6
+    assert list(tmp_path.glob("*/model.safetensors"))
+    assert "Traces" not in pages.text() and "Runs" in pages.text()  # The side bar is still that of model training.
     browser.get(browser.find_element("link text", f"trial {winner['trial']}").get_attribute("href"))
     assert winner["run_id"] in browser.current_url
     browser.find_element("xpath", "//*[text()='figures']").click()
@@ -147,14 +155,13 @@ def test_the_link_leads_to_the_champions_embeddings_and_figures(pages, finished,
 def test_a_trials_command_works_in_another_folder(pages, tmp_path):
     first = pages.view("demo", "trials")[0]
     pages.browser.find_element("link text", first["Run Name"]).click()
-    pages.browser.find_element("xpath", "//button[.='Show more']").click()
     assert "Reproduced bit for bit" in pages.run_as_pasted(tmp_path, "relvae rerun")
 
 
 def test_a_searched_field_sorts_as_a_number(pages):
     pages.view("rough", "trials")
     pages.browser.find_element("xpath", "//*[@role='columnheader']//*[text()='config/lambda']").click()
-    orders = ["3", "20", "100"], ["100", "20", "3"]
+    orders = (rising := ["3", "20", "50", "60", "70", "100"]), rising[::-1]
     assert harness.wait_for(lambda: "config%2Flambda" in pages.browser.current_url, 30)
     assert harness.wait_for(lambda: [row["config/lambda"] for row in pages.rows()] in orders, 30)
 
@@ -162,23 +169,23 @@ def test_a_searched_field_sorts_as_a_number(pages):
 def test_all_trials_show_their_state_their_step_and_the_reason(pages):
     rows = {(row["state"], row["step_reached"], row["reason"]) for row in pages.view("rough", "all-trials")}
     assert len(rows) == 4 and rows >= {
-        ("pruned", "100", "0.100 was behind others of its cell at step 100"),
-        ("diverged", "50", "the loss is nan"),
-        ("failed", "50", "KeyError: 'site'"),
+        ("pruned", "2", "0.100 was behind others of its cell at step 2"),
+        ("diverged", "1", "the loss is nan"),
+        ("failed", "1", "KeyError: 'site'"),
     }
 
 
 def test_an_unfinished_sweep_shows_its_progress_and_its_best_so_far(pages):
     (row,) = pages.view("rough", "progress")
-    assert (row["progress"], float(row[F1])) == ("6 of 9 trials", 0.82)
+    assert (row["progress"], float(row["score"])) == ("6 of 9 trials", 0.82)
 
 
 def test_a_registered_version_says_what_it_is_and_how_to_load_it(pages, finished):
     winner = finished.listed("best")[0]
     version = finished.client().get_model_version_by_alias("demo", "champion").version
     pages.open(f"{pages.address}/#/models/demo/versions/{version}")
-    pages.says(f"The winner of the cell {winner['cell']}")
-    for words in (f"{F1} is {winner['confirmed'][F1]['mean']:.3f} ±", "(N, 1, 8, 8)", f"'models:/demo/{version}'"):
+    pages.says(f"The champion is version {version}")
+    for words in (f"{F1} is {winner['objective']:.3f}", "(N, 1, 8, 8)", f"'models:/demo/{version}'"):
         assert words in pages.text()
 
 
@@ -189,16 +196,35 @@ def test_two_sweeps_compare_by_their_champions(pages, finished):
     pages.open(f"{pages.address}/#/compare-runs?runs={json.dumps(runs)}&experiments={json.dumps(experiments)}")
     pages.says("config/lambda")
     winner, text = finished.listed("best")[0], pages.text()
-    assert f"best/{F1}" in text and "champion_cell" in text and winner["cell"] in text
-    for value in (winner["objective"], winner["confirmed"][F1]["mean"], winner["config"]["beta"], 0.82):
+    assert "latent_size" in text.split() and f"best/{F1}" in text and "champion_cell" in text and winner["cell"] in text
+    for value in (winner["objective"], winner["confirmed"][F1]["mean"], winner["config"]["beta"], 0.82, 0.003):
         assert f"{round(value, 3):g}" in text.split()
 
 
 @pytest.fixture(scope="module")
 def large_report(tmp_path_factory):
     cells = {"held_out": [[2, 5, 7], [4, 5, 6], [7, 8, 9]], "decoder": ["dc", "ntn"], "latent_size": [2, 4, 8, 16, 32]}
-    play(driver := dispatcher(tmp_path_factory.mktemp("large"), cells=cells, trials=3, sampler="random"))
-    return write_report(driver.record)[0]
+    record = made.recorded(tmp_path_factory.mktemp("large"), lambda _: 0.8, cells=cells, trials=3, sampler="random")
+    return write_report(record)[0]
+
+
+@pytest.mark.parametrize(
+    ("sweep", "on_the_first_screen", "nowhere"),
+    [
+        (made.collapsed, ["this sweep has no champion", "latents collapsed"], ["relvae get", "Best cell"]),
+        (made.dead_winners, ["unfit for use", "None of these"], ["relvae get"]),
+        (made.minimised, ["runs failed with “KeyError: 'site'”", "--retry-failed", "lower is better"], ["higher is"]),
+        (made.disputed, ["Validation and test disagree", "Best cell: no relations"], ["Yes.", "clearly ahead"]),
+        (made.under_way, ["unfinished: 6 of 9 trials had ended as of", "relvae resume", "so far"], []),
+    ],
+)
+def test_the_reports_first_screen_tells_the_truth(browser, tmp_path, sweep, on_the_first_screen, nowhere):
+    browser.get(write_report(sweep(tmp_path / "demo"))[0].as_uri())
+    parts = browser.find_elements("css selector", ".warning, .answer p")
+    first = " ".join(part.text for part in parts if part.rect["y"] + part.rect["height"] < 700)
+    whole = browser.find_element("tag name", "body").text
+    assert [words for words in on_the_first_screen if words not in first] == []
+    assert [words for words in nowhere if words in whole] == []
 
 
 @pytest.mark.parametrize("width", [390, 1280])

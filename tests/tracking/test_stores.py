@@ -12,8 +12,7 @@ from relvae.errors import Notice
 from sweeps.record.journal import Record
 from sweeps.record.manifest import read_manifest
 from sweeps.record.roots import sqlite_uri, store_uri
-from sweeps.tracking import ui
-from sweeps.tracking.experiments import NAME_TAG, ROOT_TAG, SWEEP_TAG
+from sweeps.tracking import FORMAT_TAG, NAME_TAG, ROOT_TAG, SWEEP_TAG, ui
 from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.store import open_store
 from tests import harness
@@ -39,6 +38,7 @@ def forget_the_owner(client):
     """As a release before these tags left the experiment."""
     for tag in (SWEEP_TAG, ROOT_TAG, NAME_TAG):
         client.delete_experiment_tag(client.get_experiment_by_name("demo").experiment_id, tag)
+    client.set_experiment_tag(client.get_experiment_by_name("demo").experiment_id, FORMAT_TAG, "1")
 
 
 @pytest.mark.parametrize("prepare", [lambda client: None, forget_the_owner], ids=["tagged", "untagged"])
@@ -65,7 +65,7 @@ def test_a_new_sweep_of_the_same_root_takes_the_name_over_and_the_deleted_stays_
 def test_the_ui_does_not_bring_back_a_deleted_experiment(moved):
     client = moved.client()
     client.delete_experiment(client.get_experiment_by_name("demo").experiment_id)
-    ui._catch_up(moved.root, client.tracking_uri)
+    ui._catch_up(moved.root, client.tracking_uri, ["demo"])
     assert client.get_experiment_by_name("demo").lifecycle_stage == "deleted"
 
 
