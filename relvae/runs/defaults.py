@@ -10,6 +10,7 @@ from relvae.config import RunConfig
 from relvae.config.data import DATASETS
 from relvae.data.datasets import Dataset
 from relvae.evaluation import catalogue
+from relvae.extensions import is_import_path
 from relvae.runs.checks import check_context
 from relvae.sampling.sources import factor_of, why_values_cannot_teach
 
@@ -28,6 +29,7 @@ def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict
             config = config.replace({field: value})
 
     settle("lambda", max(config.lambda_, LAMBDA_A_VALUE * math.prod(dataset.shape)))
+    settle("centre", not is_import_path(config.architecture))  # The user's own network is promised values in 0 to 1.
     # The usual held-out classes are the built-in datasets', and views would show them to Eq all the same.
     settle("held_out", config.held_out if config.dataset in DATASETS and not config.has_views else ())
     settle("context", _context(config, dataset))

@@ -33,6 +33,8 @@ def rerun(
     with tempfile.TemporaryDirectory() as scratch:
         original = Path(scratch)
         logged = download(reference, root, uri, original)
+        if logged.warning:
+            notice(f"the logged model: {logged.warning}")
         if asked_device.lower() == "auto" and logged.device == "cpu":
             device = choose_device("cpu")
         document = read_document(original / folders.CONFIG)
