@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import relvae
@@ -29,12 +28,11 @@ SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # The dispatcher counts the slots itself.
 }
-# Ray reads these from the environment once, when it is imported, and the caller may have done that already.
-CONSTANTS: dict[str, Any] = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False, "AUTOSCALER_EVENTS": 0}
 QUIETLY: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}
 
 
 def is_connected() -> bool:
+    """Whether this process already has a Ray."""
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
@@ -85,7 +83,7 @@ def _connected_address(given: str | None) -> str:
 def connected(
     address: str | None, includes: Sequence[Path], log: Path | None, meanwhile: Callable[[], object] = lambda: None
 ) -> Iterator[None]:
-    """A connection that the caller has made is used, and left open.
+    """Connect to Ray for the time of the block. A connection that the caller has made is used, and left open.
 
     `meanwhile` runs in another thread while this one waits for Ray. Its errors are dropped.
     """
@@ -95,7 +93,10 @@ def connected(
 
     from sweeps.cluster import local
 
-    with environment(SETTINGS), patch.multiple(ray_constants, **CONSTANTS), _logging_to(log):
+    # Under `uv run`, Ray would upload the working folder, images and all, and build each worker's environment anew.
+    # It reads the variable of this name when it is imported, which the caller may have done already.
+    without_uv = local.replaced(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
+    with environment(SETTINGS), without_uv, _logging_to(log):
         if is_connected():
             yield
             return
@@ -114,7 +115,7 @@ def connected(
 
 @contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """If another thread collects one of Tune's handles while Ray is half shut down, Ray ends the whole process."""
+    """Collect nothing, since Ray ends the process if a thread frees one of Tune's handles while it shuts down."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -126,21 +127,18 @@ def _no_garbage_collection() -> Iterator[None]:
 
 @contextmanager
 def _logging_to(log: Path | None) -> Iterator[None]:
+    from sweeps.cluster.local import replaced
+
     handler = logging.FileHandler(log) if log else logging.NullHandler()
     try:
         with (
-            patch.multiple(logging.getLogger("ray"), handlers=[handler], propagate=False),
-            patch.multiple(logging.getLogger("ray.tune"), handlers=[handler], propagate=False),
+            replaced(logging.getLogger("ray"), handlers=[handler], propagate=False),
+            replaced(logging.getLogger("ray.tune"), handlers=[handler], propagate=False),
             log_level("ray.tune.analysis", logging.ERROR),  # It lists each trial without a log file.
-            patch("ray._private.worker.print_to_stdstream", _log_lines),  # It prints pages for each lost node.
         ):
             yield
     finally:
         handler.close()
-
-
-def _log_lines(data: dict[str, Any], ignore_prefix: bool) -> None:
-    logging.getLogger("ray").warning("\n".join(data["lines"]))
 
 
 def _join(address: str, includes: Sequence[Path]) -> None:

@@ -1,4 +1,13 @@
+"""The Ray that a sweep starts on this machine."""
+
+import json
+import os
+import shutil
+import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 from tests import harness
 
@@ -26,15 +35,15 @@ def test_garbage_that_another_thread_collects_does_not_end_the_driver_as_ray_shu
     assert "survived" in harness.Process([sys.executable, "-c", LITTERING], tmp_path / "log", {}).ends_with(0)
 
 
-PROCESSES = """
-import psutil
-from sweeps.cluster import connection
-
-with connection.connected(None, [], None):
-    print(*(child.cmdline() for child in psutil.Process().children(recursive=True)))
-"""
-
-
-def test_a_local_ray_has_no_api_server_which_would_ask_the_clouds_metadata_addresses(tmp_path):
-    started = harness.Process([sys.executable, "-c", PROCESSES], tmp_path / "log", {}).ends_with(0)
-    assert "gcs_server" in started and "dashboard/dashboard.py" not in started
+def test_a_local_sweep_contacts_nothing_outside_and_listens_on_loopback_alone(new_sweep, tmp_path):
+    """With an empty home and none of the variables that tell Ray or MLflow to keep quiet."""
+    confined = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*confined, "true"], capture_output=True).returncode:
+        pytest.skip("needs a network namespace of its own")
+    (home := tmp_path / "home").mkdir()
+    bare = ["env", "-i", f"HOME={home}", f"PATH={os.environ['PATH']}", f"PYTHONPATH={harness.REPOSITORY}"]
+    watched = [sys.executable, Path(__file__).with_name("offline.py")]
+    sweep = new_sweep(trials=1, confirm_seeds=0)
+    command = [*confined, *bare, *watched, *harness.RELVAE, "sweep", sweep.file, "--root", sweep.root]
+    output = harness.Process(command, tmp_path / "log").ends_with(0)
+    assert json.loads(output.splitlines()[-1]) == {"code": 0, "attempts": 0, "listeners": []}, output
