@@ -1,6 +1,6 @@
 """The stock stack, as the libraries' tutorials teach it. It shares relvae's modules, triples and evaluations.
 
-Run as a script, it is the stock sweep: a function trainable, and a Tuner per cell.
+Run as a script, it is the stock sweep: the tuned step in a function trainable, and a Tuner per cell.
 """
 
 import argparse
@@ -21,8 +21,13 @@ from relvae.data.datasets import Dataset
 from relvae.data.loading import load_dataset
 from relvae.evaluation import scoring
 from relvae.evaluation.base import EvaluationContext
-from relvae.models.joint import JointModel
-from relvae.sampling.triples import allowed_pairs, draw_triples
+from relvae.models.joint import Coefficients, JointModel
+from relvae.sampling.batch import Batch, Triples
+from relvae.sampling.triples import allowed_pairs, block_steps, draw_triples
+from relvae.training import coefficients
+
+CPU = torch.device("cpu")
+Steps = Iterator[tuple[Tensor, Triples | None]]  # Each step's images and triples.
 
 
 def write_torchvision_folder(dataset: Dataset, root: Path) -> Path:
@@ -36,52 +41,63 @@ def write_torchvision_folder(dataset: Dataset, root: Path) -> Path:
     return root
 
 
-def from_loader(root: Path, batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
+def _triples(config: RunConfig, labels: Tensor) -> list[Triples | None]:
+    """Those of each batch of `labels` (steps, batch), drawn at once."""
+    if not config.context:
+        return [None] * len(labels)
+    allowed = allowed_pairs(config.relations, 10, config.held_out).to(labels.device)
+    block = draw_triples(labels, allowed, config.triples_per_image * labels.shape[1], torch.default_generator)
+    return [Triples(*parts) for parts in zip(*block, strict=True)]
+
+
+def from_loader(config: RunConfig, root: Path) -> Steps:
+    """The tutorial's way: a `DataLoader`, and triples drawn at each step."""
     data = datasets.MNIST(str(root), transform=transforms.ToTensor())
-    loader = DataLoader(data, batch_size, shuffle=True, drop_last=True)
+    loader = DataLoader(data, config.batch_size, shuffle=True, drop_last=True)
     while True:
-        yield from loader
+        for images, labels in loader:
+            yield images, _triples(config, labels[None])[0]
 
 
-def from_memory(dataset: Dataset, batch_size: int, device: str = "cpu") -> Iterator[tuple[Tensor, Tensor]]:
-    train = dataset.splits["train"]
+def from_memory(config: RunConfig, dataset: Dataset, device: torch.device = CPU) -> Steps:
+    """The tuned way: the images on the device, and triples drawn for as many steps at once as relvae draws them."""
+    train, size = dataset.splits["train"], config.batch_size
     images, labels = torch.tensor(train.images, device=device) / 255, torch.tensor(train.labels, device=device)
     while True:
-        for indices in torch.randperm(len(labels), device=device).split(batch_size)[:-1]:
-            yield images[indices], labels[indices]
+        epoch = torch.randperm(len(labels), device=device)[: len(labels) // size * size].view(-1, size)
+        for block in epoch.split(block_steps(size)):
+            for indices, triples in zip(block, _triples(config, labels[block]), strict=True):
+                yield images.index_select(0, indices), triples
+
+
+def _loss(model: JointModel, images: Tensor, batch: Batch, weights: Coefficients) -> Tensor:
+    return model.terms(images, batch, weights)["loss"]
 
 
 class EagerTrainer:
-    """`tuned` is what a user who cares about speed would add: `torch.compile` and fused Adam."""
+    """A plain training loop. `tuned` adds what a user who cares about speed would: `torch.compile` and fused Adam."""
 
     def __init__(
-        self,
-        config: RunConfig,
-        dataset: Dataset,
-        batches: Iterator[tuple[Tensor, Tensor]],
-        device: str = "cpu",
-        tuned: bool = False,
+        self, config: RunConfig, dataset: Dataset, steps: Steps, device: torch.device = CPU, tuned: bool = False
     ) -> None:
         torch.manual_seed(config.seed)
-        self.config, self.batches, self.device = config, batches, device
-        self.model = JointModel(config, dataset.shape).to(device)
+        self.config, self.steps, self.device = config, steps, device
+        self.model = JointModel(config, dataset.shape)
+        if self.model.centring is not None:
+            self.model.centring.fit(dataset.splits["train"].inputs)
+        self.model.to(device)
         groups = [{"params": self.model.vae.parameters(), "lr": config.learning_rate}]
         if config.context:
             groups.append({"params": self.model.relations.parameters(), "lr": config.relation_learning_rate})
-            self.allowed = allowed_pairs(config.context, 10, config.held_out).to(device)
         self.optimiser = torch.optim.Adam(groups, fused=tuned or None)
-        self.loss = torch.compile(self.model, dynamic=False) if tuned else self.model
+        self.loss = torch.compile(_loss, dynamic=False) if tuned else _loss
         self.schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, config.steps)
-        self.coefficients = torch.tensor([config.beta, config.lambda_, config.mask_sparsity], device=device)
-        self.random = torch.Generator().manual_seed(config.seed)
+        self.coefficients = coefficients(config, device)
 
     def step(self) -> Tensor:
-        images, labels = next(self.batches)
-        triples = []
-        if self.config.context:
-            triples = [part[0] for part in draw_triples(labels[None], self.allowed, 2 * len(labels), self.random)]
+        images, triples = next(self.steps)
         noise = torch.randn(len(images), self.config.latent_size, device=self.device)
-        loss = self.loss(*self.coefficients, images, noise, *triples)
+        loss = self.loss(self.model, images, Batch(torch.empty(0), noise, triples), self.coefficients)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
@@ -101,7 +117,6 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
 
     spec, cells = parse_spec(read_document(spec_file), "stock")
     dataset = load_dataset(cells[0].config)
-    folder = write_torchvision_folder(dataset, root)
     # Only for its settings that keep Ray on loopback. Tune's own defaults are put back.
     with tracking.settings(), connection.connected(None, [Path(__file__).parent], root / "ray.log"):
         from ray import tune
@@ -113,10 +128,10 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
             del os.environ[name]
 
         def trainable(params: dict, base: dict, rungs: list[int], dataset: Dataset) -> None:
-            from benchmarks.baseline import EagerTrainer, from_loader
+            from benchmarks.baseline import EagerTrainer, from_memory
 
             config = RunConfig.parse(base | params)
-            trainer = EagerTrainer(config, dataset, from_loader(folder, config.batch_size))
+            trainer = EagerTrainer(config, dataset, from_memory(config, dataset), tuned=True)
             for step in range(1, config.steps + 1):
                 loss = trainer.step()
                 if step in rungs:
@@ -137,6 +152,7 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
                     mode="max",
                     num_samples=spec.trials,
                     max_concurrent_trials=slots.this_machine().cpu,
+                    reuse_actors=True,  # So that a worker compiles once a cell.
                     search_alg=OptunaSearch(seed=0),
                     scheduler=ASHAScheduler(
                         time_attr="step",

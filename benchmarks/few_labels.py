@@ -61,6 +61,8 @@ def classifier(seed: int, budget: int | None) -> float:
     images, labels = (torch.tensor(values[train.labels >= 0]) for values in (train.images, train.labels))
     with seeded(seed, "classifier"):
         model, head = JointModel(config, images.shape[1:]), nn.Linear(config.latent_size, int(labels.max()) + 1)
+    if model.centring is not None:
+        model.centring.fit(train.inputs)
     optimiser = torch.optim.Adam([*model.vae.encoder.parameters(), *head.parameters()], config.learning_rate)
     schedule, random = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, config.steps), stream(seed, "classifier")
     with arithmetic(1):
@@ -71,7 +73,7 @@ def classifier(seed: int, budget: int | None) -> float:
             nn.functional.cross_entropy(head(model.posterior(views)[0]), labels[batch]).backward()
             optimiser.step()
             schedule.step()
-        said = head(posterior_means(model, torch.tensor(test.images))).argmax(dim=1)
+        said = head(posterior_means(model, test.inputs)).argmax(dim=1)
     return float((said.numpy() == test.labels).mean())
 
 

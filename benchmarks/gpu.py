@@ -1,4 +1,4 @@
-"""Replicas on a GPU. It needs neither Ray nor MLflow."""
+"""The table of `relvae check-gpu`, and then replicas against one eager model. It needs neither Ray nor MLflow."""
 
 from collections.abc import Iterator
 
@@ -9,9 +9,11 @@ from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
 from relvae.data.loading import load_dataset
 from relvae.engine.hardware import arithmetic
+from relvae.runs.gpu_check import check_gpu
 from relvae.runs.run import Run
 
 REPLICAS = 32
+CUDA = torch.device("cuda")
 
 
 def replicas() -> Iterator[Row]:
@@ -23,13 +25,24 @@ def replicas() -> Iterator[Row]:
     config = RunConfig.parse({"image_size": 28, "steps": 1_000_000, "replicas": REPLICAS})
     dataset = load_dataset(config)
     with arithmetic(1):
-        eager = EagerTrainer(config, dataset, from_memory(dataset, 64, "cuda"), "cuda")
-        learner = Run(config, dataset, torch.device("cuda")).learner
-        steps = {"eager": eager.step, "relvae": lambda: learner.train(learner.step + 1)}
-        ms = milliseconds(steps, 200, wait=torch.cuda.synchronize)
-    detail = f"{ms['relvae']:.2f} ms for all against {ms['eager']:.2f} for one, on {torch.cuda.get_device_name()}"
+        eager = EagerTrainer(config, dataset, from_memory(config, dataset, CUDA), CUDA)
+        learner = Run(config, dataset, CUDA).learner
+
+        def deterministic_steps() -> None:
+            with arithmetic(1, config.precision, CUDA):
+                learner.train(learner.step + 10)
+
+        def eager_steps() -> None:
+            for _ in range(10):
+                eager.step()
+
+        steps = {"eager": eager_steps, "relvae": deterministic_steps}
+        ms = milliseconds(steps, 20, wait=torch.cuda.synchronize)
+    detail = f"ten steps take {ms['relvae']:.1f} ms for all, against {ms['eager']:.1f} for one"
     yield Row(what, "30×", f"{REPLICAS * ms['eager'] / ms['relvae']:.0f}×", detail)
 
 
 if __name__ == "__main__":
+    if torch.cuda.is_available():
+        check_gpu(CUDA)
     print(*replicas(), sep="\n")

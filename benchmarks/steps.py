@@ -39,7 +39,7 @@ def one_step(learner: Learner) -> Callable[[], None]:
 
 def _steps(config: RunConfig, dataset: Dataset) -> dict[str, Callable[[], object]]:
     return {
-        "tuned": EagerTrainer(config, dataset, from_memory(dataset, 64), tuned=True).step,
+        "tuned": EagerTrainer(config, dataset, from_memory(config, dataset), tuned=True).step,
         "uncompiled": one_step(Run(config.replace({"compile": "never"}), dataset, CPU).learner),
         "relvae": one_step(Run(config.replace({"compile": "always"}), dataset, CPU).learner),
     }
@@ -53,7 +53,7 @@ def _against_tuned(what: str, target: str, ms: dict[str, float]) -> Row:
 def mlp() -> Iterator[Row]:
     dataset, square = load_dataset(CONFIG), torch.randn(512, 512)
     with arithmetic(1), tempfile.TemporaryDirectory() as scratch:
-        tutorial = EagerTrainer(CONFIG, dataset, from_loader(write_torchvision_folder(dataset, Path(scratch)), 64))
+        tutorial = EagerTrainer(CONFIG, dataset, from_loader(CONFIG, write_torchvision_folder(dataset, Path(scratch))))
         products = {"blas": lambda: square @ square, "onednn": lambda: onednn_product(square, square)}
         ms = milliseconds(_steps(CONFIG, dataset) | {"tutorial": tutorial.step} | products, 100)
         with FlopCounterMode(display=False) as counter:
@@ -109,18 +109,18 @@ def wren() -> Iterator[Row]:
 def parity(seeds: int = 4, steps: int = 2000) -> Iterator[Row]:
     """Both sides learn the same. The loss is the mean over 100 training batches at the end."""
     dataset = load_dataset(CONFIG)
-    found: dict[str, dict[str, list[float]]] = {name: {"baseline": [], "relvae": []} for name in ("loss", "F1")}
+    scores: dict[str, dict[str, list[float]]] = {name: {"baseline": [], "relvae": []} for name in ("loss", "F1")}
     with arithmetic(1), tempfile.TemporaryDirectory() as scratch:
         folder = write_torchvision_folder(dataset, Path(scratch))
         for seed in range(seeds):
             config = CONFIG.replace({"steps": steps, "seed": seed, "compile": "always"})
-            baseline, ours = EagerTrainer(config, dataset, from_loader(folder, 64)), Run(config, dataset, CPU)
+            baseline, ours = EagerTrainer(config, dataset, from_loader(config, folder)), Run(config, dataset, CPU)
             losses = [baseline.step().item() for _ in range(steps)]
             ours.train(steps)
-            found["loss"]["baseline"].append(statistics.fmean(losses[-100:]))
-            found["loss"]["relvae"].append(measure_losses(ours.joints, ours.batches, 100)[0]["loss"])
-            found["F1"]["baseline"].append(baseline.evaluate(dataset, ["zero_shot_f1"])["val/zero_shot_f1"])
-            found["F1"]["relvae"].append(ours.evaluate(["zero_shot_f1"])["val/zero_shot_f1"])
-    for name, sides in found.items():
+            scores["loss"]["baseline"].append(statistics.fmean(losses[-100:]))
+            scores["loss"]["relvae"].append(measure_losses(ours.joints, ours.batches, 100)[0]["loss"])
+            scores["F1"]["baseline"].append(baseline.evaluate(dataset, ["zero_shot_f1"])["val/zero_shot_f1"])
+            scores["F1"]["relvae"].append(ours.evaluate(["zero_shot_f1"])["val/zero_shot_f1"])
+    for name, sides in scores.items():
         detail = f"baseline {estimate(sides['baseline'])}; {seeds} seeds, {steps:,} steps, 95% intervals"
         yield Row(f"{name}, against the tutorial baseline", "the same", str(estimate(sides["relvae"])), detail)
