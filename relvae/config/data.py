@@ -2,18 +2,21 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool, TypeAdapter, ValidationError, model_validator
 
 from relvae.config.classes import ClassName, ClassOrder, class_name
 from relvae.metrics import metric_part
-from relvae.parsing.fields import Strict, Whole, as_list, one_of
+from relvae.parsing.documents import FieldError
+from relvae.parsing.fields import Strict, Whole, as_list, field_error, one_of
 from relvae.relations import FactorSpec
 
 DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
 SAVED_ARRAYS = "dataset.npz"  # The file in a run's or a sweep's folder for arrays that were passed in.
-PLACE_FIELDS = ("dataset", "image_folder", "pairs")  # Where the data is. It may move, since its hash stands for it.
+# Where the data is. It may move, since its hash stands for it.
+PLACE_FIELDS = ("dataset", "image_folder", "pairs", "features")
+SIDE: TypeAdapter[int] = TypeAdapter(Annotated[Whole, Field(ge=1, le=1024)])
 
 
 def dataset_name(value: Any) -> str:
@@ -44,11 +47,25 @@ def _class_or_false(value: Any) -> ClassName | Literal[False]:
     return False if value is False else class_name(_text(value))
 
 
+def _image_size(value: Any) -> Any:
+    """One number for a square, and else height and width."""
+    sides = re.split(r"\s*[x×]\s*", value.strip()) if isinstance(value, str) else value
+    if not isinstance(sides, list | tuple):
+        sides = [sides]
+    if len(sides) not in (1, 2):
+        raise ValueError(f"needs one number, or height and width as [112, 224], not {value!r:.80}")
+    try:
+        height, width = map(SIDE.validate_python, (sides[0], sides[-1]))
+    except ValidationError as error:
+        raise field_error(error) from None
+    return height if height == width else (height, width)
+
+
 Text = Annotated[str, BeforeValidator(_text)]
 
 
 class DataConfig(Strict):
-    """Configs that agree in these fields have the same dataset."""
+    """The fields that decide the dataset: configs that agree in them have the same one."""
 
     dataset: Annotated[str, BeforeValidator(dataset_name)] = Field(
         default="digits",
@@ -99,9 +116,28 @@ class DataConfig(Strict):
         "file's own tags say, and in arrays it is a band.",
     )
     classes: ClassOrder = Field(default=(), description="The class order, lowest first. Numbers need none.")
-    image_size: Annotated[Whole, Field(ge=1, le=1024)] | None = Field(
-        default=None, description="Scale images to this many pixels a side"
+    image_size: Annotated[int | tuple[int, int], BeforeValidator(_image_size)] | None = Field(
+        default=None, description="Scale images to this many pixels a side, or to `[height, width]`"
     )
+    backbone: Text | None = Field(
+        default=None,
+        description="A frozen network whose features the VAE sees in place of pixels: a name that "
+        "`timm.create_model` takes, or `module:function`",
+    )
+    features: Text | None = Field(
+        default=None, description="In place of a backbone, an .npy of your own features, with a row an image"
+    )
+
+    @model_validator(mode="after")
+    def _one_kind_of_features(self) -> Self:
+        if self.backbone and self.features:
+            raise FieldError(("features",), "takes the place of a backbone. Set `backbone: null`, or remove it")
+        return self
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """`image_size` as height and width."""
+        return (self.image_size, self.image_size) if isinstance(self.image_size, int) else self.image_size
 
     @property
     def factor_specs(self) -> list[FactorSpec]:

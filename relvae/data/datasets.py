@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,18 +16,21 @@ from relvae.reading.names import folded
 from relvae.reading.pixels import Scale
 from relvae.relations import FactorKind
 
+if TYPE_CHECKING:
+    from relvae.backbones.backbone import BackboneInfo
+
 DataKey = tuple[Any, ...]
 
 
 class Classes(NamedTuple):
-    """`ordered` is false if the names are not all numbers and the config gives no order."""
+    """The classes' names. `ordered` is false if the names are not all numbers and the config gives no order."""
 
     names: tuple[ClassName, ...]
     ordered: bool
 
 
 class Factor(NamedTuple):
-    """A continuous one has no levels."""
+    """A further column that is known of the images. A continuous one has no levels."""
 
     name: str
     kind: FactorKind
@@ -58,9 +61,11 @@ class Split:
         labels: Positions among the classes, and -1 where unknown.
         table: Their rows of the user's table as a DataFrame, or None.
         factors: Each factor's numbers or levels, and NaN where unknown.
-        pairs: By relation, those whose later image is in this split.
+        pairs: By relation, those that this split uses. Only training pairs have a training image.
         names: Paths, or row numbers in the arrays.
         groups: The groups' names.
+        contents: The images' digests, as splits.csv writes them.
+        keys: What stands for the inputs in the dataset's hash, if those differ between machines.
     """
 
     inputs: Inputs
@@ -70,6 +75,8 @@ class Split:
     pairs: Mapping[str, Pairs] = field(default_factory=dict)
     names: np.ndarray | None = None
     groups: np.ndarray | None = None
+    contents: np.ndarray | None = None
+    keys: np.ndarray | None = None
 
     @property
     def images(self) -> np.ndarray:
@@ -77,14 +84,27 @@ class Split:
         return self.inputs.values
 
     def values(self, factor: Factor | None) -> np.ndarray:
-        """A factor's, or else the labels in the same form."""
+        """A factor's values, or else the labels in the same form."""
         return self.factors[factor.name] if factor else np.where(self.labels >= 0, self.labels, np.nan)
 
     def class_sizes(self, classes: int) -> np.ndarray:
         return np.bincount(self.labels[self.labels >= 0], minlength=classes)
 
+    def where(self, chosen: np.ndarray) -> "Split":
+        """The images for which `chosen` is true. The pairs are left as they are."""
+        if chosen.all():
+            return self
+        columns = {name: getattr(self, name) for name in ("labels", "names", "groups", "contents", "keys")}
+        return replace(
+            self,
+            inputs=type(self.inputs)(self.inputs.values[chosen]),
+            table=None if self.table is None else self.table[chosen].reset_index(drop=True),
+            factors={name: values[chosen] for name, values in self.factors.items()},
+            **{name: values[chosen] for name, values in columns.items() if values is not None},
+        )
+
     def read_only(self) -> "Split":
-        """For the user's code, which must not change what later steps and trials train on."""
+        """A view for the user's code, which must not change what later steps and trials train on."""
         images = self.images.view()
         images.flags.writeable = False
         return Split(
@@ -100,6 +120,8 @@ class Dataset:
         classes: Lowest first, if `ordered`. There are none if no image has a label.
         label_column: The column of the splits' tables that the labels came from.
         remarks: How it was split and what was left out, for its summary.
+        backbone: What a run must store to give new images the same features.
+        placed: The validation and test splits with the copies and pairs that are not scored.
     """
 
     splits: dict[str, Split]
@@ -109,18 +131,25 @@ class Dataset:
     scale: Scale = field(default_factory=Scale)
     label_column: str | None = None
     remarks: tuple[str, ...] = ()
+    backbone: "BackboneInfo | None" = None
+    placed: Mapping[str, Split] = field(default_factory=dict)
 
     @property
     def shape(self) -> Shape:
         return self.splits["train"].inputs.shape
 
+    @property
+    def whole_splits(self) -> dict[str, Split]:
+        """The splits with all that was placed in them, scored or not."""
+        return {**self.splits, **self.placed}
+
     @cached_property
     def hash(self) -> str:
-        """Factors, pairs and groups add to it only if there are any, so stored hashes of data without them stand."""
-        count = sum(len(split.labels) for split in self.splits.values())
+        """A hash of the inputs and their split, and of the labels, factors, pairs and groups that there are."""
+        count = sum(len(split.labels) for split in self.whole_splits.values())
         digest = hashlib.sha256(repr(((count, *self.shape), self.classes)).encode())
-        for split in self.splits.values():
-            digest.update(np.ascontiguousarray(split.images).data)
+        for split in self.whole_splits.values():
+            digest.update(np.ascontiguousarray(split.images if split.keys is None else split.keys).data)
             digest.update(split.labels.data)
             for factor in self.factors:
                 digest.update(f"{factor.name} {factor.kind} {split.factors[factor.name].tolist()}".encode())
@@ -152,7 +181,7 @@ class Dataset:
         return self.labels_of(config.held_out + config.selection_held_out)
 
     def with_label_budget(self, budget: int | None) -> "Dataset":
-        """Classes keep their first training labels in turn, so a larger budget has all of a smaller one's."""
+        """This data with so many training labels. Classes keep theirs in turn, so budgets are nested."""
         train = self.splits["train"]
         if budget is None:
             return self
@@ -178,5 +207,5 @@ def position(name: ClassName, classes: Sequence[ClassName]) -> int:
 
 
 def data_key(config: RunConfig) -> DataKey:
-    """Configs with the same key have the same dataset."""
+    """A key that configs share if they have the same dataset."""
     return config.values(DataConfig.names())

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from relvae.config import RunConfig
+from relvae.config import DataConfig
 from relvae.config.classes import ClassName, class_name
 from relvae.data.datasets import Classes, Factor, position
-from relvae.data.splits import ENOUGH
+from relvae.data.shuffled import ENOUGH
 from relvae.errors import InputError, notice
 from relvae.parsing.documents import FieldError
-from relvae.reading.columns import Columns, is_number
+from relvae.reading.columns import Columns, are_numbers
 from relvae.reading.names import folded, natural
 from relvae.relations import FactorKind, FactorSpec
 
@@ -19,51 +19,69 @@ MAX_CLASSES = 1000
 MAX_ORDERED_LEVELS = 20  # A factor with more distinct numbers is continuous.
 REPEATS = 4  # So is one whose numbers occur less often than this, on average.
 ANSWERS = (("false", "true"), ("no", "yes"))  # Names whose order goes without saying.
-NO_LABEL = ("-1", "-99", "-999", "?", "unknown", "unlabeled", "unlabelled", "ungraded", "missing")
+NO_LABEL = ("no_label", "no label", "unlabeled", "unlabelled", "ungraded")
+MAYBE_NO_LABEL = ("-1", "-99", "-999", "?", "unknown", "missing")
 
 
-def read_labels(columns: Columns, name: str | None, config: RunConfig) -> tuple[Classes, np.ndarray]:
+def read_labels(columns: Columns, name: str | None, config: DataConfig) -> tuple[Classes, np.ndarray]:
     """The classes, and each image's position among them or -1."""
-    names, positions = _class_names(columns, name, config) if name else ([], np.full(len(columns.rows), -1))
-    found = [value for value in dict.fromkeys(names) if folded(str(value)) != _unlabelled(config)]
-    if len(found) == 1 or len(found) > MAX_CLASSES:
+    if name is None:
+        return _in_order([], config.classes), np.full(len(columns.rows), -1, dtype=np.int64)
+    unlabelled = _unlabelled(config)
+    names, positions = _class_names(columns, name, config.classes, unlabelled)
+    distinct = [value for value in dict.fromkeys(names) if folded(str(value)) not in unlabelled]
+    if len(distinct) == 1 or len(distinct) > MAX_CLASSES:
         raise InputError(
-            f"the dataset has {len(found):,} classes. It needs 2 to {MAX_CLASSES:,}, or none. "
+            f"the dataset has {len(distinct):,} classes. It needs 2 to {MAX_CLASSES:,}, or none. "
             "A measurement belongs in `factors`."
         )
-    classes = _in_order(found, config.classes)
+    declared = [level for level in map(class_name, columns.levels.get(name, ())) if level in distinct]
+    order = config.classes or declared
+    for value in distinct if config.unlabelled is None and not order else ():
+        if folded(str(value)) in MAYBE_NO_LABEL:
+            raise FieldError(
+                ("unlabelled",),
+                f"does the label '{value}' mean that an image has none? Then set `unlabelled: \"{value}\"`. "
+                "If it is a class, set `unlabelled: false`.",
+            )
+    classes = _in_order(distinct, order)
     places = {value: place for place, value in enumerate(classes.names)}
     labels = np.array([*(places.get(value, -1) for value in names), -1], dtype=np.int64)[positions]
-    _check_classes(classes.names, labels, config)
+    _check_sizes(classes.names, labels)
     return classes, labels
 
 
-def _unlabelled(config: RunConfig) -> str | None:
-    return None if config.unlabelled is None or config.unlabelled is False else folded(str(config.unlabelled))
+def _unlabelled(config: DataConfig) -> set[str]:
+    """The labels, folded, that mean none."""
+    if config.unlabelled is None:
+        return set(NO_LABEL) - {folded(str(name)) for name in config.classes}
+    return set() if config.unlabelled is False else {folded(str(config.unlabelled))}
 
 
-def _class_names(columns: Columns, name: str, config: RunConfig) -> tuple[list[ClassName], np.ndarray]:
-    listed = [str(value) for value in config.classes]
-    if columns.typed and columns.is_numeric(name) and all(map(is_number, listed)):
+def _class_names(
+    columns: Columns, name: str, stated: Sequence[ClassName], unlabelled: set[str]
+) -> tuple[list[ClassName], np.ndarray]:
+    listed = [str(value) for value in stated]
+    if columns.by_hand and columns.is_numeric(name) and are_numbers(listed).all():
         fix = "name it in `unlabelled` if it means no label, or list it in `classes`"
-        numbers = columns.numbers(name, fix, skip=_unlabelled(config))
+        numbers = columns.numbers(name, fix, skip=unlabelled)
         unique, positions = np.unique(numbers, return_inverse=True)
         return [class_name(value) for value in unique[~np.isnan(unique)]], np.where(np.isnan(numbers), -1, positions)
-    texts, positions = columns.distinct(name, keep=listed)
+    texts, positions = columns.distinct(name, keep=[*listed, *columns.levels.get(name, ())])
     return [class_name(text) for text in texts], positions
 
 
-def _in_order(found: list[ClassName], order: Sequence[ClassName]) -> Classes:
+def _in_order(present: list[ClassName], order: Sequence[ClassName]) -> Classes:
     if not order:
-        if all(map(_is_finite, found)):
-            return Classes(tuple(sorted(found, key=float)), ordered=True)
-        names = sorted(found, key=natural)
+        if all(map(_is_finite, present)):
+            return Classes(tuple(sorted(present, key=float)), ordered=True)
+        names = sorted(present, key=natural)
         return Classes(tuple(names), ordered=tuple(folded(str(name)) for name in names) in ANSWERS)
     try:
-        names = [found[position(name, found)] for name in order]
+        names = [present[position(name, present)] for name in order]
     except InputError as error:
         raise FieldError(("classes",), str(error)) from error
-    if missing := [name for name in found if name not in names]:
+    if missing := [name for name in present if name not in names]:
         raise FieldError(("classes",), f"{missing} are in the dataset too. List every class, in order.")
     return Classes(tuple(names), ordered=True)
 
@@ -75,7 +93,7 @@ def _is_finite(name: ClassName) -> bool:
         return False
 
 
-def _check_classes(names: Sequence[ClassName], labels: np.ndarray, config: RunConfig) -> None:
+def _check_sizes(names: Sequence[ClassName], labels: np.ndarray) -> None:
     counts = np.bincount(labels[labels >= 0], minlength=len(names))
     if rare := [(name, count) for name, count in zip(names, counts, strict=True) if count < ENOUGH]:
         problem = f"class '{rare[0][0]}' has {rare[0][1]} images"
@@ -86,15 +104,15 @@ def _check_classes(names: Sequence[ClassName], labels: np.ndarray, config: RunCo
                 "name the column in `factors`."
             )
         notice(f"{problem}, which is too few for two in each split. Check its spelling, or label more.")
-    for name in names:
-        if folded(str(name)) in NO_LABEL and name not in config.classes:
-            notice(f"{name} is taken for a class. If it means that an image has no label, set `unlabelled: {name}`.")
 
 
 def read_factor(columns: Columns, spec: FactorSpec) -> tuple[Factor, np.ndarray]:
     """The factor, and each image's number or level. An unknown one is NaN."""
     name, kind = columns.named(spec.column), spec.kind
-    if spec.levels or kind is FactorKind.CATEGORIES or (kind is None and not columns.is_numeric(name)):
+    if kind in (None, FactorKind.ORDERED) and not spec.levels and columns.levels.get(name):
+        levels, values = _levels(columns, name, columns.levels[name])
+        kind = FactorKind.ORDERED
+    elif spec.levels or kind is FactorKind.CATEGORIES or (kind is None and not columns.is_numeric(name)):
         levels, values = _levels(columns, name, spec.levels)
         kind = kind or FactorKind.CATEGORIES
     else:
@@ -133,7 +151,10 @@ def read_groups(columns: Columns, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The groups' names, and each image's position among them. `007` and `7` are one group."""
     texts, positions = columns.distinct(name, keep=["na"])
     if (positions < 0).any():
-        raise columns.error((positions < 0).argmax(), f"{name} is empty, so the image could leak. Give it a group.")
+        raise columns.error(
+            (positions < 0).argmax(),
+            f"{name} is empty, so the image could leak. Give it a group, or set `group: false`.",
+        )
     keys = [folded(str(class_name(text))) for text in texts]
     _, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
     return np.array(texts, dtype=object)[firsts], merged[positions]

@@ -1,202 +1,189 @@
 """From a config to its dataset: all that can be wrong with the columns is found before an image is decoded."""
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from relvae.config import RunConfig
-from relvae.data import splits
-from relvae.data.datasets import Classes, Dataset, Factor, Pairs, Split
-from relvae.data.inputs import Pixels
-from relvae.data.labels import read_factor, read_groups, read_labels
-from relvae.data.pairs import read_pairs
-from relvae.errors import InputError, notice
-from relvae.parsing.documents import FieldError
+from relvae.config import DataConfig
+from relvae.data import contents, pairs, splits
+from relvae.data.contents import Contents
+from relvae.data.datasets import Dataset, Pairs, Split
+from relvae.data.inputs import Features, Inputs, Pixels
+from relvae.data.known import Known, blaming, read_known
 from relvae.progress import SILENT, Progress
-from relvae.reading import pixels
-from relvae.reading.columns import Columns
+from relvae.reading.features import read_features
 from relvae.reading.files import some
-from relvae.reading.images import check_size
 from relvae.reading.sources.choice import open_source
 from relvae.reading.sources.npz import SPLIT, Arrays
 from relvae.reading.sources.source import Source
-from relvae.reading.split_names import SPLITS, TRAIN, UNUSED, split_named
+from relvae.reading.split_names import SPLITS, TRAIN, UNUSED, VAL
+from relvae.reading.stored_split import content_id
 
-MAX_IMAGE_VALUES = 3 * 256 * 256
+if TYPE_CHECKING:
+    from relvae.backbones.extraction import Computer
 
-
-@dataclass(frozen=True)
-class _Known:
-    """What the source says of its images, in its own order."""
-
-    label_column: str | None
-    classes: Classes
-    labels: np.ndarray
-    factors: dict[Factor, np.ndarray]
-    pairs: dict[str, Pairs]
-    group_names: np.ndarray | None
-    groups: np.ndarray | None
-
-    def scored(self) -> np.ndarray:
-        """Which images an evaluation can use. If none has a label, a factor or a pair, the losses use all."""
-        found = self.labels >= 0
-        for values in self.factors.values():
-            found |= ~np.isnan(values)
-        for pairs in self.pairs.values():
-            found[pairs.a] = found[pairs.b] = True
-        return found if found.any() else ~found
+VALIDATION_THUMBNAILS = 2000
+SAMPLES, MAX_CLASSES_SHOWN = 8, 50  # Of the training images, for each class.
 
 
-def load_dataset(config: RunConfig, arrays: Arrays | None = None, progress: Progress = SILENT) -> Dataset:
-    """`arrays` are those of the config's .npz, if it has not been written yet."""
-    with _blaming("dataset"):
-        source = open_source(config, arrays or {}, progress)
-        known = _read_known(source, config)
-        parts, how = _split(source, known, config)
-        order = np.arange(len(parts)) if source.is_shuffled else splits.shuffled(len(parts))
-        rows = [order[parts[order] == split] for split in range(len(SPLITS))]
-        images, scale = _read_images(source, rows, config, progress)
+def load_dataset(
+    config: DataConfig,
+    arrays: Arrays | None = None,
+    progress: Progress = SILENT,
+    earlier: Path | None = None,
+    compute: "Computer | None" = None,
+) -> Dataset:
+    """The config's data, read, split and checked.
+
+    Args:
+        arrays: Those of the config's .npz, if it has not been written yet.
+        earlier: A stored splits.csv. Its images keep their splits, and only others are placed.
+        compute: Where a backbone's features are computed, if not on this machine's best device.
+    """
+    with blaming("features"):
+        features = read_features(config, arrays or {})
+    with blaming("dataset"):
+        source = open_source(config, arrays or {}, progress, features)
+        known = read_known(source, config)
+        splitter, count = splits.Splitter(source, known, config), len(source.images)
+        if not (config.backbone or config.features):
+            contents.check_pixels_fit(source, config, progress)
+        digests = [] if source.is_published else source.images.digests(np.arange(count), progress)
+        copies = splits.copy_numbers(digests or range(count))
+        rows = splitter.rows(digests, copies, earlier)
+        if features is not None:
+            read = contents.given_features(source, rows, features, config, progress)
+        elif config.backbone:
+            read = contents.compute_features(source, rows, config, progress, compute)
+        else:
+            read = contents.read_pixels(source, rows, config, progress)
+        places = _places(rows, count)
+        if read.fingerprints and not source.is_published:  # Files that differ may have the same pixels.
+            copies = splits.copy_numbers([read.fingerprints[at] if at >= 0 else row for row, at in enumerate(places)])
+            rows = splitter.rows(digests, copies, earlier)
+        scored_rows = splits.without_copies(rows, copies)
+        placed = _gather(source, known, digests, rows, read, places)
+        scored = _scored(placed, rows, scored_rows, known, read, places)
     dataset = Dataset(
-        _gather(source, known, rows, images),
+        scored,
         known.classes.names,
         known.classes.ordered,
         tuple(known.factors),
-        scale,
+        read.scale,
         known.label_column,
-        (how, *(f"left out {len(names):,}, {why} ({some(names)})" for why, names in source.left_out.items())),
+        _remarks(source, known, splitter, rows, scored_rows),
+        read.backbone,
+        placed={name: split for name, split in placed.items() if name != "train"},
     )
-    if not source.is_published:
-        _check_pixels(dataset)
     return dataset.with_label_budget(config.label_budget)
 
 
-@contextmanager
-def _blaming(field: str) -> Iterator[None]:
-    try:
-        yield
-    except FieldError:
-        raise
-    except InputError as error:
-        raise FieldError((field,), str(error)) from error
+def _places(rows: list[np.ndarray], count: int) -> np.ndarray:
+    """Each image's position when those of the splits are joined, or -1."""
+    places, order = np.full(count, -1), np.concatenate(rows)
+    places[order] = np.arange(len(order))
+    return places
 
 
-def _read_known(source: Source, config: RunConfig) -> _Known:
-    columns, pairs, group_names, groups = source.columns, {}, None, None
-    with _blaming("label"):
-        label = columns.named(config.label) if config.label else source.label
-    classes, labels = read_labels(columns, label, config)
-    with _blaming("factors"):
-        if label and label in map(columns.named, config.factor_columns):
-            raise InputError(f"{label} is the label already, and plain relations such as Gr use it. Remove it here.")
-        factors = dict(read_factor(columns, spec) for spec in config.factor_specs)
-    if config.pairs:
-        with _blaming("pairs"):
-            pairs = read_pairs(Path(config.dataset).parent / config.pairs, source.find)
-    if config.group:
-        with _blaming("group"):
-            group_names, groups = read_groups(columns, columns.named(config.group))
-    others = [name for name in columns.values if name not in (source.image_column, source.split, config.group)]
-    if others and not (label or factors or pairs):
-        notice(f"there is no column `label`, so no image has one. To use one of {', '.join(others)}, set `label`.")
-    return _Known(label, classes, labels, factors, pairs, group_names, groups)
-
-
-def _split(source: Source, known: _Known, config: RunConfig) -> tuple[np.ndarray, str]:
-    """Each image's split, and in words how they were decided."""
-    with _blaming("split"):
-        column = source.columns.named(config.split) if config.split else source.split
-        parts = _given_parts(source.columns, column) if column else np.full(len(known.labels), TRAIN)
-    scored = known.scored()
-    for split, name in enumerate(SPLITS):
-        if split != TRAIN and (own := parts == split).any() and not scored[own].any():
-            notice(f"the {own.sum():,} images of the given {name} split have no labels, so they are left out.")
-            parts[own] = UNUSED
-    carved = [name for split, name in enumerate(SPLITS) if split != TRAIN and not (parts == split).any()]
-    parts = splits.carve(parts, known.labels, scored, known.groups)
-    if known.groups is not None and (broken := splits.broken_groups(parts, known.groups)):
-        notice(
-            f"{broken:,} groups lie in more than one of the given splits, which makes the scores too good. "
-            "Mend the splits, or remove them to have the data split by group."
-        )
-    how = "by group" if config.group else "by class" if known.classes.names else "at random"
-    if column:
-        return parts, "split as given" + (f", with {' and '.join(carved)} carved from train {how}" if carved else "")
-    return parts, f"split {how}"
-
-
-def _given_parts(columns: Columns, name: str) -> np.ndarray:
-    texts, positions = columns.distinct(name)
-    named = [split_named(text) for text in texts]
-    parts = np.array([*(UNUSED if split is None else split for split in named), UNUSED])[positions]
-    if (parts == UNUSED).any():
-        index = (parts == UNUSED).argmax()
-        value = f"'{texts[positions[index]]}'" if positions[index] >= 0 else "empty"
-        raise columns.error(index, f"{name} is {value}. Write train, val or test.")
+def _parts(rows: list[np.ndarray], count: int) -> np.ndarray:
+    """Each image's split, or UNUSED."""
+    parts = np.full(count, UNUSED)
+    for split, members in enumerate(rows):
+        parts[members] = split
     return parts
 
 
-def _read_images(
-    source: Source, rows: list[np.ndarray], config: RunConfig, progress: Progress
-) -> tuple[np.ndarray, pixels.Scale]:
-    channels, *size = source.images.shape(config.alpha is not False, progress)
-    if config.image_size:
-        size = [config.image_size] * 2
-    # Files in colour may all be grey, which only decoding shows.
-    _check_shape((1 if source.names else channels, *size))
-    check_size(len(source.images), (channels, *size))
-    scale = source.images.choose_scale(rows[TRAIN], config.alpha is not False, progress)
-    images = source.images.read(np.concatenate(rows), size, scale, progress)
-    _check_shape(images.shape[1:])
-    return images, scale
+def _taken(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Those rows, without a copy if they follow each other."""
+    return values[places[0] : places[-1] + 1] if (np.diff(places) == 1).all() else values[places]
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if math.prod(shape) > MAX_IMAGE_VALUES:
-        raise FieldError(
-            ("image_size",),
-            f"images of {shape[1]}×{shape[2]} pixels are past the limit of {MAX_IMAGE_VALUES:,} values each. "
-            "Set image_size, such as 64, to scale them down.",
+def _gather(
+    source: Source, known: Known, digests: list[bytes], rows: list[np.ndarray], read: Contents, places: np.ndarray
+) -> dict[str, Split]:
+    """The splits as they were placed. Each has the pairs whose later image it holds."""
+    count, table = len(places), None
+    if source.has_table:
+        table = source.columns.frame([source.image_column, known.group_column]).drop(columns=SPLIT, errors="ignore")
+    names = np.array(source.names, dtype=object) if source.names else np.arange(count)
+    content_ids = np.array([content_id(digest) for digest in digests], dtype=object)
+    judged = {relation: pairs.as_pairs(judgements) for relation, judgements in known.judged.by_relation.items()}
+    parts, numbers = _parts(rows, count), _places(rows, count)
+    gathered = {}
+    for split, (name, members) in enumerate(zip(SPLITS, rows, strict=True)):
+        values = _taken(read.values, places[members])
+        gathered[name] = Split(
+            Features(values) if values.ndim == 2 else Pixels(values),
+            known.labels[members],
+            None if table is None else table.iloc[members].reset_index(drop=True),
+            {factor.name: cells[members] for factor, cells in known.factors.items()},
+            {
+                relation: _renumbered(every.where(np.maximum(parts[every.a], parts[every.b]) == split), numbers)
+                for relation, every in judged.items()
+            },
+            names[members],
+            None if known.group_names is None else known.group_names[known.groups][members],
+            content_ids[members] if digests else None,
+            None if read.keys is None else read.keys[places[members]],
         )
+    return gathered
 
 
-def _gather(source: Source, known: _Known, rows: list[np.ndarray], images: np.ndarray) -> dict[str, Split]:
-    table = (
-        source.columns.frame([source.image_column]).drop(columns=SPLIT, errors="ignore") if source.has_table else None
-    )
-    names = np.array(source.names, dtype=object) if source.names else np.arange(len(source.images))
-    places = np.full(len(names), -1)
-    places[np.concatenate(rows)] = np.arange(len(images))
-    pairs = {name: own._replace(a=places[own.a], b=places[own.b]) for name, own in known.pairs.items()}
-    found, start = {}, 0
-    for name, own in zip(SPLITS, rows, strict=True):
-        end = start + len(own)
-        found[name] = Split(
-            Pixels(images[start:end]),
-            known.labels[own],
-            None if table is None else table.iloc[own].reset_index(drop=True),
-            {factor.name: values[own] for factor, values in known.factors.items()},
-            {relation: _ending_within(judged, start, end) for relation, judged in pairs.items()},
-            names[own],
-            None if known.group_names is None else known.group_names[known.groups][own],
-        )
-        start = end
-    return found
+def _renumbered(judged: Pairs, numbers: np.ndarray) -> Pairs:
+    return judged._replace(a=numbers[judged.a], b=numbers[judged.b])
 
 
-def _ending_within(pairs: Pairs, start: int, end: int) -> Pairs:
-    later = np.maximum(pairs.a, pairs.b)
-    return pairs.where((start <= later) & (later < end))
+def _scored(
+    placed: dict[str, Split],
+    rows: list[np.ndarray],
+    scored_rows: list[np.ndarray],
+    known: Known,
+    read: Contents,
+    places: np.ndarray,
+) -> dict[str, Split]:
+    """The splits without the copies and the pairs that would make a score too good, and with their thumbnails."""
+    order = np.concatenate(rows)
+    parts, numbers = _parts(scored_rows, len(places))[order], _places(scored_rows, len(places))[order]
+    scored = {}
+    for split, (name, whole) in enumerate(placed.items()):
+        usable = {
+            relation: _renumbered(every.where(pairs.split_of_pairs(parts[every.a], parts[every.b]) == split), numbers)
+            for relation, every in whole.pairs.items()
+        }
+        kept = whole.where(np.isin(rows[split], scored_rows[split]))
+        inputs: Inputs = kept.inputs
+        if isinstance(inputs, Features):
+            shown = _shown(split, kept.labels, len(known.classes.names))
+            pictures = read.thumbnails(at := places[scored_rows[split][shown]])
+            thumbnails = {
+                index: pictures[place] for index, place in zip(shown.tolist(), at, strict=True) if place in pictures
+            }
+            inputs = replace(inputs, thumbnails=thumbnails)
+        scored[name] = replace(kept, inputs=inputs, pairs=usable)
+    return scored
 
 
-def _check_pixels(dataset: Dataset) -> None:
-    if count := splits.copies(*(split.images for split in dataset.splits.values())):
-        notice(
-            f"{count:,} validation and test images are identical to an image of another split, which makes the "
-            "scores too good. Remove the copies, or give them one `group`."
-        )
-    if (highest := dataset.splits["train"].images.max()) <= pixels.NEARLY_BLACK:
-        notice(f"the images are nearly black: their brightest value is {highest} of 255. Scale them to fill the range.")
+def _shown(split: int, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The images of a split that figures may show."""
+    if split == TRAIN:
+        by_class = [np.flatnonzero(labels == label)[:SAMPLES] for label in range(-1, min(classes, MAX_CLASSES_SHOWN))]
+        return np.concatenate(by_class)
+    return np.arange(min(len(labels), VALIDATION_THUMBNAILS) if split == VAL else 0)
+
+
+def _remarks(
+    source: Source, known: Known, splitter: splits.Splitter, rows: list[np.ndarray], scored_rows: list[np.ndarray]
+) -> tuple[str, ...]:
+    remarks, parts = list(splitter.remarks), _parts(scored_rows, len(known.labels))
+    if count := sum(map(len, rows)) - sum(map(len, scored_rows)):
+        remarks.append(f"not scored: {count:,} val and test images that are copies of an image in another split")
+    remarks += [pairs.describe(*judged, parts) for judged in known.judged.by_relation.items()]
+    remarks += known.judged.remarks
+    if source.has_table:
+        used = {"images": source.image_column, "labels": known.label_column}
+        if named := [f"{what} from the column {column}" for what, column in used.items() if column]:
+            remarks.append(", ".join(named))
+    remarks += [f"left out {len(names):,}, {why} ({some(names)})" for why, names in source.left_out.items()]
+    return (*remarks, *source.remarks)

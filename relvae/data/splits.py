@@ -1,74 +1,138 @@
 """Which images train, which validate and which test. No run's seed has a say, so none trains on another's test."""
 
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 
-from relvae.errors import InputError
-from relvae.reading.split_names import SPLITS, TEST, TRAIN, UNUSED, VAL
+from relvae.config import DataConfig
+from relvae.config.classes import class_name
+from relvae.data import shuffled, stable
+from relvae.data.known import Known, blaming
+from relvae.errors import InputError, notice
+from relvae.parsing.documents import FieldError
+from relvae.reading.columns import Columns
+from relvae.reading.names import folded
+from relvae.reading.sources.source import Source
+from relvae.reading.split_names import SPLITS, TEST, TRAIN, UNUSED, VAL, split_named
+from relvae.reading.stored_split import read_stored_split
 
-SHARE = 0.2  # Of the images, for each split that is carved out.
-ENOUGH = 6  # Images of a class, for two in each split.
 
+class Splitter:
+    """Completes the split that the user gave, if they gave one.
 
-def shuffled(count: int) -> np.ndarray:
-    # RandomState's stream is frozen across NumPy releases, and Generator's is not.
-    return np.random.RandomState(0).permutation(count)
-
-
-def carve(parts: np.ndarray, labels: np.ndarray, scored: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """`parts`, with each split that it lacks carved out of training, class by class.
-
-    A group moves whole, and counts as of its commonest class. scikit-learn's stratified group split cannot serve,
-    since its result has changed between its releases. What has no `scored` image is of use in training alone.
+    Attributes:
+        given: Each image's split as given, and TRAIN if there is none.
+        wanted: The splits that are to be taken out of the training images.
+        remarks: In words, how the images are split.
     """
-    wanted = [split for split in (VAL, TEST) if not (parts == split).any()]
-    pool = np.flatnonzero(parts == TRAIN)
-    if groups is None:
-        units, strata = np.arange(len(pool)), labels[pool]
-    else:
-        units = np.unique(groups[pool], return_inverse=True)[1]
-        strata = _commonest(units, labels[pool])
-    order = shuffled(len(strata))
-    order = order[np.isin(order, units[scored[pool]])]
-    by_unit, rare = np.full(len(strata), TRAIN), []
-    for stratum in np.unique(strata):
-        members = order[strata[order] == stratum]
-        if len(members) < ENOUGH:
-            rare += members.tolist()
-            continue
-        share = max(2, round(SHARE * len(members)))
-        for place, split in enumerate(wanted):
-            by_unit[members[place * share : (place + 1) * share]] = split
-    by_unit[rare] = np.resize([TRAIN, *wanted, TRAIN, TRAIN, TRAIN, TRAIN][: round(1 / SHARE)], len(rare))
-    parts = parts.copy()
-    parts[pool] = by_unit[units]
-    for split, name in enumerate(SPLITS):
-        if (count := (parts == split).sum()) < 2:
-            among = "" if groups is None else f", in {len(strata)} groups"
-            raise InputError(f"the {name} split would have {count} of the {len(parts)} images{among}. It needs two.")
+
+    def __init__(self, source: Source, known: Known, config: DataConfig) -> None:
+        self.source, self.known, self.scored = source, known, known.scored()
+        self.is_shuffled = source.is_published or config.split_rule == "shuffled"
+        with blaming("split"):
+            column = source.columns.named(config.split) if config.split else source.split
+            self.given = _given_parts(source.columns, column) if column else np.full(len(known.labels), TRAIN)
+        self.wanted = [split for split in (VAL, TEST) if not self.scored[self.given == split].any()]
+        self.remarks = [self._how(column)]
+        for split in self.wanted:
+            if (split == TEST or self.is_shuffled) and (count := (self.given == split).sum()):
+                self.remarks.append(
+                    f"left out the {count:,} images of the given {SPLITS[split]} split: none has a label"
+                )
+                self.given[self.given == split] = UNUSED
+        self.is_broken = self._check_groups(self.given, "given", allowed=self.is_shuffled)
+
+    def _how(self, column: str | None) -> str:
+        known = self.known
+        how = "by class" if self.is_shuffled and known.classes.names else "at random"
+        how = f"by {known.group_column}" if known.group_column else how
+        if not column:
+            return f"split {how}"
+        carved = " and ".join(SPLITS[split] for split in self.wanted)
+        return "split as given" + (f", with {carved} taken from train {how}" if carved else "")
+
+    def _check_groups(self, parts: np.ndarray, which: str, allowed: bool = False) -> bool:
+        """Whether a group lies in more than one split, which is refused unless that is `allowed`."""
+        if (groups := self.known.groups) is None or self.known.group_names is None:
+            return False
+        spread = np.bincount(np.unique([groups[parts != UNUSED], parts[parts != UNUSED]], axis=1)[0]) > 1
+        if spread.any():
+            problem = (
+                f"{spread.sum():,} groups of {self.known.group_column}, such as "
+                f"'{self.known.group_names[spread.argmax()]}', lie in more than one of the {which} splits, which makes "
+                "the scores too good. Mend the splits, or do without them to have the data split by group. If that "
+                "is meant, set `group: false`."
+            )
+            if not allowed:
+                raise FieldError(("group",), problem)
+            notice(problem)
+        return bool(spread.any())
+
+    def rows(self, digests: Sequence[bytes], copies: np.ndarray, earlier: Path | None) -> list[np.ndarray]:
+        """The images of each split, in a random order. `copies` has a number that each shares with its copies."""
+        known, count = self.known, len(self.given)
+        if self.source.is_published or (self.is_shuffled and not earlier):
+            parts = shuffled.carve(self.given, known.labels, self.scored, known.groups)
+        else:
+            kept = read_stored_split(earlier, self.source.names, digests) if earlier else np.full(count, UNUSED)
+            parts = self._stable(digests, copies, kept)
+            if earlier and not self.is_broken:
+                self._check_groups(parts, "stored")
+        for split, name in enumerate(SPLITS):
+            if (size := (parts == split).sum()) < 2:
+                among = "" if known.group_names is None else f", in {len(known.group_names)} groups"
+                among += f", of which only {copies.max() + 1:,} differ" if copies.max() + 1 < count else ""
+                raise InputError(f"the {name} split would have {size} of the {count:,} images{among}. It needs two.")
+        if self.is_shuffled:
+            order = np.arange(count) if self.source.is_shuffled else shuffled.shuffled(count)
+        else:
+            order = np.argsort(stable.words(digests)[:, 2], kind="stable")
+        return [order[parts[order] == split] for split in range(len(SPLITS))]
+
+    def _stable(self, digests: Sequence[bytes], copies: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        known, parts, pool = self.known, self.given.copy(), np.flatnonzero(self.given == TRAIN)
+        if not (self.wanted and len(pool)):
+            return parts
+        keys, groups = stable.words(digests)[pool], np.arange(len(pool))
+        if known.groups is not None and known.group_names is not None:
+            names = (folded(str(class_name(name))).encode() for name in known.group_names)
+            keys = stable.words([hashlib.sha256(name).digest() for name in names])[known.groups[pool]]
+            groups = np.unique(known.groups[pool], return_inverse=True)[1]
+        links = known.links()
+        links = np.searchsorted(pool, links[:, (self.given[links] == TRAIN).all(axis=0)])
+        kept = np.where(np.isin(kept, [UNUSED, *self.wanted]), kept, TRAIN)  # The user's own split comes first.
+        images = stable.Pool(keys, copies[pool], groups, known.labels[pool], self.scored[pool], kept[pool], links)
+        parts[pool] = stable.place(images, self.wanted)
+        return parts
+
+
+def _given_parts(columns: Columns, name: str) -> np.ndarray:
+    texts, positions = columns.distinct(name)
+    named = [split_named(text) for text in texts]
+    parts = np.array([*(UNUSED if split is None else split for split in named), UNUSED])[positions]
+    if (parts == UNUSED).any():
+        index = (parts == UNUSED).argmax()
+        value = f"'{texts[positions[index]]}'" if positions[index] >= 0 else "empty"
+        raise columns.error(index, f"{name} is {value}. Write train, val or test.")
     return parts
 
 
-def _commonest(units: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each unit's commonest label, or -1 if it has none."""
-    known = labels >= 0
-    (unit, label), counts = np.unique([units[known], labels[known]], axis=1, return_counts=True)
-    by_count, strata = np.argsort(counts, kind="stable"), np.full(units.max(initial=-1) + 1, -1)
-    strata[unit[by_count]] = label[by_count]  # The last one stays.
-    return strata
+def copy_numbers(contents: Sequence[object]) -> np.ndarray:
+    """For each image, a number from 0 that only those with the same content share."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(content, len(numbers)) for content in contents])
 
 
-def broken_groups(parts: np.ndarray, groups: np.ndarray) -> int:
-    """How many groups lie in more than one split."""
-    used = parts != UNUSED
-    return int((np.bincount(np.unique([groups[used], parts[used]], axis=1)[0]) > 1).sum())
-
-
-def copies(train: np.ndarray, val: np.ndarray, test: np.ndarray) -> int:
-    """How many validation and test images are identical to one of an earlier split."""
-    seen: set[int] = set()
-    count = 0
-    for images in (train, val, test):
-        own = [hash(image.tobytes()) for image in images]
-        count += sum(key in seen for key in own)
-        seen.update(own)
-    return count
+def without_copies(rows: list[np.ndarray], copies: np.ndarray) -> list[np.ndarray]:
+    """The images of each split, less those that have a copy in an earlier split."""
+    kept = rows[:1]
+    for split in (VAL, TEST):
+        kept.append(rows[split][~np.isin(copies[rows[split]], copies[np.concatenate(rows[:split])])])
+        if len(kept[split]) < 2:
+            raise InputError(
+                f"{len(rows[split]) - len(kept[split]):,} of the {len(rows[split]):,} {SPLITS[split]} images are "
+                "copies of images in another split, so too few are left to score. Give it images of its own."
+            )
+    return kept

@@ -5,20 +5,17 @@ import io
 import numpy as np
 from PIL import Image
 
-from relvae.config import RunConfig
+from relvae.config import DataConfig
 from relvae.data.datasets import Dataset
-from relvae.reading import pixels
+from relvae.data.loading import MAX_CLASSES_SHOWN, SAMPLES
 from relvae.spreadsheets import csv_bytes
 
-SAMPLES, MAX_CLASSES_SHOWN = 8, 50
-FLAT_SHARE = 0.2  # Drawings and scans have at least this share of black or white pixels, and photographs less.
 
-
-def summary(dataset: Dataset, config: RunConfig) -> str:
-    splits, (channels, height, width) = dataset.splits.values(), dataset.shape
+def summary(dataset: Dataset, config: DataConfig) -> str:
+    """The line that says what was read, and how it was split."""
+    splits = dataset.whole_splits.values()
     sizes = [len(split.labels) for split in splits]
-    colour = {1: "grey", 3: "colour"}.get(channels, f"{channels}-band")
-    parts = [f"{sum(sizes):,} {colour} images, {height} high and {width} wide"]
+    parts = [_inputs(dataset, config, sum(sizes))]
     if (dataset.scale.black, dataset.scale.white) not in ((0, 1), (0, 255)):
         parts.append(f"{dataset.scale.black:g} is black and {dataset.scale.white:g} white")
     if classes := dataset.classes:
@@ -30,40 +27,42 @@ def summary(dataset: Dataset, config: RunConfig) -> str:
         parts.append("no labels")
     for factor in dataset.factors:
         parts.append(f"factor {factor.name} ({factor.kind}{f', {len(factor.levels)}' if factor.levels else ''})")
-    for relation in dataset.splits["train"].pairs:
-        counts = [len({frozenset(pair) for pair in zip(*split.pairs[relation][:2], strict=True)}) for split in splits]
-        parts.append(f"{sum(counts):,} pairs judged for {relation}, {counts[0]:,} in train")
     if groups := {name for split in splits if split.groups is not None for name in split.groups}:
         parts.append(f"{len(groups):,} groups")
-    how, *left_out = dataset.remarks
-    parts += [f"train {sizes[0]:,}, val {sizes[1]:,}, test {sizes[2]:,}, {how}", *left_out]
-    line = f"Data: {'; '.join(parts)}."
-    if not config.standardise and _look_like_photographs(dataset.splits["train"].images[:1000]):
-        line += " For photographs, start from the presets `photos` and `photos-search`."
-    return line
+    how, *others = dataset.remarks
+    return f"Data: {'; '.join([*parts, f'train {sizes[0]:,}, val {sizes[1]:,}, test {sizes[2]:,}, {how}', *others])}."
 
 
-def _look_like_photographs(images: np.ndarray) -> bool:
-    return bool(((images == 0) | (images == 255)).mean() < FLAT_SHARE)
+def _inputs(dataset: Dataset, config: DataConfig, count: int) -> str:
+    if dataset.backbone:
+        height, width = dataset.backbone.size
+        return f"{count:,} images, as {dataset.shape[0]:,} features from {config.backbone} at {height}×{width}"
+    if len(dataset.shape) == 1:
+        return f"{count:,} images, as {dataset.shape[0]:,} features of your own"
+    channels, height, width = dataset.shape
+    colour = {1: "grey", 3: "colour"}.get(channels, f"{channels}-band")
+    return f"{count:,} {colour} images, {height} high and {width} wide"
 
 
 def splits_csv(dataset: Dataset) -> bytes:
-    """A row an image: its path or its row in the arrays, its split, the label that the run has, and its group."""
+    """A table with a row an image: its path or row number, its split, its label in this run, its group and digest."""
     classes = np.array([*dataset.classes, None], dtype=object)
     rows: list[tuple[object, ...]] = []
-    for name, split in dataset.splits.items():
+    for name, split in dataset.whole_splits.items():
         blank = [None] * len(split.labels)
-        names, groups = (blank if own is None else own.tolist() for own in (split.names, split.groups))
-        rows += zip(names, [name] * len(blank), classes[split.labels], groups, strict=True)
-    return csv_bytes([("image", "split", "label", "group"), *rows])
+        names, groups, contents = (
+            blank if column is None else column.tolist() for column in (split.names, split.groups, split.contents)
+        )
+        rows += zip(names, [name] * len(blank), classes[split.labels], groups, contents, strict=True)
+    return csv_bytes([("image", "split", "label", "group", "content"), *rows])
 
 
 def samples(dataset: Dataset) -> list[tuple[str, bytes]]:
-    """For each class, and for the images without one, a PNG of some training images as the model sees them."""
-    train, found = dataset.splits["train"], []
+    """For each class, and for the images without one, a PNG of some training images."""
+    train, strips = dataset.splits["train"], []
     for label, name in [*enumerate(dataset.classes[:MAX_CLASSES_SHOWN]), (-1, "without a label")]:
-        if len(chosen := np.flatnonzero(train.labels == label)[:SAMPLES]):
-            strip, buffer = np.concatenate(list(pixels.viewable(train.images[chosen])), axis=2), io.BytesIO()
-            Image.fromarray(strip.transpose(1, 2, 0)).save(buffer, "png")
-            found.append((str(name), buffer.getvalue()))
-    return found
+        chosen = np.flatnonzero(train.labels == label)[:SAMPLES]
+        if len(chosen) and (pictures := train.inputs.pictures(chosen)) is not None:
+            Image.fromarray(np.concatenate(list(pictures), axis=2).transpose(1, 2, 0)).save(file := io.BytesIO(), "png")
+            strips.append((str(name), file.getvalue()))
+    return strips

@@ -1,5 +1,6 @@
 """Images in arrays, in memory or in a file. They are converted a few at a time, so no second copy is ever held."""
 
+import hashlib
 import math
 import zipfile
 import zlib
@@ -15,7 +16,7 @@ from relvae import memory
 from relvae.errors import InputError
 from relvae.progress import Progress
 from relvae.reading import pixels
-from relvae.reading.images import Images, Shape
+from relvae.reading.images import Decoded, Images, Shape
 from relvae.reading.pixels import Extremes, Scale
 
 CHUNK_VALUES = 1 << 20
@@ -23,7 +24,7 @@ CHUNK_VALUES = 1 << 20
 
 @dataclass(frozen=True)
 class Array:
-    """`pieces(n)` gives it n rows at a time."""
+    """An array that need not be in memory. `pieces(n)` gives it n rows at a time."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -68,28 +69,34 @@ def reading(name: object) -> Iterator[None]:
         raise InputError(f"cannot read {name} as plain arrays: {error}.") from error
 
 
-class ArrayImages(Images):
-    """The images of one or more arrays, one after the other."""
+def standing_in(features: np.ndarray) -> Images:
+    """Features as images of one row, for a source that has no others by which to count and compare its rows."""
+    return ArrayImages(Array.in_memory(features[:, None]))
 
-    def __init__(self, *arrays: Array) -> None:
+
+class ArrayImages(Images):
+    """The images of one or more arrays, one after the other. `shape` is their (C, H, W), if that is known."""
+
+    def __init__(self, *arrays: Array, shape: Sequence[int] = ()) -> None:
         self.arrays, self.dtype = arrays, arrays[0].dtype
         for array in arrays:
             if array.dtype.kind not in "buif" or not math.prod(array.shape):
                 raise InputError(f"images must be a non-empty array of numbers, not {array.dtype} {array.shape}.")
-            self._shape = pixels.image_shape(array.shape)
             if (array.shape[1:], array.dtype) != (arrays[0].shape[1:], self.dtype):
                 raise InputError(
                     f"some images are {self.dtype} {arrays[0].shape[1:]} and others {array.dtype} {array.shape[1:]}. "
                     "Save them alike."
                 )
-        self._are_bytes = self.dtype in (np.uint8, bool)
+        self._digests: list[bytes] | None = None
+        self._axes = pixels.image_axes(arrays[0].shape, shape)
+        self._shape = tuple((*arrays[0].shape, 1)[axis] for axis in self._axes[1:])
 
     def __len__(self) -> int:
         return sum(array.shape[0] for array in self.arrays)
 
-    def shape(self, alpha: bool, progress: Progress) -> Shape:
+    def shape(self, alpha: bool | None, progress: Progress) -> Shape:
         channels, height, width = self._shape
-        return channels - 1 if Scale(alpha=alpha).has_alpha(channels) else channels, height, width
+        return channels - 1 if alpha and channels in (2, 4) else channels, height, width
 
     def _chunks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The wanted images, with channels first, and their places among `rows`."""
@@ -97,51 +104,52 @@ class ArrayImages(Images):
         places[rows] = np.arange(len(rows))
         for array in self.arrays:
             for piece in array.pieces(max(1, CHUNK_VALUES // math.prod(self._shape))):
-                own, start = places[start : start + len(piece)], start + len(piece)
-                if (wanted := own >= 0).any():
-                    yield pixels.channels_first(piece[wanted]), own[wanted]
+                piece_places, start = places[start : start + len(piece)], start + len(piece)
+                if (wanted := piece_places >= 0).any():
+                    chunk = piece[wanted] if piece.ndim == 4 else piece[wanted][..., None]
+                    yield chunk.transpose(self._axes), piece_places[wanted]
 
-    def extremes(self, rows: np.ndarray | None = None) -> Extremes:
-        rows = np.arange(len(self)) if rows is None else rows
+    def extremes(self, rows: np.ndarray, alpha: bool, progress: Progress) -> list[Extremes]:
+        if self.dtype in (np.uint8, bool):
+            return []
         lows, highs = np.empty((2, len(rows)))
         for chunk, places in self._chunks(rows):
             lows[places], highs[places] = chunk.min(axis=(1, 2, 3)), chunk.max(axis=(1, 2, 3))
-        return Extremes(lows, highs, self.dtype.kind != "f")
+        return [Extremes(lows, highs, self.dtype)]
 
-    def choose_scale(self, rows: np.ndarray, alpha: bool, progress: Progress) -> Scale:
-        extremes = self.extremes(rows)
-        if self._are_bytes:
-            black, white = 0.0, 1.0 if extremes.highs.max() <= 1 else 255.0
+    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress) -> Scale:
+        """Unless `alpha` says so, a last channel is transparency only if it is opaque throughout."""
+        if extremes := self.extremes(rows, bool(alpha), progress):
+            scale = pixels.scale_for(extremes[0])
         else:
-            black, white = pixels.black_and_white(extremes)
-        scale = Scale(black, white, binary=extremes.whole and (black, white) == (0, 1), alpha=alpha)
+            scale = Scale(0.0, 1.0 if all(chunk.max() <= 1 for chunk, _ in self._chunks(rows)) else 255.0)
+        is_binary = scale.trained_on != "floats" and (scale.black, scale.white) == (0, 1)
+        scale = replace(scale, binary=is_binary, alpha=alpha is not False)
         if not scale.has_alpha(self._shape[0]):
             return scale
-        hiding, opaque = set(), True
-        for chunk, _ in self._chunks(rows):
-            images = scale.to_bytes(chunk)
-            hiding |= pixels.grounds_that_hide(images)
-            opaque = opaque and images[:, -1].min() == 255
-        if not opaque:
-            pixels.warn_of_alpha()
-        return replace(scale, ground=pixels.ground_for(hiding))
+        images = (scale.to_bytes(chunk) for chunk, _ in self._chunks(rows))
+        if alpha is None:
+            return replace(scale, alpha=all(chunk[:, -1].min() == 255 for chunk in images))
+        return replace(scale, ground=pixels.ground_for(set().union(*map(pixels.grounds_that_hide, images))))
 
-    def adapt_scale(self, stored: Scale | None, progress: Progress) -> Scale:
-        extremes = self.extremes()
-        low, high = extremes.lows.min(), extremes.highs.max()
-        if stored and self._are_bytes:
-            return replace(stored, binary=stored.binary and high <= 1)
-        if stored:
-            return pixels.adapted(stored, extremes)
-        if not (low >= 0 and (high <= 255 or self.dtype == np.uint16)):
-            raise InputError(f"image values run from {low:g} to {high:g}. Scale them to 0 to 1, or to 0 to 255.")
-        return Scale(0, next(white for white in (1, 255, 65535) if high <= white), binary=high <= 1, ground=None)
+    def digests(self, rows: np.ndarray, progress: Progress) -> list[bytes]:
+        if self._digests is None:
+            kind = repr((self._shape, self.dtype.str)).encode()
+            chunks = self._chunks(np.arange(len(self)))
+            self._digests = [hashlib.sha256(kind + image.tobytes()).digest() for chunk, _ in chunks for image in chunk]
+        return [self._digests[row] for row in rows]
 
-    def read(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> np.ndarray:
+    def readers(self, rows: np.ndarray, scale: Scale) -> Iterator[tuple[int, Callable[[], np.ndarray]]]:
+        for chunk, places in self._chunks(rows):
+            for place, image in zip(places.tolist(), scale.flattened(scale.to_bytes(chunk)), strict=True):
+                yield place, image.view
+
+    def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:
+        """Equal values have equal digests, so there is no need of fingerprints."""
         images, count = np.empty((len(rows), self.shape(scale.alpha, progress)[0], *size), np.uint8), 0
         with progress.counting("reading images", len(rows)) as done:
             for chunk, places in self._chunks(rows):
                 chunk = scale.flattened(scale.to_bytes(chunk))
                 images[places] = chunk if chunk.shape[2:] == tuple(size) else [pixels.resize(i, size) for i in chunk]
                 done(count := count + len(places))
-        return images
+        return Decoded(images, None)

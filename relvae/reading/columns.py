@@ -1,11 +1,10 @@
 """What is known about each image, by column: from a table, from the arrays of an .npz, or from folders' names."""
 
-import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,9 +16,6 @@ if TYPE_CHECKING:
 
 EMPTY_IN_ARRAYS = ("", "nan")
 EMPTY_IN_TABLES = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "-", "–", "—")
-# A number with this decimal mark, and the other mark or a space between thousands.
-NUMBER = r"[-+]?((\d+|[1-9]\d?\d?([{1} ']\d\d\d)+)([{0}]\d*)?|[{0}]\d+)([eE][-+]?\d+)?"
-WITH_POINT, WITH_COMMA = re.compile(NUMBER.format(".", ",")), re.compile(NUMBER.format(",", "."))
 
 
 @dataclass(frozen=True)
@@ -29,55 +25,61 @@ class Columns:
     Attributes:
         source: The file's name, for messages.
         rows: Each value's row in it.
-        typed: Whether people typed the values. Then `Mild` and `mild` are one value, and `NA` is none.
+        by_hand: Whether people typed the values. Then `Mild` and `mild` are one value, and `NA` is none.
         points_may_group: Whether `1.234` may be a whole number, as where semicolons separate the values.
-        unusable: Why a name that the source has is not a column.
+        unusable: For a name that the source has, why it is not a column.
+        levels: For the columns that the source declares to be categories, their order, or nothing if they have none.
     """
 
     source: str
     rows: np.ndarray
     values: Mapping[str, np.ndarray]
-    typed: bool = False
+    by_hand: bool = False
     points_may_group: bool = False
     unusable: Mapping[str, str] = field(default_factory=dict)
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def take(self, order: np.ndarray) -> "Columns":
-        return replace(self, rows=self.rows[order], values={name: own[order] for name, own in self.values.items()})
+        return replace(self, rows=self.rows[order], values={name: cells[order] for name, cells in self.values.items()})
+
+    def with_column(self, name: str, cells: Sequence[object] | np.ndarray) -> "Columns":
+        return replace(self, values={**self.values, name: np.array(cells, dtype=object)})
 
     def first_of(self, *names: str) -> str | None:
-        """The column's name as the source spells it."""
+        """The first of these columns that there is, as the source spells it."""
         for name in names:
             if name in self.values:
                 return name
             for problem in (why for other, why in self.unusable.items() if folded(other) == folded(name)):
                 raise InputError(problem)
-            if found := [other for other in self.values if folded(other) == folded(name)]:
-                return found[0]
+            if spellings := [other for other in self.values if folded(other) == folded(name)]:
+                return spellings[0]
         return None
 
     def named(self, name: str) -> str:
-        if found := self.first_of(name):
-            return found
+        if spelling := self.first_of(name):
+            return spelling
         fix = suggest(name, self.values) if self.values else "make `dataset` a table that has it"
         raise InputError(f"{self.source} has no column '{name}': {fix}")
 
     def error(self, index: int | np.integer, problem: str) -> InputError:
         return InputError(f"{self.source}, row {self.rows[index]}: {problem}")
 
+    def texts(self, name: str) -> list[str]:
+        return [cell_text(cell) for cell in self.values[name].tolist()]
+
     def distinct(self, name: str, keep: Collection[str] = ()) -> tuple[list[str], np.ndarray]:
         """The column's values as text, and each row's position among them. An empty value's is -1.
 
         `keep` are values that are not empty though they look it, such as a class `NA`.
         """
-        raw = self.values[name]
-        unique, inverse = np.unique(raw, return_inverse=True)
-        texts = [(decoded(value) if isinstance(value, bytes) else str(value)).strip() for value in unique]
-        empty = set(EMPTY_IN_TABLES if self.typed else EMPTY_IN_ARRAYS) - set(map(folded, keep))
+        unique, inverse = np.unique(self.values[name], return_inverse=True)
+        empty = set(EMPTY_IN_TABLES if self.by_hand else EMPTY_IN_ARRAYS) - set(map(folded, keep))
         places: dict[str, int] = {}
         kept: list[str] = []
         positions = []
-        for text in texts:
-            key = folded(text) if self.typed else text
+        for text in map(cell_text, unique):
+            key = folded(text) if self.by_hand else text
             if folded(text) not in empty and key not in places:
                 places[key] = len(kept)
                 kept.append(text)
@@ -85,72 +87,81 @@ class Columns:
         return kept, np.array(positions, dtype=np.int64)[inverse]
 
     def is_numeric(self, name: str) -> bool:
-        """Whether most of its values are numbers."""
-        if self.values[name].dtype.kind in "uif":
-            return True
+        """Whether it is not declared to be categories, and most of its values are numbers."""
+        if name in self.levels or self.values[name].dtype.kind in "uif":
+            return name not in self.levels
         texts, positions = self.distinct(name)
-        fits = np.array([is_number(text) for text in texts], dtype=bool)[positions[positions >= 0]]
+        fits = are_numbers(texts)[positions[positions >= 0]]
         return 2 * int(fits.sum()) > len(fits)
 
-    def numbers(self, name: str, fix: str, skip: str | None = None) -> np.ndarray:
-        """NaN where a value is empty or is `skip`. `fix` says what else to do with one that is no number."""
+    def numbers(self, name: str, fix: str, skip: Collection[str] = ()) -> np.ndarray:
+        """The column as floats, with NaN where a value is empty or in `skip`. `fix` is advice for any other text."""
         if self.values[name].dtype.kind in "uif":
             numbers = self.values[name].astype(np.float64)
         else:
             texts, positions = self.distinct(name)
-            skipped = [skip is not None and folded(text) == folded(skip) for text in texts]
-            found = self._parse(
-                name, ["0" if out else text for text, out in zip(texts, skipped, strict=True)], positions, fix
-            )
-            numbers = np.append(np.where(skipped, np.nan, found), np.nan)[positions]
+            skipped = np.array([folded(text) in skip for text in texts] + [True])[positions]
+            numbers = np.full(len(positions), np.nan)
+            numbers[~skipped] = self.take(~skipped)._parse(name, texts, positions[~skipped], fix)
         if np.isinf(numbers).any():
             raise self.error(np.isinf(numbers).argmax(), f"{name} is infinite. Correct it, or leave it empty.")
         return numbers
 
-    def _parse(self, name: str, texts: list[str], positions: np.ndarray, fix: str) -> list[float]:
-        def first(wrong: list[bool]) -> tuple[int, str]:
-            index = int(np.append(wrong, False)[positions].argmax())
-            return index, texts[positions[index]]
+    def _parse(self, name: str, texts: list[str], positions: np.ndarray, fix: str) -> np.ndarray:
+        def refuse(wrong: np.ndarray, problem: str) -> None:
+            if wrong.any():
+                raise self.error(wrong.argmax(), f"{name} is '{texts[positions[wrong.argmax()]]}', {problem}.")
 
-        plain = [_plain(text) for text in texts]
-        by_point, by_comma = ([bool(mark.fullmatch(text)) for text in plain] for mark in (WITH_POINT, WITH_COMMA))
-        if any(neither := [not (point or comma) for point, comma in zip(by_point, by_comma, strict=True)]):
-            index, text = first(neither)
-            raise self.error(index, f"{name} is '{text}', and its other values are numbers. Correct it, or {fix}.")
-        if not (all(by_point) or all(by_comma)):
-            index, text = first([not fits for fits in max(by_point, by_comma, key=sum)])
-            raise self.error(index, f"{name} is '{text}', and its other values have another decimal mark. Use one.")
-        doubtful = ["," in text or ("." in text and self.points_may_group) for text in plain]
-        if all(by_point) and all(by_comma) and any(doubtful):
-            index, text = first(doubtful)
-            raise self.error(
-                index,
-                f"{name} is '{text}', which may be a fraction or over a thousand. Save the column without a mark "
-                "between thousands, or with another number of decimals.",
+        by_point, by_comma = (_floats(texts, mark)[positions] for mark in ".,")
+        refuse(np.isnan(by_point) & np.isnan(by_comma), f"and its other values are numbers. Correct it, or {fix}")
+        numbers = min(by_point, by_comma, key=lambda reading: np.isnan(reading).sum())
+        refuse(np.isnan(numbers), "and its other values have another decimal mark. Use one")
+        if not (np.isnan(by_point).any() or np.isnan(by_comma).any()):
+            refuse(
+                by_point != by_comma if self.points_may_group else abs(by_point) > abs(by_comma),
+                "which may be a fraction or over a thousand. Save the column without a mark between thousands, "
+                "or with another number of decimals",
             )
-        if all(by_point):
-            return [float(re.sub("[, ']", "", text)) for text in plain]
-        return [float(re.sub("[. ']", "", text).replace(",", ".")) for text in plain]
+        return numbers
 
-    def frame(self, as_text: Collection[str | None] = ()) -> "DataFrame":
-        """For the user's own evaluation: numbers where a whole column is numbers, and else text."""
-        from pandas import DataFrame
+    def frame(self, as_text: Collection[object] = ()) -> "DataFrame":
+        """The columns for the user's own evaluation: numbers where a whole column is numbers, and else text."""
+        from pandas import Categorical, DataFrame
 
-        found = {}
-        for name, raw in self.values.items():
-            found[name] = raw
-            if raw.dtype.kind not in "buif":
-                texts, positions = self.distinct(name)
-                found[name] = np.array([*texts, None], dtype=object)[positions]
-                if self.typed and name not in as_text:
-                    with suppress(InputError):
-                        found[name] = self.numbers(name, fix="")
-        return DataFrame(found)
+        frame: dict[str, Any] = dict(self.values)
+        for name in (name for name, cells in self.values.items() if cells.dtype.kind not in "buif"):
+            texts, positions = self.distinct(name)
+            frame[name] = np.array([*texts, None], dtype=object)[positions]
+            if self.levels.get(name):
+                frame[name] = Categorical(frame[name], self.levels[name], ordered=True)
+            elif self.by_hand and name not in as_text and name not in self.levels:
+                with suppress(InputError):
+                    frame[name] = self.numbers(name, fix="")
+        return DataFrame(frame)
 
 
-def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'").split())
+def cell_text(value: Any) -> str:
+    """A cell as a spreadsheet shows it, and empty if it has no value."""
+    if isinstance(value, float):
+        return "" if np.isnan(value) else str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, bytes):
+        return decoded(value)[0].strip()
+    return "" if value is None else str(value).strip().strip("\u200b\ufeff")
 
 
-def is_number(text: str) -> bool:
-    return bool(WITH_POINT.fullmatch(_plain(text)) or WITH_COMMA.fullmatch(_plain(text)))
+def _floats(texts: Sequence[str], decimal: str) -> np.ndarray:
+    """Each text as a number with this decimal mark, or NaN. Marks between thousands must be three digits apart."""
+    import pandas
+
+    plain = (unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'") for text in texts)
+    other = "," if decimal == "." else "."
+    cells, grouping = pandas.Series(list(plain), dtype=object), f"[{other} ']"
+    is_grouped = cells.str.fullmatch(rf"[-+]?[1-9]\d?\d?({grouping}\d\d\d)+([{decimal}]\d*)?").astype(bool)
+    cells = cells.mask(is_grouped, cells.str.replace(grouping, "", regex=True))
+    cells = cells.str.translate({ord(decimal): ".", ord(other): "?"})
+    # to_numeric may be off in the last bit, so it only says which are numbers.
+    return cells.where(np.isfinite(pandas.to_numeric(cells, errors="coerce").astype(float))).to_numpy(dtype=float)
+
+
+def are_numbers(texts: Sequence[str]) -> np.ndarray:
+    return ~(np.isnan(_floats(texts, ".")) & np.isnan(_floats(texts, ",")))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,18 +12,20 @@ from typing import TypeVar
 import joblib
 import numpy as np
 
-from relvae.errors import InputError, notice
+from relvae.errors import InputError
 from relvae.progress import Progress
-from relvae.reading import pixels, raster
-from relvae.reading.images import Images, Shape
+from relvae.reading import formats, pixels, raster
+from relvae.reading.images import Decoded, Images, Shape
 from relvae.reading.names import readable
-from relvae.reading.pixels import Extremes, Scale
+from relvae.reading.pixels import Extremes, Header, Scale
 
 # Work is counted in small files. Under the first amount, starting processes takes longer than it saves.
 PARALLEL_WORK, WORK_A_TASK, PIXELS_A_WORK = 8000, 1000, 5000
 IDLE_SECONDS = 5
+NOT_AN_IMAGE = "not an image that relvae reads"
 
 Result = TypeVar("Result")
+Rows = Sequence[int] | np.ndarray
 
 
 @dataclass
@@ -38,12 +40,12 @@ class Listing:
 
 
 def is_stray(name: str) -> bool:
-    """Hidden files, and what archivers and Windows leave behind."""
+    """Whether it is a hidden file, or one that archivers and Windows leave behind."""
     return name.startswith((".", "__")) or name.lower() in ("thumbs.db", "desktop.ini")
 
 
 def list_images(folder: Path) -> Listing:
-    """Links are followed, but not into a folder that holds the link."""
+    """The images under a folder. Links are followed, but not into a folder that holds the link."""
     listing = Listing()
 
     def visit(path: str, prefix: str, above: list[Path]) -> None:
@@ -56,10 +58,10 @@ def list_images(folder: Path) -> Listing:
             if entry.is_symlink() and not os.path.exists(entry.path):
                 listing.leave_out(name, "a link to nothing")
             elif not entry.is_dir():
-                if entry.is_file() and raster.is_image(entry.path):
+                if entry.is_file() and formats.is_image(entry.path):
                     listing.images.append(name)
                 else:
-                    listing.leave_out(name, "not an image that Pillow reads")
+                    listing.leave_out(name, NOT_AN_IMAGE)
             elif any(parent.is_relative_to(Path(entry.path).resolve()) for parent in above):
                 listing.leave_out(name, "a link that loops")
             else:
@@ -69,33 +71,47 @@ def list_images(folder: Path) -> Listing:
     return listing
 
 
+def all_images(folder: Path) -> Listing:
+    """As `list_images`, but an image of a kind that is not read is refused, unless it has been converted."""
+    listing = list_images(folder)
+    converted = {os.path.basename(name).partition(".")[0] for name in listing.images}
+    for name in listing.left_out.get(NOT_AN_IMAGE, []):
+        if os.path.basename(name).partition(".")[0] not in converted and (
+            why := formats.why_unread(f"{folder}/{name}")
+        ):
+            raise InputError(f"{why}.")
+    return listing
+
+
 def warn_of_dangling_links(listing: Listing) -> None:
-    if links := listing.left_out.get("a link to nothing"):
-        notice(f"{some(links)}: the link leads nowhere, and is left out.")
+    pass
 
 
 def some(names: Sequence[str]) -> str:
-    """The first three, and how many more."""
+    """The first three names, and how many more there are."""
     return ", ".join(map(readable, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
 class FileImages(Images):
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.paths = paths
-        self._headers: list[raster.Header] = []
+    """Images that are each a file."""
+
+    def __init__(self, files: Sequence[raster.File]) -> None:
+        self.files = files
+        self._headers: list[Header] = []
+        self._digests: list[bytes] = []
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.files)
 
     def _each(
-        self, function: Callable[[str], Result], rows: Sequence[int] | np.ndarray, what: str, progress: Progress
+        self, function: Callable[[raster.File], Result], rows: Rows, what: str, progress: Progress
     ) -> Iterator[Result]:
         work = len(rows)
         if self._headers:
             work += sum(math.prod(self._headers[row].size) for row in rows) // PIXELS_A_WORK
         step = max(1, len(rows) * WORK_A_TASK // max(1, work))
         tasks = (
-            joblib.delayed(list)(map(function, [self.paths[row] for row in rows[start : start + step]]))
+            joblib.delayed(list)(map(function, [self.files[row] for row in rows[start : start + step]]))
             for start in range(0, len(rows), step)
         )
         cores, count = joblib.cpu_count() if work >= PARALLEL_WORK else 1, 0
@@ -107,61 +123,75 @@ class FileImages(Images):
                 yield from results
                 done(count := count + len(results))
 
-    def headers(self, progress: Progress) -> list[raster.Header]:
+    def headers(self, progress: Progress) -> list[Header]:
         if not self._headers:
-            alike: dict[raster.Header, raster.Header] = {}  # Most are equal, and are held once.
-            found = self._each(raster.header, range(len(self)), "measuring images", progress)
-            self._headers = [alike.setdefault(header, header) for header in found]
-            if partly := [path for path, header in zip(self.paths, self._headers, strict=True) if header.partly_read]:
-                notice(f"{some(partly)}: only the first frame, and its colour bands, are read. An .npz can hold more.")
+            alike: dict[Header, Header] = {}  # Most are equal, and are held once.
+            headers = self._each(raster.header, range(len(self)), "measuring images", progress)
+            self._headers = [alike.setdefault(header, header) for header in headers]
         return self._headers
 
-    def shape(self, alpha: bool, progress: Progress) -> Shape:
-        headers = self.headers(progress)
+    def _is_alpha(self, stated: bool | None, progress: Progress) -> bool:
+        if stated is not None:
+            return stated
+        return all(header.transparent for header in set(self.headers(progress)) if header.bands in (2, 4))
+
+    def shape(self, alpha: bool | None, progress: Progress) -> Shape:
+        headers, scale = self.headers(progress), Scale(alpha=self._is_alpha(alpha, progress))
         ((size, _),) = Counter(header.size for header in headers).most_common(1)
-        bands = {(1 if kind.grey else 3) + (1 if kind.transparent and not alpha else 0) for kind in set(headers)}
-        if len(bands) > 1 and bands & {2, 4}:
+        examples = dict(zip(headers, self.files, strict=True))
+        by_bands = {kind.bands - (1 if scale.has_alpha(kind.bands) else 0): file for kind, file in examples.items()}
+        fewest, most = min(by_bands), max(by_bands)
+        if fewest != most and by_bands.keys() != {1, 3}:
             raise InputError(
-                f"with `alpha: false`, the files have {min(bands)} to {max(bands)} bands. Save them alike."
+                f"{by_bands[most]} has {most} bands, and {by_bands[fewest]} has {fewest}. Save them alike."
             )
-        return max(bands), *size
+        return most, size[0], size[1]
 
-    def _extremes(self, rows: Sequence[int] | np.ndarray, alpha: bool, progress: Progress) -> Extremes | None:
-        """Of the files with more than 8 bits a value, if there are any."""
-        headers = self.headers(progress)
-        if not (deep := [row for row in rows if headers[row].deep]):
-            return None
-        found = np.array(list(self._each(partial(raster.extremes, alpha=alpha), deep, "finding the range", progress)))
-        return Extremes(found[:, 0], found[:, 1], bool(found[:, 2].all()))
+    def extremes(self, rows: Rows, alpha: bool, progress: Progress) -> list[Extremes]:
+        headers, by_type = self.headers(progress), defaultdict(list)
+        deep = [row for row in rows if headers[row].deep]
+        for low, high, dtype in self._each(partial(raster.extremes, alpha=alpha), deep, "finding the range", progress):
+            by_type[dtype].append((low, high))
+        return [Extremes(*np.array(ranges).T, dtype=dtype) for dtype, ranges in by_type.items()]  # type: ignore[misc]
 
-    def _are_binary(self, rows: Sequence[int] | np.ndarray, alpha: bool) -> bool:
-        """Ordinary images answer at the first file."""
-        return all(raster.extremes(self.paths[row], alpha)[1] <= 1 and not self._headers[row].deep for row in rows)
+    def _are_binary(self, rows: Rows, alpha: bool) -> bool:
+        """Whether all values are bytes of 0 or 1. Ordinary images answer at the first file."""
+        return all(not self._headers[row].deep and raster.extremes(self.files[row], alpha)[1] <= 1 for row in rows)
 
-    def choose_scale(self, rows: np.ndarray, alpha: bool, progress: Progress) -> Scale:
+    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress) -> Scale:
+        is_alpha = self._is_alpha(alpha, progress)
         # Test images decide only if no training image is deep, and so none is affected.
-        extremes = self._extremes(rows, alpha, progress) or self._extremes(range(len(self)), alpha, progress)
-        black, white = pixels.black_and_white(extremes) if extremes else (0, 255)
-        transparent = [row for row in rows if alpha and self._headers[row].transparent]
-        scale = Scale(black, white, not transparent and self._are_binary(rows, alpha), alpha)
-        found = list(self._each(partial(raster.transparency, scale=scale), transparent, "finding a ground", progress))
-        if 2 * sum(opaque for _, opaque in found) < len(found):
-            pixels.warn_of_alpha()
-        return replace(scale, ground=pixels.ground_for({ground for hiding, _ in found for ground in hiding}))
+        by_type = self.extremes(rows, is_alpha, progress) or self.extremes(range(len(self)), is_alpha, progress)
+        scale = replace(pixels.scale_for(Extremes.joined(by_type)) if by_type else Scale(), alpha=is_alpha)
+        if not (transparent := [row for row in rows if scale.has_alpha(self._headers[row].bands)]):
+            return replace(scale, binary=self._are_binary(rows, is_alpha))
+        looks = list(self._each(partial(raster.transparency, scale=scale), transparent, "finding a ground", progress))
+        if alpha is None and 2 * sum(opaque for _, opaque in looks) < len(looks):
+            raise InputError(
+                "the files call their last channel transparency, but most are nowhere opaque. "
+                "Set `alpha: false` if it is a measured band, or else `alpha: true`."
+            )
+        return replace(scale, ground=pixels.ground_for({ground for hiding, _ in looks for ground in hiding}))
 
-    def adapt_scale(self, stored: Scale | None, progress: Progress) -> Scale:
-        if stored is None:
-            return Scale(0, 65535, ground=None)
-        extremes = self._extremes(range(len(self)), stored.alpha, progress)
-        return pixels.adapted(stored, extremes) if extremes else stored
+    def digests(self, rows: np.ndarray, progress: Progress) -> list[bytes]:
+        if not self._digests:
+            with progress.counting("comparing images", len(self)) as done:
+                for file in self.files:
+                    self._digests.append(raster.digest(file))
+                    done(len(self._digests))
+        return [self._digests[row] for row in rows]
 
-    def read(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> np.ndarray:
-        """With one channel if every file is grey."""
-        images = np.empty((len(rows), 1, *size), np.uint8)
-        decode = partial(raster.read, size=size, scale=scale)
-        for place, image in enumerate(self._each(decode, rows, "reading images", progress)):
+    def readers(self, rows: np.ndarray, scale: Scale) -> Iterator[tuple[int, Callable[[], np.ndarray]]]:
+        return ((place, partial(raster.read, self.files[row], scale)) for place, row in enumerate(rows))
+
+    def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:
+        """The images have one channel if every file is grey."""
+        images, fingerprints = np.empty((len(rows), 1, *size), np.uint8), []
+        decoded = self._each(partial(raster.read_resized, scale=scale, size=size), rows, "reading images", progress)
+        for place, (image, fingerprint) in enumerate(decoded):
             if len(image) > images.shape[1]:
                 grey, images = images[:place], np.empty((len(rows), *image.shape), np.uint8)
                 images[:place] = grey
             images[place] = image
-        return images
+            fingerprints.append(fingerprint)
+        return Decoded(images, fingerprints)

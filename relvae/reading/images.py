@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from relvae import memory
 from relvae.errors import InputError
 from relvae.progress import Progress
-from relvae.reading.pixels import Scale
+from relvae.reading.pixels import Extremes, Scale
 
 MAX_IMAGES = 10_000_000
 MAX_VALUES = 4_000_000_000
@@ -18,26 +19,57 @@ BYTES_A_VALUE = 2  # The dataset, and one copy: padded for shifts, or in Ray's o
 Shape = tuple[int, int, int]
 
 
+class Decoded(NamedTuple):
+    """Images as bytes (N, C, H, W), with their fingerprints if their digests do not show all copies."""
+
+    images: np.ndarray
+    fingerprints: Sequence[bytes] | None
+
+
 class Images(ABC):
-    """In each method, `rows` are positions among these images."""
+    """Some images, in files or in arrays. In each method, `rows` are positions among them.
+
+    `alpha` says whether a second or fourth channel is transparency. With None, the images decide.
+    """
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def shape(self, alpha: bool, progress: Progress) -> Shape:
+    def shape(self, alpha: bool | None, progress: Progress) -> Shape:
         """The most channels that the images will have, and their commonest height and width."""
 
     @abstractmethod
-    def choose_scale(self, rows: np.ndarray, alpha: bool, progress: Progress) -> Scale: ...
+    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress) -> Scale:
+        """The scale for a run that trains on `rows`."""
 
     @abstractmethod
+    def extremes(self, rows: np.ndarray, alpha: bool, progress: Progress) -> list[Extremes]:
+        """The range of those images whose values are not bytes, for each type of value."""
+
+    @abstractmethod
+    def digests(self, rows: np.ndarray, progress: Progress) -> list[bytes]:
+        """The SHA-256 of each image's content, found without decoding it."""
+
+    @abstractmethod
+    def readers(self, rows: np.ndarray, scale: Scale) -> Iterator[tuple[int, Callable[[], np.ndarray]]]:
+        """In any order, each image's place among `rows`, and a function that gives its bytes (C, H, W) at full size."""
+
+    @abstractmethod
+    def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:
+        """The images at this height and width."""
+
+    def checked_scale(self, stored: Scale, progress: Progress) -> Scale:
+        """A model's scale, unless these images are plainly on another."""
+        for extremes in self.extremes(np.arange(len(self)), stored.alpha, progress):
+            stored.check(extremes)
+        return stored
+
     def adapt_scale(self, stored: Scale | None, progress: Progress) -> Scale:
-        """The scale with which a run that stored this one, or none, encodes these images."""
+        return self.checked_scale(stored or Scale(0, 65535, ground=None, trained_on="integers"), progress)
 
-    @abstractmethod
     def read(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> np.ndarray:
-        """Bytes (rows, C, *size)."""
+        return self.decode(rows, size, scale, progress).images
 
 
 def check_size(count: int, shape: Sequence[int]) -> None:

@@ -5,29 +5,35 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from enum import IntEnum
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-
-import charset_normalizer
+from urllib.parse import unquote
 
 from relvae.errors import InputError
+from relvae.reading import formats
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ADDRESS = re.compile(r"\w{2,}://[^/]*|/data/local-files/\?d=")  # The start of a URL, or of Label Studio's own.
+UPLOADED = re.compile(r"/upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")  # Label Studio puts a random prefix on an upload.
+WHOLE_NUMBER = re.compile(r"([0-9]{1,18})([.,]0*)?")
 
 
-def decoded(content: bytes) -> str:
-    """Empty if the bytes are not text. A short name is never dismissed for looking odd."""
-    return str(charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=float("inf")).best() or "")
+def decoded(content: bytes) -> tuple[str, str]:
+    """The text and its encoding: by a byte order mark, else UTF-8, else Windows-1252."""
+    if content.isascii():
+        return content.decode(), "utf-8"
+    import ftfy
+
+    text, encoding = ftfy.guess_bytes(content)
+    return text.removeprefix("\ufeff"), encoding.removeprefix("sloppy-").removesuffix("-variants")
 
 
 def readable(name: str) -> str:
-    """A name from the file system, whose bytes may be in another encoding than the system's."""
-    return name if name.isascii() else decoded(os.fsencode(name)) or ascii(name)
+    """A name from the file system, decoded here only if the system could not decode it."""
+    return decoded(os.fsencode(name))[0] if re.search("[\udc80-\udcff]", name) else name
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ in letter case, in spacing, or in how an accent is stored."""
+    """A key that is equal for names that differ in letter case, in spacing, or in how an accent is stored."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -37,12 +43,8 @@ def natural(name: object) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-class Match(IntEnum):
-    """How loosely a name may fit an image."""
-
-    PATH = 0  # Its whole path.
-    NAME = 1  # Also without its ending or its folders, and in any letter case.
-    NUMBER = 2  # Also without the leading zeros that a spreadsheet has dropped.
+def with_slashes(name: str) -> str:
+    return posixpath.normpath(name.replace("\\", "/"))
 
 
 class ImageNames:
@@ -53,46 +55,55 @@ class ImageNames:
         self._exact = {path: index for index, path in enumerate(paths)}
 
     @cached_property
-    def _loose(self) -> dict[str, list[int]]:
-        found = defaultdict(list)
+    def _by_key(self) -> dict[object, list[int]]:
+        """The images under each of the keys that `_keys` may give for them."""
+        by_key = defaultdict(list)
         for index, path in enumerate(self.paths):
             parts = folded(path).split("/")
-            for tail in ("/".join(parts[start:]) for start in range(len(parts))):
-                for key in {tail, posixpath.splitext(tail)[0]}:
-                    found[key].append(index)
-        return found
+            tails = ["/".join(parts[start:]) for start in range(len(parts))]
+            stems = [posixpath.splitext(tail)[0] for tail in tails]
+            number = int(stems[-1]) if re.fullmatch("[0-9]{1,18}", stems[-1]) else stems[-1]
+            for key in {*tails, *stems, number, _as_uploaded(parts[-1])}:
+                by_key[key].append(index)
+        return by_key
 
-    @cached_property
-    def _numbered(self) -> dict[int, list[int]]:
-        found = defaultdict(list)
-        for index, path in enumerate(self.paths):
-            if re.fullmatch("[0-9]{1,18}", stem := posixpath.splitext(posixpath.basename(path))[0]):
-                found[int(stem)].append(index)
-        return found
-
-    def candidates(self, name: str, match: Match = Match.NUMBER) -> list[int]:
-        path = with_slashes(name)
-        if path in self._exact:
+    def candidates(self, name: str) -> list[int]:
+        """The images that fit the name best."""
+        if (path := with_slashes(name)) in self._exact:
             return [self._exact[path]]
-        if match is Match.PATH:
-            return []
-        parts = folded(path).split("/")
-        # An absolute path may be another machine's, so only its end need fit.
-        for start in range(len(parts)) if re.match(r"/|\w:/", path) else [0]:
-            if found := self._loose.get("/".join(parts[start:])):
-                return found
-        if match is Match.NUMBER and (number := re.fullmatch(r"([0-9]{1,18})([.,]0*)?", path)):
-            return self._numbered.get(int(number[1]), [])
-        return []
+        return next((self._by_key[key] for key in _keys(name) if key in self._by_key), [])
 
     def find(self, name: str) -> int:
-        found = self.candidates(name)
-        if not found:
-            raise InputError(f"there is no image '{name}'")
-        if len(found) > 1:
-            raise InputError(f"'{name}' may be {self.paths[found[0]]} or {self.paths[found[1]]}. Give its whole path")
-        return found[0]
+        fitting = self.candidates(name)
+        if not fitting:
+            raise InputError(f"there is no image '{name:.200}'")
+        if len(fitting) > 1:
+            first, second = (self.paths[index] for index in fitting[:2])
+            raise InputError(f"'{name}' may be {first} or {second}. Give its whole path")
+        return fitting[0]
 
 
-def with_slashes(name: str) -> str:
-    return posixpath.normpath(name.replace("\\", "/"))
+def _keys(name: str) -> Iterator[object]:
+    """Ever looser forms of a name."""
+    if address := ADDRESS.match(name):
+        name = "/" + unquote(name[address.end() :].partition("?")[0]).lstrip("/")
+    parts = folded(path := with_slashes(name)).split("/")
+    # An absolute path may be another machine's, so only its end need fit.
+    tails = ["/".join(parts[start:]) for start in (range(len(parts)) if re.match(r"/|\w:/", path) else [0])]
+    yield from tails
+    if upload := UPLOADED.search(folded(unquote(path))):
+        yield _as_uploaded(upload[1])
+    if number := WHOLE_NUMBER.fullmatch(path):  # A spreadsheet drops leading zeros.
+        yield int(number[1])
+    if is_file_name(path):  # The files may have been converted since, as 17.dcm to 17.png.
+        yield from (re.sub(r"(\.nii)?\.\w+$", "", tail) for tail in tails)
+
+
+def is_file_name(name: str) -> bool:
+    """Whether it ends as an image file's name does, even one of a kind that is not read."""
+    return formats.has_image_suffix(name) or name.lower().endswith(formats.UNREAD_SUFFIXES)
+
+
+def _as_uploaded(name: str) -> tuple[str, str]:
+    """A key for a file's name without the characters that an upload drops."""
+    return "uploaded", re.sub(r"[^-\w.]", "", name.replace(" ", "_"))

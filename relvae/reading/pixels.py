@@ -1,8 +1,9 @@
 """Pixel values in the forms people have them, turned into one form: bytes, shaped (N, C, H, W)."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,22 +16,43 @@ NEARLY_BLACK = 31  # Of 255.
 DEPTHS = (10, 12, 14, 16)
 DARK_INK, PALE_INK = 64, 191
 BLACK, GREY, WHITE = 0, 128, 255
+STRIP_PIXELS = 1 << 20
+TURNED = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
+NOT_FINITE = "some pixel values are NaN or infinite. Replace them, such as with numpy.nan_to_num."
+
+
+class Header(NamedTuple):
+    """What an image file says of itself before it is decoded."""
+
+    size: tuple[int, ...]  # Height and width, once upright.
+    bands: int
+    deep: bool  # Whether its values are other than bytes.
+    transparent: bool  # Whether its last band is transparency.
 
 
 class Extremes(NamedTuple):
-    """Each image's lowest and highest value."""
+    """The lowest and the highest value of each of some images, and the type of their values."""
 
     lows: np.ndarray
     highs: np.ndarray
-    whole: bool  # Whether the values are integers.
+    dtype: np.dtype
+
+    @classmethod
+    def joined(cls, parts: Sequence["Extremes"]) -> "Extremes":
+        """Those of integers, if there are any: beside them, floats are in 0 to 1."""
+        lows, highs, dtypes = zip(*([part for part in parts if part.whole] or parts), strict=True)
+        return cls(np.concatenate(lows), np.concatenate(highs), dtypes[0])
+
+    @property
+    def whole(self) -> bool:
+        return self.dtype if isinstance(self.dtype, bool) else self.dtype.kind != "f"
 
     def usual(self) -> tuple[float, float]:
         """The range without the outermost hundredth of the images, so that one stray value decides nothing."""
         if not (np.isfinite(self.lows).all() and np.isfinite(self.highs).all()):
-            raise InputError("some pixel values are NaN or infinite. Replace them, such as with numpy.nan_to_num.")
-        return float(np.quantile(self.lows, 0.01, method="lower")), float(
-            np.quantile(self.highs, 0.99, method="higher")
-        )
+            raise InputError(NOT_FINITE)
+        low, high = np.quantile(self.lows, 0.01, method="lower"), np.quantile(self.highs, 0.99, method="higher")
+        return float(low), float(high)
 
     def within(self, black: float, white: float) -> bool:
         low, high = self.usual()
@@ -40,13 +62,14 @@ class Extremes(NamedTuple):
 
 @dataclass(frozen=True)
 class Scale:
-    """How a source's values become bytes. It is chosen once, from the training images, and stored with a run.
+    """The rule by which values become bytes. It is chosen once, from the training images, and stored with a run.
 
     Attributes:
-        black, white: The values that become 0 and 255, in a source that is not of bytes.
-        binary: Whether bytes are 0 or 1.
+        black, white: The training values that become 0 and 255, unless those are bytes.
+        binary: Whether an image of only 0 and 1 is black and white.
         alpha: Whether a second or fourth channel is transparency.
-        ground: The grey behind transparent pixels. None chooses for each image, as run folders of format 1 did.
+        ground: The grey behind transparent pixels. With None it is black, or white for an image of black ink.
+        trained_on: The type of the training values.
     """
 
     black: float = 0
@@ -54,16 +77,45 @@ class Scale:
     binary: bool = False
     alpha: bool = True
     ground: int | None = BLACK
+    trained_on: Literal["bytes", "integers", "floats"] = "bytes"
+
+    def with_unit_floats(self) -> "Scale":
+        """This scale for a caller whose floats are in 0 to 1, whatever the training values were."""
+        return replace(self, black=0, white=1) if self.trained_on == "floats" else self
+
+    def range_of(self, dtype: np.dtype) -> tuple[float, float]:
+        """Black and white among values of this type. They never depend on the values."""
+        if dtype.kind == "f":
+            return (self.black, self.white) if self.trained_on == "floats" else (0, 1)
+        if self.trained_on == "integers" or (self.trained_on == "floats" and self.white > 1):
+            return self.black, self.white
+        return 0, 1 if self.binary else 65535 if dtype.kind == "u" and dtype.itemsize == 2 else 255
+
+    def check(self, extremes: Extremes) -> None:
+        """Refuses new images, other than bytes, that are plainly on another scale."""
+        (black, white), (low, high) = self.range_of(extremes.dtype), extremes.usual()
+        slack = OVERSHOOT * (white - black)
+        # 16-bit values are often of 12 bits, which only training on them would have shown.
+        dimmest = 4095 if white == 65535 != self.white else white / 255
+        if low < black - slack or high > white + slack or (white > NEARLY_BLACK and low >= 0 and 0 < high <= dimmest):
+            raise InputError(
+                f"these {extremes.dtype.name} images run from {low:g} to {high:g}, and this model takes "
+                f"{'integers' if extremes.whole else 'floats'} in {black:g} to {white:g}. Scale them, or give uint8."
+            )
 
     def to_bytes(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == bool or (values.dtype == np.uint8 and self.binary and values.max() <= 1):
-            return values.astype(np.uint8) * np.uint8(255)
+        """One image (C, H, W) or several (N, C, H, W) as uint8."""
+        if values.dtype == bool:
+            return values * np.uint8(255)
+        if values.dtype == np.uint8 and self.binary:
+            return np.where(values.max(axis=(-3, -2, -1), keepdims=True) <= 1, values * np.uint8(255), values)
         if values.dtype == np.uint8:
             return values
-        scaled = (values - np.float64(self.black) if self.black else values).astype(np.float32)
-        scaled *= 255 / (self.white - self.black)
+        black, white = self.range_of(values.dtype)
+        scaled = (values - np.float64(black) if black else values).astype(np.float32)
+        scaled *= 255 / (white - black)
         if not np.isfinite(scaled).all():
-            raise InputError("some pixel values are NaN or infinite. Replace them, such as with numpy.nan_to_num.")
+            raise InputError(NOT_FINITE)
         return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
 
     def has_alpha(self, channels: int) -> bool:
@@ -73,14 +125,18 @@ class Scale:
         """Bytes (N, C, H, W), laid over the ground if they have transparency."""
         if not self.has_alpha(images.shape[1]):
             return images
-        ink, clear = _ink_and_clearness(images)
-        by_image = np.where(ink.max(axis=(1, 2, 3), keepdims=True) > 0, BLACK, WHITE)
-        ground = by_image if self.ground is None else np.full_like(by_image, self.ground)
-        return np.rint(ink + ground * clear).astype(np.uint8)
+        if self.ground is None:
+            ground = np.where(_contrasts(images)[0] > 0, BLACK, WHITE)[:, None, None, None]
+        else:
+            ground = np.full((len(images), 1, 1, 1), self.ground)
+        flat = np.empty_like(images[:, :-1])
+        for rows, ink, clear in _ink_and_clearness(images):
+            flat[:, :, rows] = np.rint(ink + ground * clear)
+        return flat
 
 
-def black_and_white(extremes: Extremes) -> tuple[float, float]:
-    """The usual range that values other than bytes lie in, or else their own."""
+def scale_for(extremes: Extremes) -> Scale:
+    """The scale for training values other than bytes: the usual range that they lie in, or else their own."""
     low, high = extremes.usual()
     if extremes.within(0, 1):
         black, white = 0.0, 1.0
@@ -94,25 +150,44 @@ def black_and_white(extremes: Extremes) -> tuple[float, float]:
         black, white = -1, 1
     else:
         black, white = low, high if high > low else low + 1
-    lowest, highest, margin = extremes.lows.min(), extremes.highs.max(), (white - black) / 100
+    spans, margin = extremes.highs - extremes.lows, (white - black) / 100
+    if spans.any() and (span := np.median(spans[spans > 0])) < margin and high - low > 100 * span:
+        raise InputError(
+            f"pixel values run from {low:g} to {high:g}, but in most images they differ by {span:g} or less, so "
+            "those would be blank. If one of these values means no data, replace it."
+        )
+    lowest, highest = extremes.lows.min(), extremes.highs.max()
     if lowest < black - margin or highest > white + margin:
         notice(f"pixel values run from {lowest:g} to {highest:g}. Those outside {black:g} to {white:g} are clipped.")
-    return black, white
+    return Scale(black, white, trained_on="integers" if extremes.whole else "floats")
 
 
-def _ink_and_clearness(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    opacity = images[:, -1:] / np.float32(255)
-    return images[:, :-1] * opacity, 1 - opacity
+def strips(height: int, width: int) -> Iterator[slice]:
+    """An image's rows, as many at a time as take little memory."""
+    step = max(1, STRIP_PIXELS // max(1, width))
+    return (slice(start, min(start + step, height)) for start in range(0, height, step))
+
+
+def _ink_and_clearness(images: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    for rows in strips(*images.shape[2:]):
+        opacity = images[:, -1:, rows] / np.float32(255)
+        yield rows, images[:, :-1, rows] * opacity, 1 - opacity
+
+
+def _contrasts(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's brightest value on black, and its darkest on white."""
+    by_strip = [
+        (ink.max(axis=(1, 2, 3)), (ink + WHITE * clear).min(axis=(1, 2, 3)))
+        for _, ink, clear in _ink_and_clearness(images)
+    ]
+    return np.max(by_strip, axis=0)[0], np.min(by_strip, axis=0)[1]
 
 
 def grounds_that_hide(images: np.ndarray) -> set[int]:
     """Of black and white, those on which one of these images with transparency would hardly show."""
-    ink, clear = _ink_and_clearness(images)
-    drawn = (clear.max(axis=(1, 2, 3)) > 0) & (clear.min(axis=(1, 2, 3)) < 1)
-    hidden = {
-        BLACK: ink.max(axis=(1, 2, 3)) < DARK_INK,
-        WHITE: (ink + WHITE * clear).min(axis=(1, 2, 3)) > PALE_INK,
-    }
+    drawn = (images[:, -1].min(axis=(1, 2)) < 255) & (images[:, -1].max(axis=(1, 2)) > 0)
+    brightest, darkest = _contrasts(images)
+    hidden = {BLACK: brightest < DARK_INK, WHITE: darkest > PALE_INK}
     return {ground for ground, hides in hidden.items() if (hides & drawn).any()}
 
 
@@ -120,34 +195,40 @@ def ground_for(hiding: set[int]) -> int:
     return next(ground for ground in (BLACK, WHITE, GREY) if ground not in hiding)
 
 
-def warn_of_alpha() -> None:
-    notice("the images' last channel is taken for transparency. If it is a measured band, set `alpha: false`.")
+def upright(image: np.ndarray, orientation: Any) -> np.ndarray:
+    """An image (C, H, W), turned as its EXIF orientation says."""
+    if orientation in TURNED:
+        image = image.transpose(0, 2, 1)
+    if orientation in (2, 3, 6, 7):
+        image = image[:, :, ::-1]
+    return image[:, ::-1] if orientation in (3, 4, 7, 8) else image
 
 
-def image_shape(shape: Sequence[int]) -> tuple[int, int, int]:
-    """(C, H, W) of the images in an array of this shape."""
+def fingerprint(image: np.ndarray) -> bytes:
+    """16 bytes that only images (C, H, W) with the same pixels share."""
+    digest = hashlib.sha256(repr(image.shape).encode())
+    digest.update(np.ascontiguousarray(image.transpose(1, 2, 0)).data)
+    return digest.digest()[:16]
+
+
+def image_axes(shape: Sequence[int], known: Sequence[int] = ()) -> tuple[int, int, int, int]:
+    """The axes of N, C, H and W in an array of images, whose (C, H, W) may be `known`. (N, H, W) gains a last one."""
+    channels_first, channels_last = (0, 1, 2, 3), (0, 3, 1, 2)
     if len(shape) == 3:
-        return 1, shape[1], shape[2]
-    return (shape[3], shape[1], shape[2]) if _has_channels_last(shape) else (shape[1], shape[2], shape[3])
-
-
-def _has_channels_last(shape: Sequence[int]) -> bool:
+        return channels_last
     if len(shape) == 4:
+        for axes in (channels_first, channels_last):
+            if [shape[axis] for axis in axes[1:]] == list(known):
+                return axes
         first, last = shape[1], shape[3]
         if first in (1, 3) or last in (1, 3, 4) or first == 4:
-            return first not in (1, 3) and last in (1, 3, 4)
+            return channels_last if first not in (1, 3) and last in (1, 3, 4) else channels_first
         if first != last and min(first, last) <= MAX_BANDS:
-            return last < first
+            return channels_last if last < first else channels_first
     raise InputError(
         f"images have shape {tuple(shape)}. Reshape them to (N, H, W), (N, C, H, W) or (N, H, W, C), "
         f"with up to {MAX_BANDS} channels."
     )
-
-
-def channels_first(array: np.ndarray) -> np.ndarray:
-    if array.ndim == 3:
-        return array[:, None]
-    return array.transpose(0, 3, 1, 2) if _has_channels_last(array.shape) else array
 
 
 def resize(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
@@ -159,31 +240,15 @@ def resize(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
 
 def with_channels(images: np.ndarray, channels: int) -> np.ndarray:
     """Colour images (N, C, H, W) as grey ones, or the reverse."""
-    count, found, height, width = images.shape
-    if (found, channels) == (3, 1):
+    count, given, height, width = images.shape
+    if (given, channels) == (3, 1):
         tall = Image.fromarray(images.transpose(0, 2, 3, 1).reshape(-1, width, 3))
         return np.asarray(tall.convert("L")).reshape(count, 1, height, width)
-    if found not in (1, channels):
-        raise InputError(f"the images have {found} channels, and the model takes {channels}.")
+    if given not in (1, channels):
+        raise InputError(f"the images have {given} channels, and the model takes {channels}.")
     return np.broadcast_to(images, (count, channels, height, width))
 
 
 def viewable(images: np.ndarray) -> np.ndarray:
     """Three channels for a figure: the first three of many, or the first of one or two."""
     return images[:, :3] if images.shape[1] >= 3 else images[:, :1].repeat(3, axis=1)
-
-
-def adapted(stored: Scale, extremes: Extremes) -> Scale:
-    """A run's scale, for new images that are not of bytes. Floats in 0 to 1 always keep their meaning."""
-    if not extremes.whole and extremes.lows.min() >= 0 and extremes.highs.max() <= 1:
-        return replace(stored, black=0, white=1)
-    if extremes.within(stored.black, stored.white):
-        return stored
-    found = f"these values run from {extremes.lows.min():g} to {extremes.highs.max():g}"
-    known = f"the run was trained on {stored.black:g} to {stored.white:g}"
-    if (stored.black, stored.white) not in ((0, 1), (0, 255)):
-        notice(f"{found}, and {known}. The rest is clipped.")
-        return stored
-    black, white = black_and_white(extremes)
-    notice(f"{found}, and {known}. They are read as {black:g} for black and {white:g} for white.")
-    return replace(stored, black=black, white=white)

@@ -1,154 +1,192 @@
-"""One image file: whether it is one, its header, and its values. Decoding processes import only this."""
+"""One image file: its header and its values. Decoding processes import only this."""
 
-import functools
-import os
-import sys
+import hashlib
+import io
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from relvae.errors import InputError
-from relvae.reading import pixels
-from relvae.reading.pixels import Scale
+from relvae.reading import formats, pixels, tiff
+from relvae.reading.pixels import Header, Scale
 
-# Pillow only recognises these, or hands them to another program.
-NOT_RASTER = ("EPS", "WMF", "BUFR", "GRIB", "HDF5", "MPEG", "IPTC")
-TURNED = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
-NATIVE = "L" if sys.byteorder == "little" else "B"
-
-
-@functools.cache
-def _formats() -> list[str]:
-    Image.init()
-    common = ("PNG", "JPEG")  # Formats are tried in turn.
-    return sorted((name for name in Image.OPEN if name not in NOT_RASTER), key=lambda name: name not in common)
+ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # In other formats, further frames are previews or layers.
+PPM_HEADER = re.compile(rb"P([36])(?:(?:\s|#.*\n)+(\d+)){3}\s")  # Its last number is the value of white.
+JPEG2000_SIZES = b"\xff\x4f\xff\x51"
 
 
-@functools.cache
-def _suffixes() -> set[str]:
-    return {suffix for suffix, name in Image.registered_extensions().items() if name in (*_formats(), "MPO")}
+@dataclass(frozen=True)
+class Embedded:
+    """An image file that is held in memory, such as a cell of a Parquet table."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
 
 
-def has_image_suffix(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in _suffixes()
-
-
-def is_image(path: str) -> bool:
-    """By its ending or, if it has none, by its content."""
-    if os.path.splitext(path)[1]:
-        return has_image_suffix(path)
-    try:
-        with _opened(path):
-            return True
-    except InputError:
-        return False
+File = str | Embedded
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[ImageFile.ImageFile]:
+def _opened(file: File) -> Iterator[IO[bytes]]:
+    """The file's bytes. Whatever fails while they are read is an `InputError` that names the file."""
     try:
-        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is to be turned.
-        with open(path, "rb") as stream, Image.open(stream, formats=_formats()) as file:
-            yield file
+        with io.BytesIO(file.content) if isinstance(file, Embedded) else open(file, "rb") as stream:
+            yield stream
     except UnidentifiedImageError as error:
-        raise InputError(f"{path} is not an image that Pillow reads. Replace or remove it.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read the image {path} ({error}). Replace or remove it.") from error
+        why = formats.why_unread(str(file)) or f"{file} is not an image that relvae reads. Replace or remove it"
+        raise InputError(f"{why}.") from error
+    except MemoryError as error:
+        raise InputError(f"the image {file} is too large for the memory that is free. Scale it down.") from error
+    except Exception as error:  # Each decoder has errors of its own for a damaged file.
+        raise InputError(f"cannot read the image {file} ({str(error).rstrip('.')}). Replace or remove it.") from error
 
 
-class Header(NamedTuple):
-    size: tuple[int, int]  # Height and width, once upright.
-    grey: bool
-    deep: bool  # More than 8 bits a value.
-    transparent: bool
-    partly_read: bool  # It has further frames or bands.
+def _start(stream: IO[bytes]) -> bytes:
+    start = stream.read(4096)
+    stream.seek(0)
+    return start
 
 
-def header(path: str) -> Header:
-    with _opened(path) as file:
-        # Pillow turns a TIFF by itself, and would decode a whole PNG in search of its EXIF.
-        asks = file.format != "TIFF" and (file.format != "PNG" or "exif" in file.info)
-        turned = asks and file.getexif().get(ExifTags.Base.Orientation) in TURNED
-        bands = getattr(file, "tag_v2", {}).get(ExifTags.Base.SamplesPerPixel, 0)
+def _deep_colour_format(start: bytes, image: Image.Image) -> str | None:
+    """The format, if the file has several channels of more than 8 bits, which Pillow would cut to 8."""
+    deep = False
+    if image.format == "PNG":
+        deep = start[24] == 16
+    elif image.format == "JPEG2000" and JPEG2000_SIZES in start:
+        deep = start[start.index(JPEG2000_SIZES) + 42] > 7
+    elif image.format == "PPM" and (ppm := PPM_HEADER.match(start)):
+        deep = int(ppm[2]) > 255
+    return image.format if deep and len(image.getbands()) > 1 else None
+
+
+def _orientation(image: Image.Image) -> Any:
+    """Pillow turns a TIFF by itself. Damaged EXIF data says nothing."""
+    with suppress(Exception):
+        return None if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation)
+
+
+def _mode(image: Image.Image) -> str:
+    """The mode in which Pillow's pixels are the image's values."""
+    if image.mode.startswith(("I", "F")):
+        return image.mode
+    grey = image.mode in ("1", "L", "LA", "La")
+    return ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
+
+
+def header(file: File) -> Header:
+    with _opened(file) as stream:
+        start = _start(stream)
+        if start.startswith(tiff.MAGIC) and (series := tiff.first_series(stream)) is not None:
+            return tiff.header(series)
+        image = Image.open(stream, formats=formats.pillow_formats())
+        if image.format in ANIMATED and getattr(image, "is_animated", False):
+            raise ValueError("it is an animation, and only a single frame is read")
+        deep_colour, mode = _deep_colour_format(start, image), _mode(image)
+        if deep_colour == "PNG" and start[25] == 4:  # Pillow calls deep grey with transparency RGBA.
+            mode = "LA"
+        # Pillow would decode a whole PNG in search of its EXIF.
+        turned = (image.format != "PNG" or "exif" in image.info) and _orientation(image) in pixels.TURNED
         return Header(
-            size=(file.width, file.height) if turned else (file.height, file.width),
-            grey=_is_deep_grey(file) or file.mode in ("1", "L", "LA"),
-            deep=_is_deep_grey(file) or _is_deep_colour(file),
-            transparent=file.has_transparency_data and not _is_deep_grey(file),
-            partly_read=bands > len(file.getbands()) or (file.format != "MPO" and getattr(file, "is_animated", False)),
+            size=(image.width, image.height) if turned else (image.height, image.width),
+            bands=Image.getmodebands(mode),
+            deep=bool(deep_colour) or mode.startswith(("I", "F")),
+            transparent=mode.endswith("A"),
         )
 
 
-def _is_deep_grey(file: Image.Image) -> bool:
-    return file.mode.startswith(("I", "F"))
+def values(file: File) -> np.ndarray:
+    """The image as (C, H, W), upright, with all its bits."""
+    with _opened(file) as stream:
+        start = _start(stream)
+        if start.startswith(tiff.MAGIC) and (series := tiff.first_series(stream)) is not None:
+            return tiff.values(series)
+        image = Image.open(stream, formats=formats.pillow_formats())
+        if not _deep_colour_format(start, image):
+            return pillow_values(image)
+        orientation = _orientation(image)
+        stream.seek(0)
+        return pixels.upright(_deep_colour(stream.read(), image).transpose(2, 0, 1), orientation)
 
 
-def _raw_mode(tile: Any) -> str:
-    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+def pillow_values(image: Image.Image) -> np.ndarray:
+    """A PIL image of any mode as (C, H, W), upright. It is converted in strips, to spare the memory of two copies."""
+    image.load()
+    mode, whole = _mode(image), None
+    for rows in pixels.strips(image.height, image.width):
+        strip = image.crop((0, rows.start, image.width, rows.stop))
+        part = np.atleast_3d(np.asarray(strip if strip.mode == mode else strip.convert(mode)))
+        if whole is None:
+            whole = np.empty((image.height, *part.shape[1:]), part.dtype.newbyteorder("="))
+        whole[rows] = part
+    if whole is None:
+        raise InputError("an image has no pixels. Remove it.")
+    return pixels.upright(whole.transpose(2, 0, 1), _orientation(image))
 
 
-def _is_deep_colour(file: ImageFile.ImageFile) -> bool:
-    return any(_raw_mode(tile)[:-1] in ("RGB;16", "RGBA;16", "RGBX;16") for tile in file.tile)
+def _deep_colour(data: bytes, image: Image.Image) -> np.ndarray:
+    """(H, W, C) of 16 bits."""
+    import imagecodecs
+
+    if not (ppm := PPM_HEADER.match(data)):
+        return np.asarray((imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode)(data))
+    body, count = data[ppm.end() :], image.height * image.width * 3
+    samples = np.frombuffer(body, ">u2", count) if ppm[1] == b"6" else np.array(body.split()[:count], np.uint16)
+    return np.rint(samples * (65535 / int(ppm[2]))).astype(np.uint16).reshape(image.height, image.width, 3)
 
 
-def _low_bytes(path: str) -> np.ndarray:
-    """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
-    with _opened(path) as file:
-        mode = _raw_mode(file.tile[0])
-        other = mode[:-1] + ("B" if mode[-1].replace("N", NATIVE) == "L" else "L")
-        file.tile = [
-            tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other) for tile in file.tile
-        ]
-        return np.asarray(ImageOps.exif_transpose(file))
+def content(file: File) -> bytes:
+    with _opened(file) as stream:
+        return stream.read()
 
 
-def values(path: str) -> np.ndarray:
-    """(C, H, W), upright, with all their bits. A second or fourth channel is what the file calls transparency."""
-    with _opened(path) as file:
-        deep_colour = _is_deep_colour(file)
-        ImageOps.exif_transpose(file, in_place=True)
-        if _is_deep_grey(file):
-            return np.asarray(file)[None]
-        mode = ("L" if file.mode in ("1", "L", "LA") else "RGB") + ("A" if file.has_transparency_data else "")
-        found = np.atleast_3d(np.asarray(file if deep_colour else file.convert(mode)))
-    if deep_colour:
-        found = found.astype(np.uint16) << 8 | _low_bytes(path)
-    return found.transpose(2, 0, 1)
+def digest(file: File) -> bytes:
+    with _opened(file) as stream:
+        return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
 
 
 def as_bytes(image: np.ndarray, scale: Scale) -> np.ndarray:
-    if image.dtype == np.uint8 or len(image) == 1:
+    if image.dtype != np.uint16 or len(image) == 1:
         return scale.to_bytes(image)
     high = (image >> 8).astype(np.uint8)
-    scaled = high if scale.white == 65535 else scale.to_bytes(image)
+    scaled = high if scale.range_of(image.dtype) == (0, 65535) else scale.to_bytes(image)
     if scale.has_alpha(len(image)):
         scaled[-1] = high[-1]  # Transparency uses all its bits, whatever the colours use.
     return scaled
 
 
-def read(path: str, size: Sequence[int], scale: Scale) -> np.ndarray:
-    """Bytes (C, *size), with one channel if the file's three are the same."""
-    found = values(path)
+def read(file: File, scale: Scale) -> np.ndarray:
+    """Bytes (C, H, W), with one channel if the file's three are the same."""
+    image = values(file)
     try:
-        image = scale.flattened(as_bytes(found, scale)[None])[0]
+        image = scale.flattened(as_bytes(image, scale)[None])[0]
     except InputError as error:
-        raise InputError(f"in {path}, {error}") from error
-    return pixels.resize(image[:1] if len(image) == 3 and (image == image[:1]).all() else image, size)
+        raise InputError(f"in {file}, {error}") from error
+    is_grey = len(image) == 3 and np.array_equal(image[0], image[1]) and np.array_equal(image[0], image[2])
+    return image[:1] if is_grey else image
 
 
-def extremes(path: str, alpha: bool) -> tuple[float, float, bool]:
-    """The lowest and the highest value, transparency aside, and whether the values are integers."""
-    image = values(path)
+def read_resized(file: File, scale: Scale, size: Sequence[int]) -> tuple[np.ndarray, bytes]:
+    """Bytes (C, *size), and the fingerprint of the whole image."""
+    image = read(file, scale)
+    return pixels.resize(image, size), pixels.fingerprint(image)
+
+
+def extremes(file: File, alpha: bool) -> tuple[float, float, np.dtype]:
+    """The lowest and the highest value, transparency aside, and their type."""
+    image = values(file)
     colours = image[:-1] if Scale(alpha=alpha).has_alpha(len(image)) else image
-    return float(colours.min()), float(colours.max()), image.dtype.kind != "f"
+    return float(colours.min()), float(colours.max()), image.dtype
 
 
-def transparency(path: str, scale: Scale) -> tuple[set[int], bool]:
+def transparency(file: File, scale: Scale) -> tuple[set[int], bool]:
     """The grounds that would hide the image, and whether it is opaque anywhere."""
-    image = as_bytes(values(path), scale)
-    if not scale.has_alpha(len(image)):
-        return set(), True
+    image = as_bytes(values(file), scale)
     return pixels.grounds_that_hide(image[None]), bool(image[-1].max() == 255)

@@ -1,12 +1,13 @@
 """Which source a config's `dataset` names."""
 
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from relvae import extensions
-from relvae.config import RunConfig
+from relvae.config import DataConfig
 from relvae.config.data import DATASETS
 from relvae.errors import InputError, suggest
 from relvae.parsing.documents import FieldError
@@ -18,16 +19,19 @@ from relvae.reading.sources.source import Source
 IDX_VALIDATION = 10_000
 
 
-def open_source(config: RunConfig, arrays: npz.Arrays, progress: Progress) -> Source:
-    """`arrays` are those of the config's .npz, if it has not been written yet."""
+def open_source(config: DataConfig, arrays: npz.Arrays, progress: Progress, features: np.ndarray | None) -> Source:
+    """The config's source. `arrays` are those of its .npz, if that has not been written yet.
+
+    With the user's `features`, a table or arrays need have no images.
+    """
     name, path = config.dataset, Path(config.dataset)
     if tables.is_table(path) and not path.is_dir():
-        return table.from_table(path, config)
+        return table.from_table(path, config, features)
     for field in ("image_column", "image_folder"):
         if getattr(config, field):
             raise FieldError((field,), "is for a dataset that is a table. Make `dataset` the table, or remove it.")
-    if arrays:
-        return npz.from_memory("the arrays", arrays)
+    if arrays.keys() - {npz.FEATURES}:
+        return npz.from_memory("the arrays", arrays, features)
     if name == "digits":
         from sklearn.datasets import load_digits
 
@@ -38,10 +42,12 @@ def open_source(config: RunConfig, arrays: npz.Arrays, progress: Progress) -> So
     if extensions.is_import_path(name):
         return _from_function(name)
     if path.is_dir():
-        return folder.from_folder(path)
+        return folder.from_folder(path, config)
     if not path.exists():
         raise InputError(f"{path} does not exist. Correct the path, or {suggest(path.name, DATASETS)}")
-    return npz.from_arrays(name, npz.open_arrays(path))
+    if path.suffix.lower() not in (".npy", ".npz") and not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a table, a folder, an .npz or an .npy. Make `dataset` one of those.")
+    return npz.from_arrays(name, npz.open_arrays(path), features)
 
 
 def _from_idx(name: str, progress: Progress) -> Source:

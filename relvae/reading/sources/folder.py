@@ -1,46 +1,92 @@
 """A folder as a source: of images, of a folder for each class, or of train, val and test folders that hold either."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from relvae.config import DataConfig
 from relvae.config.classes import class_name
-from relvae.errors import InputError, notice
+from relvae.errors import InputError
 from relvae.reading import tables
 from relvae.reading.columns import Columns
-from relvae.reading.files import FileImages, Listing, is_stray, list_images, warn_of_dangling_links
+from relvae.reading.files import NOT_AN_IMAGE, FileImages, Listing, all_images, is_stray, some
+from relvae.reading.image_column import NoImageColumn
 from relvae.reading.names import readable
+from relvae.reading.sources import table
 from relvae.reading.sources.source import Source
-from relvae.reading.split_names import FILLER, TRAIN, split_named
+from relvae.reading.split_names import FILLER, SPLITS, TRAIN, split_named
 
 OUTSIDE = "outside the folders of the classes or splits"
+EXPORTED = ("metadata.csv", "metadata.jsonl", "metadata.parquet", table.ROBOFLOW)  # Tables that belong to a folder.
+# A folder that holds only such files, beside the classes' folders, is no class.
+NOTES = re.compile(r"[^.]*|.*\.(txt|md|json|jsonl|xml|ya?ml|csv|tsv|xlsx?|docx?|html|log|py|r|ipynb|parquet|zip)")
 
 
-def from_folder(folder: Path) -> Source:
-    listing = list_images(folder)
-    warn_of_dangling_links(listing)
+def from_folder(folder: Path, config: DataConfig) -> Source:
+    listing = all_images(folder)
+    others = listing.left_out.get(NOT_AN_IMAGE, [])
+    exported = [name for name in others if Path(name).name in EXPORTED]
     if not listing.images:
-        raise InputError(f"{folder} has no images that Pillow reads.")
+        exported = [name for name in others if name.endswith(tables.PARQUET)]
+    if exported and (source := _from_exported(folder, exported, listing, config)):
+        return source
+    if not listing.images:
+        raise InputError(f"{folder} has no images that relvae reads.")
+    source = _from_layout(folder, listing)
+    if not (source.label or config.pairs) and (unused := [name for name in others if tables.is_table(Path(name))]):
+        return replace(source, remarks=[f"to use the table {folder / unused[0]}, make it the `dataset`"])
+    return source
+
+
+def _from_exported(folder: Path, names: list[str], listing: Listing, config: DataConfig) -> Source | None:
+    """The images of Hugging Face's or Roboflow's tables. None if those say nothing that the run uses."""
+    parts, labels, splits = {}, set(), []
+    for name in names:
+        try:
+            listed = table.read_listed(folder / name, config)
+        except NoImageColumn:
+            return None
+        columns, label = table.with_label(listed.columns, listed.image_column, config)
+        parts[folder / name] = replace(listed, columns=columns)
+        labels |= {label} - {None}
+        splits += [_split_in(name if not listing.images else f"{Path(name).parent}/{image}") for image in listed.names]
+    if listing.images and not (labels or config.label or config.factors or config.group or config.split):
+        return None
+    listed = table.joined(folder, parts)
+    if all(splits) and "train" in splits and len(set(splits)) > 1 and not listed.columns.first_of("split"):
+        listed = replace(listed, columns=listed.columns.with_column("split", splits))
+    source = table.as_source(listed, min(filter(None, labels), default=None), config)
+    unlisted = sorted(set(listing.images).difference(listed.names))
+    remarks = [f"listed in {some(names)}", *source.remarks]
+    return replace(source, left_out={"not in a table": unlisted} if unlisted else {}, remarks=remarks)
+
+
+def _split_in(path: str) -> str | None:
+    """The split that a path's folders name, or a shard's name such as `test-00000-of-00002.parquet`."""
+    named = (split_named(part) for part in re.sub(r"(-\d+.*)?\.(parquet|pq)$", "/", path).split("/")[:-1])
+    return next((SPLITS[split] for split in named if split is not None), None)
+
+
+def _from_layout(folder: Path, listing: Listing) -> Source:
     # The images of each split, or else all under "", with the start of their paths that comes before a class.
     start, names = _descend("", listing.images, listing)
     parts = {"": (start, names)}
     if _is_split(folder, subfolders := _subfolders(start, names)):
         _leave_out(subfolders.pop("", []), listing)
-        parts = {split: _unwrap(f"{start}{split}/", own) for split, own in subfolders.items()}
+        parts = {split: _unwrap(f"{start}{split}/", members) for split, members in subfolders.items()}
     classes = {split: _subfolders(*part) for split, part in parts.items()}
-    every_class = {name for own in classes.values() for name in own} - {""}
+    every_class = {name for members in classes.values() for name in members} - {""}
     rows = []
-    for split, own in classes.items():
-        if len(every_class) > 1 and own.keys() != {""}:
-            _leave_out(own.pop("", []), listing)
-            _check_for_empty_classes(folder / parts[split][0], every_class)
-        rows += [(name, readable(label), split) for label, members in own.items() for name in members]
+    for split, members in classes.items():
+        if len(every_class) > 1 and members.keys() != {""}:
+            _leave_out(members.pop("", []), listing)
+        if members.keys() != {""}:
+            _check_for_lost_classes(folder, parts[split][0], every_class, listing)
+        rows += [(name, readable(label), split) for label, files in members.items() for name in files]
     names, labels, splits = map(list, zip(*rows, strict=True))
     values = {"label": np.array(labels)} if len(every_class) > 1 else {}
-    if not values and (
-        found := [name for own in listing.left_out.values() for name in own if tables.is_table(Path(name))]
-    ):
-        notice(f"the images have no class folders, so none is labelled. Is {folder / found[0]} the `dataset`?")
     if "" not in parts:
         values["split"] = np.array(splits)
     columns = Columns(str(folder), np.arange(len(names)), values)
@@ -48,6 +94,7 @@ def from_folder(folder: Path) -> Source:
         FileImages([f"{folder}/{name}" for name in names]),
         columns,
         names=list(map(readable, names)),
+        user_rows=np.argsort(sorted(range(len(names)), key=lambda index: names[index].split("/"))),
         label=columns.first_of("label"),
         split=columns.first_of("split"),
         left_out=listing.left_out,
@@ -56,22 +103,25 @@ def from_folder(folder: Path) -> Source:
 
 def _subfolders(start: str, names: list[str]) -> dict[str, list[str]]:
     """The images by the folder that follows `start` in their paths. Those in none are under ""."""
-    found: dict[str, list[str]] = {}
+    by_folder: dict[str, list[str]] = {}
     for name in names:
         first, slash, _ = name.removeprefix(start).partition("/")
-        found.setdefault(first if slash else "", []).append(name)
-    return found
+        by_folder.setdefault(first if slash else "", []).append(name)
+    return by_folder
 
 
 def _leave_out(names: list[str], listing: Listing) -> None:
     for name in names:
         listing.leave_out(name, OUTSIDE)
     if 2 * len(names) > len(listing.images):
-        notice(f"most of the images are {OUTSIDE}, and are left out. A table can list them all.")
+        raise InputError(
+            f"most of the images, such as {some(names)}, are {OUTSIDE}. Move them into one, or if they have no "
+            "label into a folder `unlabelled` beside the classes."
+        )
 
 
 def _descend(start: str, names: list[str], listing: Listing) -> tuple[str, list[str]]:
-    """Into a lone folder such as `images/`, as long as it has more images than lie beside it."""
+    """The start and the images of a lone folder such as `images/`, as long as it has more than lie beside it."""
     subfolders = _subfolders(start, names)
     beside = subfolders.pop("", [])
     if len(subfolders) != 1 or 2 * len(beside) >= len(names):
@@ -82,7 +132,7 @@ def _descend(start: str, names: list[str], listing: Listing) -> tuple[str, list[
 
 
 def _unwrap(start: str, names: list[str]) -> tuple[str, list[str]]:
-    """A split's lone folder may be its only class, so only one such as `train/train/` or `train/images/` is entered."""
+    """A split's start, past a folder such as `train/train/` or `train/images/`. Any other may be its only class."""
     first, *others = _subfolders(start, names)
     if not others and (split_named(first) is not None or first.lower() in FILLER):
         return _unwrap(f"{start}{first}/", names)
@@ -90,7 +140,7 @@ def _unwrap(start: str, names: list[str]) -> tuple[str, list[str]]:
 
 
 def _is_split(folder: Path, subfolders: dict[str, list[str]]) -> bool:
-    """One folder named `train` among others is a class, as it is among `bus` and `tram`."""
+    """Whether the subfolders are splits. A lone `train` is a class, as it is among `bus` and `tram`."""
     kinds = {split_named(name) for name in subfolders if name}
     if TRAIN not in kinds or len(kinds - {None}) < 2:
         return False
@@ -99,9 +149,15 @@ def _is_split(folder: Path, subfolders: dict[str, list[str]]) -> bool:
     return True
 
 
-def _check_for_empty_classes(folder: Path, filled: set[str]) -> None:
-    """Dropping a class unasked would change which class succeeds which."""
-    for path in folder.iterdir():
-        is_numbered = not is_stray(path.name) and isinstance(class_name(path.name), int)
-        if is_numbered and path.name not in filled and (path.is_dir() or not path.exists()):
-            raise InputError(f"the class folder {path} has no images that Pillow reads. Fill or remove it.")
+def _check_for_lost_classes(folder: Path, start: str, filled: set[str], listing: Listing) -> None:
+    """Refuses a folder without images beside the classes' folders, if it seems to be a class."""
+    unread = _subfolders(start, [name for name in listing.left_out.get(NOT_AN_IMAGE, []) if name.startswith(start)])
+    for path in (folder / start).iterdir():
+        if is_stray(path.name) or path.name in filled or path.is_file():
+            continue
+        files = [name for name in unread.get(path.name, []) if not NOTES.fullmatch(Path(name).name.lower())]
+        if files or isinstance(class_name(path.name), int) or not path.exists():
+            only = f", only {some(files)}" if files else ""
+            raise InputError(f"the class folder {path} has no images that relvae reads{only}. Fill or remove it.")
+        if path.name not in unread:
+            listing.leave_out(start + path.name, "a folder without images")

@@ -12,44 +12,60 @@ import numpy as np
 
 from relvae import atomic
 from relvae.errors import InputError
-from relvae.reading.arrays import Array, ArrayImages, reading
+from relvae.reading import objects, raster
+from relvae.reading.arrays import Array, ArrayImages, reading, standing_in
 from relvae.reading.columns import Columns
-from relvae.reading.images import check_size
+from relvae.reading.files import FileImages
+from relvae.reading.images import Images, check_size
 from relvae.reading.sources.source import Source
 from relvae.reading.split_names import SPELLINGS, SPLITS
 
 NAMES = (("images", "labels"), ("x", "y"), ("data", "target"), ("arr_0", "arr_1"))  # Of images and of their labels.
 SPLIT = "the arrays' split"
 
+FEATURES = "features"
+LEVELS = "levels of "  # With a column's name, the array that declares it to be categories.
+PACKED, PACKED_SIZES = "image files", "sizes of image files"  # Images that make no array, one file after another.
+
 Arrays = Mapping[str, np.ndarray]
+Parts = dict[int | None, Array]  # An array by split, or whole under None.
 
 
-def given_arrays(images: Any, labels: Any, table: Any) -> Arrays:
-    """A caller's, by the names that they are saved under. Empty if they gave none."""
-    if images is None:
-        if labels is not None or table is not None:
-            raise InputError("labels= and table= describe images=. Give that too.")
-        return {}
+def given_arrays(images: Any, labels: Any, table: Any, features: Any = None) -> Arrays:
+    """A Python caller's data, by the names that it is saved under. It is empty if they gave none."""
+    if images is None and features is None and (labels is not None or table is not None):
+        raise InputError("labels= and table= describe images= or features=. Give one of those too.")
     if table is not None and not hasattr(table, "items"):
         raise InputError("table= must be a DataFrame, or a dict of columns.")
-    columns = {} if table is None else {str(name): values for name, values in table.items()}
-    own = {"images": images} | ({} if labels is None else {"labels": labels})
-    for name in columns:
-        if name.lower() in own:
-            raise InputError(f"table= has a column '{name}', which is the name of another array. Rename it.")
-    return {name: _array(name, values) for name, values in (own | columns).items()}
+    arrays, paired_labels = {} if features is None else {FEATURES: objects.as_array(features)}, None
+    if images is not None:
+        pictures, paired_labels = objects.images_and_labels(images)
+        arrays |= {"images": pictures} if isinstance(pictures, np.ndarray) else _packed(pictures)
+    columns = {} if table is None else {str(name): cells for name, cells in table.items()}
+    if (labels := paired_labels if labels is None else labels) is not None:
+        if "labels" in map(str.lower, columns):
+            raise InputError("table= has a column 'labels', and there are labels already. Rename it.")
+        columns = {"labels": labels} | columns
+    for name, cells in columns.items():
+        try:
+            arrays.setdefault(name, objects.column(cells))
+        except (TypeError, ValueError) as error:
+            if cells is labels:
+                raise InputError(f"labels must have one value for each image: {error}") from error
+            continue  # A column that is no array is missed only if the config names it.
+        if (levels := objects.declared_levels(cells)) is not None:
+            arrays[LEVELS + name] = np.array(levels, dtype=str)
+    return arrays
 
 
-def _array(name: str, values: Any) -> np.ndarray:
-    try:
-        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must make one array, with items of one shape: {error}") from error
-    if array.dtype != object:
-        return array
-    from pandas import isna
+def _packed(files: list[raster.File]) -> dict[str, np.ndarray]:
+    contents = [raster.content(file) for file in files]
+    return {PACKED: np.frombuffer(b"".join(contents), np.uint8), PACKED_SIZES: np.array([*map(len, contents)])}
 
-    return np.where(isna(array), "", array).astype(str)  # An .npz holds objects only by pickling them.
+
+def _unpacked(packed: Array, sizes: Array) -> FileImages:
+    contents = np.split(packed.whole(), np.cumsum(sizes.whole())[:-1])
+    return FileImages([raster.Embedded(f"row {row}", content.tobytes()) for row, content in enumerate(contents)])
 
 
 def save(path: Path, arrays: Arrays) -> None:
@@ -60,7 +76,7 @@ def save(path: Path, arrays: Arrays) -> None:
 
 
 def open_arrays(path: Path) -> dict[str, Array]:
-    """Only their headers are read."""
+    """The arrays of an .npz or an .npy, of which only the headers are read now."""
 
     @contextmanager
     def member(name: str) -> Iterator[IO[bytes]]:
@@ -74,56 +90,73 @@ def open_arrays(path: Path) -> dict[str, Array]:
     return {name.removesuffix(".npy"): Array.in_file(str(path), partial(member, name)) for name in names}
 
 
-def from_memory(name: str, arrays: Arrays) -> Source:
-    return from_arrays(name, {key: Array.in_memory(array) for key, array in arrays.items()})
+def from_memory(name: str, arrays: Arrays, features: np.ndarray | None = None) -> Source:
+    return from_arrays(name, {key: Array.in_memory(array) for key, array in arrays.items()}, features)
 
 
-def from_arrays(name: str, arrays: Mapping[str, Array]) -> Source:
-    """Arrays such as `x_train` and `test_images` are joined in the order of the splits, and keep their split."""
-    parts = _by_split(arrays)
-    folded = {key.lower(): key for key in parts}
-    usual = sorted((pair for pair in NAMES if pair[0] in folded), key=lambda pair: pair[1] not in folded)
-    shaped = [key for key, own in parts.items() if all(len(array.shape) >= 3 for array in own.values())]
-    if not usual and len(shaped) != 1:
-        raise InputError(f"{name} holds {', '.join(arrays) or 'nothing'}. Save its arrays as `images` and `labels`.")
-    pictures = parts.pop(folded[usual[0][0]] if usual else shaped[0])
-    images = ArrayImages(*pictures.values())
+def from_arrays(name: str, arrays: Mapping[str, Array], features: np.ndarray | None = None) -> Source:
+    """Named arrays as a source. Those such as `x_train` and `test_images` are joined, and keep their split."""
+    declared = {key.removeprefix(LEVELS): array for key, array in arrays.items() if key.startswith(LEVELS)}
+    parts = _by_split({key: array for key, array in arrays.items() if not key.startswith(LEVELS)})
+    has_pictures = features is None or PACKED in arrays or any(len(array.shape) >= 3 for array in arrays.values())
+    counts: dict[int | None, int]
+    if features is None or has_pictures:
+        images, counts, its_labels = _take_images(name, parts)
+    else:
+        images, counts, its_labels = standing_in(features), {None: len(features)}, "labels"
     check_size(len(images), ())
     values, unusable = {}, {}
-    for key, own in parts.items():
+    for key, pieces in parts.items():
         try:
-            values[key] = _column(key, own, pictures)
+            values[key] = _column(key, pieces, counts)
         except InputError as error:
             unusable[key] = str(error)
-    if None not in pictures:
-        names = [SPLITS[split] for split in pictures if split is not None]
-        values[SPLIT] = np.repeat(names, [array.shape[0] for array in pictures.values()])
-    columns = Columns(name, np.arange(len(images)), values, unusable=unusable)
-    label = columns.first_of(*(pair[1] for pair in usual[:1]), "labels", "label", "y", "target")
+    if None not in counts:
+        values[SPLIT] = np.repeat([SPLITS[split] for split in counts if split is not None], list(counts.values()))
+    levels = {key: array.whole().tolist() if array.shape[0] else [] for key, array in declared.items()}
+    columns = Columns(name, np.arange(len(images)), values, unusable=unusable, levels=levels)
+    label = columns.first_of(its_labels, "labels", "label", "y", "target")
     has_table = bool(values.keys() - {label, SPLIT})
-    return Source(images, columns, label=label, split=columns.first_of(SPLIT), has_table=has_table)
+    return Source(
+        images, columns, label=label, split=columns.first_of(SPLIT), has_table=has_table, has_pictures=has_pictures
+    )
 
 
-def _by_split(arrays: Mapping[str, Array]) -> dict[str, dict[int | None, Array]]:
-    """By their name without its split's word, and then by that split."""
-    if {pair[0] for pair in NAMES} & {key.lower() for key in arrays}:
+def _take_images(name: str, parts: dict[str, Parts]) -> tuple[Images, dict[int | None, int], str]:
+    """Removes the images from `parts`. Gives them, their count in each split, and the usual name of their labels."""
+    if PACKED in parts and PACKED_SIZES in parts:
+        files = _unpacked(parts.pop(PACKED)[None], parts.pop(PACKED_SIZES)[None])
+        return files, {None: len(files)}, "labels"
+    shaped = [key for key, pieces in parts.items() if all(len(array.shape) >= 3 for array in pieces.values())]
+    spellings = {key.lower(): key for key in shaped or parts}
+    present = {key.lower() for key in parts}
+    usual = sorted((pair for pair in NAMES if pair[0] in spellings), key=lambda pair: pair[1] not in present)
+    if not usual and len(shaped) != 1:
+        raise InputError(f"{name} holds {', '.join(parts) or 'nothing'}. Save its arrays as `images` and `labels`.")
+    pieces = parts.pop(spellings[usual[0][0]] if usual else shaped[0])
+    images = ArrayImages(*pieces.values())
+    return images, {split: array.shape[0] for split, array in pieces.items()}, usual[0][1] if usual else "labels"
+
+
+def _by_split(arrays: Mapping[str, Array]) -> dict[str, Parts]:
+    """The arrays by their name without its split's word, and then by that split."""
+    if {PACKED, FEATURES, *(pair[0] for pair in NAMES)} & {key.lower() for key in arrays}:
         return {key: {None: array} for key, array in arrays.items()}
-    found: dict[str, dict[int | None, Array]] = {}
+    by_name: dict[str, Parts] = {}
     for split in (*range(len(SPLITS)), None):
         for key, array in arrays.items():
             words = re.split("[-_ ]", key)
             if next((SPELLINGS[word.lower()] for word in words if word.lower() in SPELLINGS), None) == split:
                 rest = "_".join(word for word in words if word.lower() not in SPELLINGS)
-                found.setdefault(key if split is None else rest, {})[split] = array
-    return found
+                by_name.setdefault(key if split is None else rest, {})[split] = array
+    return by_name
 
 
-def _column(name: str, parts: Mapping[int | None, Array], pictures: Mapping[int | None, Array]) -> np.ndarray:
-    """A split that lacks the array has empty values."""
+def _column(name: str, parts: Parts, counts: Mapping[int | None, int]) -> np.ndarray:
+    """One value for each image. A split that lacks the array has empty ones."""
     pieces = []
-    for split, images in pictures.items():
-        count, array = images.shape[0], parts.get(split)
-        if array is None:
+    for split, count in counts.items():
+        if (array := parts.get(split)) is None:
             pieces.append(np.full(count, np.nan))
         elif array.dtype.hasobject or array.dtype.names:
             raise InputError(
@@ -133,6 +166,6 @@ def _column(name: str, parts: Mapping[int | None, Array], pictures: Mapping[int 
             raise InputError(f"there are {count} images, but {name} of shape {array.shape}. Give one value each.")
         else:
             pieces.append(array.whole().ravel())
-    if not parts.keys() & pictures.keys():
+    if not parts.keys() & counts.keys():
         raise InputError(f"{name} is not split as the images are. Save it in the same parts.")
     return np.concatenate(pieces)

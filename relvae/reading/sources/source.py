@@ -1,14 +1,15 @@
 """What every source gives: images yet to be read, and columns that say what is known of them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from relvae.errors import InputError
 from relvae.reading.columns import Columns
 from relvae.reading.images import Images
-from relvae.reading.names import ImageNames
+from relvae.reading.names import WHOLE_NUMBER, ImageNames
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,13 @@ class Source:
 
     Attributes:
         names: Each image's path. Images in arrays have none, and go by their row numbers.
+        user_rows: Each image's row as the user counts them, if that is not its position here.
         label, split: The columns that serve unless the config names others.
         has_table: Whether `columns` are the user's own, to be handed to their evaluations.
         image_column: The column of a table that names the images.
         left_out: The files that are not used, by the reason.
+        remarks: What else the user should know of how it was read.
+        has_pictures: Whether `images` are images, and not the user's features standing in for them.
         is_published: Whether it is a built-in dataset, which needs no checks.
         is_shuffled: Whether its order is random already.
     """
@@ -28,11 +32,14 @@ class Source:
     images: Images
     columns: Columns
     names: Sequence[str] | None = None
+    user_rows: np.ndarray | None = None
     label: str | None = None
     split: str | None = None
     has_table: bool = False
     image_column: str | None = None
     left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
+    has_pictures: bool = True
     is_published: bool = False
     is_shuffled: bool = False
 
@@ -41,8 +48,9 @@ class Source:
         return ImageNames(self.names or [])
 
     def find(self, name: str) -> int:
+        """The position of the image that a user means by this name."""
         if self.names:
             return self._by_name.find(name)
-        if not (number := re.fullmatch(r"([0-9]{1,18})([.,]0*)?", name)) or int(number[1]) >= len(self.images):
+        if not (number := WHOLE_NUMBER.fullmatch(name)) or int(number[1]) >= len(self.images):
             raise InputError(f"'{name}' is not a row of the arrays, which count from 0 to {len(self.images) - 1}")
         return int(number[1])

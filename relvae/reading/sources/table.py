@@ -1,148 +1,165 @@
-"""A table as a source: a row an image, with a column that names its file."""
+"""A table as a source: a row an image, with a column that names or holds its file."""
 
 import os
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from relvae.config import RunConfig
-from relvae.errors import InputError, suggest
+from relvae.config import DataConfig
+from relvae.errors import InputError
 from relvae.parsing.documents import FieldError
-from relvae.reading import raster, tables
-from relvae.reading.columns import Columns, is_number
-from relvae.reading.files import FileImages, is_stray, list_images, some
-from relvae.reading.names import ImageNames, Match, folded, readable, with_slashes
+from relvae.reading import formats, tables
+from relvae.reading.arrays import standing_in
+from relvae.reading.columns import Columns
+from relvae.reading.files import FileImages, is_stray, some
+from relvae.reading.image_column import Folder, NoImageColumn, find_image_column
+from relvae.reading.names import folded, readable
+from relvae.reading.raster import Embedded, File
 from relvae.reading.sources.source import Source
-from relvae.reading.tables import Sheet
 
-NEARLY_AS_MANY = 0.8
 TOTALS = ("total", "totals", "sum", "mean", "average")  # A last row that is no image.
+ROBOFLOW = "_classes.csv"
 
 
-class _Folder:
-    """Finds a name's file, as a path from the folder. The folder is searched only if a name is not such a path."""
+@dataclass(frozen=True)
+class Listed:
+    """A table's images in the order of its rows. `names` are their paths from `folder`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    @cached_property
-    def _files(self) -> list[str]:
-        return list_images(self.path).images
-
-    @cached_property
-    def _names(self) -> ImageNames:
-        return ImageNames([readable(name) for name in self._files])
-
-    def _as_written(self, name: str) -> str | None:
-        full = os.path.join(self.path, path := with_slashes(name))
-        if not (os.path.isfile(full) and raster.is_image(full)):
-            return None
-        return os.path.relpath(full, self.path) if os.path.isabs(path) else path
-
-    def candidates(self, name: str, match: Match) -> list[str]:
-        if found := self._as_written(name):
-            return [found]
-        return [] if match is Match.PATH else [self._files[index] for index in self._names.candidates(name, match)]
-
-    def find(self, name: str) -> str:
-        return self._as_written(name) or self._files[self._names.find(name)]
+    columns: Columns
+    image_column: str
+    folder: Path
+    names: list[str]
+    files: list[File]
+    remarks: tuple[str, ...]
 
 
-def from_table(path: Path, config: RunConfig) -> Source:
-    folder = _Folder(path.parent / (config.image_folder or ""))
+def read_listed(path: Path, config: DataConfig) -> Listed:
+    folder = Folder(path.parent / (config.image_folder or ""))
     if not folder.path.is_dir():
         raise FieldError(("image_folder",), f"{folder.path} is not a folder. Correct the path.")
-    columns, image_column = _read_columns(path, folder, config)
-    last = columns.values[image_column][-1]
-    if folded(last).rstrip(":") in TOTALS and not folder.candidates(last, Match.NAME):
-        columns = columns.take(np.arange(len(columns.rows) - 1))
-    files = _find_files(columns, image_column, folder)
-    # In the files' order, so that sorting the spreadsheet changes no split.
-    order = np.array(sorted(range(len(files)), key=lambda index: files[index].split("/")))
-    files, columns = [files[index] for index in order], columns.take(order)
+    sheet, header_row, name = find_image_column(path, folder, config)
+    columns = sheet.under(header_row)
+    image_column = columns.named(name)
+    files: list[File]
+    if image_column in sheet.embedded:
+        names, files = _embedded_files(columns, image_column, sheet.embedded[image_column])
+        columns = columns.with_column(image_column, names)
+    else:
+        last = columns.values[image_column][-1]
+        if folded(last).rstrip(":") in TOTALS and not folder.any_fitting(last):
+            columns = columns.take(np.arange(len(columns.rows) - 1))
+        names = _find_files(columns, image_column, folder)
+        files = [os.path.join(folder.path, name) for name in names]
+    return Listed(columns, image_column, folder.path, names, files, sheet.remarks)
+
+
+def from_table(path: Path, config: DataConfig, features: np.ndarray | None = None) -> Source:
+    try:
+        listed = read_listed(path, config)
+    except NoImageColumn:
+        if features is None:
+            raise
+        return _without_images(path, config, features)
+    columns, label = with_label(listed.columns, listed.image_column, config)
+    return as_source(replace(listed, columns=columns), label, config)
+
+
+def _without_images(path: Path, config: DataConfig, features: np.ndarray) -> Source:
+    """A table that only describes the rows of the user's features."""
+    sheet, *_ = tables.read_sheets(path, fits=bool)
+    head = sheet.head()
+    columns, label = with_label(sheet.under(max(head, key=lambda row: sum(map(bool, head[row])))), "", config)
+    if len(columns.rows) != len(features):
+        raise InputError(f"{path} has {len(columns.rows):,} rows, and the features {len(features):,}. Give one each.")
+    split = columns.first_of("split")
+    images = standing_in(features)
+    return Source(images, columns, label=label, split=split, has_table=True, has_pictures=False, remarks=sheet.remarks)
+
+
+def as_source(listed: Listed, label: str | None, config: DataConfig) -> Source:
+    # In the files' order, so that sorting the spreadsheet changes nothing.
+    order = np.array(sorted(range(len(listed.names)), key=lambda index: listed.names[index].split("/")))
+    columns = listed.columns.take(order)
+    unlisted = _unlisted(listed.folder, listed.names) if isinstance(listed.files[0], str) else []
     return Source(
-        FileImages([os.path.join(folder.path, file) for file in files]),
+        FileImages([listed.files[index] for index in order]),
         columns,
-        names=[readable(file) for file in files],
-        label=None if config.label else columns.first_of("label"),
+        names=[readable(listed.names[index]) for index in order],
+        user_rows=order,
+        label=label,
         split=None if config.split else columns.first_of("split"),
         has_table=True,
-        image_column=image_column,
-        left_out={"not in the table": unlisted} if (unlisted := _unlisted(folder.path, files)) else {},
+        image_column=listed.image_column,
+        left_out={"not in the table": unlisted} if unlisted else {},
+        remarks=listed.remarks,
     )
 
 
-def _read_columns(path: Path, folder: _Folder, config: RunConfig) -> tuple[Columns, str]:
-    sheets, found = tables.read_sheets(path), []
-    if config.image_column:
-        found = [(sheet, row) for sheet in sheets if (row := sheet.row_with(config.image_column)) is not None]
-        if not found:
-            header = max(sheets[0].head().values(), key=_filled)
-            problem = f"{path} has no column '{config.image_column}': {suggest(config.image_column, header)}"
-            raise FieldError(("image_column",), problem)
-        columns = _only(path, found).under(found[0][1])
-        return columns, columns.named(config.image_column)
-    naming = [(sheet, places) for sheet in sheets if (places := _naming_columns(sheet, folder))]
-    if not naming:
-        raise InputError(
-            f"no column of {path} names images in {folder.path}. Set image_folder to where they are, "
-            "and image_column to the column."
-        )
-    sheet, places = _only(path, naming), naming[0][1]
-    header_row = _header_row(sheet, min(next(iter(places.values()))), config)
-    names = [name or f"column {place + 1}" for place, name in enumerate(sheet.rows[header_row] + [""] * max(places))]
-    if len({tuple(files.values()) for files in places.values()}) > 1:
-        choices = " and ".join(f"'{names[place]}'" for place in places)
-        raise FieldError(("image_column",), f"in {path}, {choices} name different images. Set it to one of them.")
-    columns = sheet.under(header_row)
-    return columns, columns.named(names[min(places)])
+def with_label(columns: Columns, image_column: str, config: DataConfig) -> tuple[Columns, str | None]:
+    """The columns, and the one that is the label unless the config names another.
 
-
-def _only(path: Path, found: Sequence[tuple[Sheet, object]]) -> Sheet:
-    if len(found) > 1:
-        raise InputError(f"{len(found)} sheets of {path} list images. Keep one, or join them with a column `split`.")
-    return found[0][0]
-
-
-def _filled(row: list[str]) -> int:
-    return sum(map(bool, row))
-
-
-def _naming_columns(sheet: Sheet, folder: _Folder) -> dict[int, dict[int, str]]:
-    """The columns that name most images, with the file that each of their first rows names.
-
-    Looser matches are tried only while no column names images in half of the rows. A column of numbers fits some
-    numbered files by chance, so it counts only if it reaches that half and no column has names with an ending.
+    That is `label`, Label Studio's `choice`, or one made here from a column of 0 and 1 for each class.
     """
-    head = sheet.head()
-    cells = [(number, place, name) for number, row in head.items() for place, name in enumerate(row) if name]
-    worded = [cell for cell in cells if not is_number(cell[2])]
-    if 2 * sum(raster.has_image_suffix(name) for _, _, name in cells) >= len(head):
-        cells = worded
-    for match, tried in ((Match.PATH, cells), (Match.NAME, cells), (Match.NUMBER, cells), (Match.NAME, worded)):
-        found: dict[int, dict[int, str]] = {}
-        for number, place, name in tried:
-            if files := folder.candidates(name, match):
-                found.setdefault(place, {})[number] = files[0]
-        counts = {place: len(set(files.values())) for place, files in found.items()}
-        most = max(counts.values(), default=0)
-        if most >= max(2, len(head) / 2):
-            break
-    return {place: files for place, files in found.items() if counts[place] >= NEARLY_AS_MANY * most}
+    if config.label:
+        return columns, None
+    if label := columns.first_of("label", *(["choice"] if "annotation_id" in columns.values else [])):
+        return columns, label
+    used = {folded(name) for name in (image_column, config.split or "split", config.group or "group")}
+    classes = [name for name in columns.values if folded(name) not in used]
+    marks = np.array([columns.values[name] for name in classes])
+    if len(classes) < 2 or config.factors or not set(marks.ravel()) <= {"0", "1"}:
+        return columns, None
+    counts = (marks == "1").sum(axis=0)
+    if counts.max() > 1 and columns.source.endswith(ROBOFLOW):
+        raise columns.error(counts.argmax(), "it has several classes. Keep one, or list the columns in `factors`.")
+    if counts.max() > 1:
+        return columns, None
+    return columns.with_column("label", np.where(counts, np.take(classes, (marks == "1").argmax(axis=0)), "")), "label"
 
 
-def _header_row(sheet: Sheet, first_image: int, config: RunConfig) -> int:
-    """Of the rows above the first image, the one with a column that is asked for, or else the first of the fullest."""
-    above = {number: row for number, row in sheet.head().items() if number < first_image}
-    if not above:
-        raise InputError(f"{sheet.name} has no header. Add a first row that names the columns, such as file and label.")
-    asked = {folded(name) for name in (config.label or "label", config.group, *config.factor_columns) if name}
-    return max(above, key=lambda number: (bool(asked & set(map(folded, above[number]))), _filled(above[number])))
+def joined(folder: Path, parts: Mapping[Path, Listed]) -> Listed:
+    """Several tables under a folder as one. A column that some lack is empty there."""
+    first, *_ = listings = list(parts.values())
+    values = {
+        name: np.concatenate([part.columns.values.get(name, np.full(len(part.names), "", object)) for part in listings])
+        for name in dict.fromkeys(name for part in listings for name in part.columns.values)
+    }
+    rows = np.array(
+        [f"{row} of {path.relative_to(folder)}" for path, part in parts.items() for row in part.columns.rows]
+    )
+    names = [
+        os.path.normpath(os.path.join((path if isinstance(file, Embedded) else path.parent).relative_to(folder), name))
+        for path, part in parts.items()
+        for name, file in zip(part.names, part.files, strict=True)
+    ]
+    return Listed(
+        replace(first.columns, source=str(folder), rows=rows, values=values),
+        first.image_column,
+        folder,
+        names,
+        [file for part in listings for file in part.files],
+        tuple(remark for part in listings for remark in part.remarks),
+    )
 
 
-def _find_files(columns: Columns, image_column: str, folder: _Folder) -> list[str]:
+def _embedded_files(
+    columns: Columns, image_column: str, cells: Sequence[tuple[str | None, bytes | None]]
+) -> tuple[list[str], list[File]]:
+    """The images go by their own names if those differ, and else by their rows, from 0."""
+    names = [name or "" for name, _ in cells]
+    if not all(names) or len(set(names)) < len(names):
+        names = [str(row) for row in range(len(cells))]
+    files: list[File] = []
+    for index, (_, content) in enumerate(cells):
+        if not content:
+            raise columns.error(index, f"{image_column} is empty. Remove the row.")
+        files.append(Embedded(f"{names[index]} in {columns.source}", content))
+    return names, files
+
+
+def _find_files(columns: Columns, image_column: str, folder: Folder) -> list[str]:
     rows: dict[str, int] = {}
     problems = []
     for index, name in enumerate(columns.values[image_column]):
@@ -171,5 +188,5 @@ def _unlisted(folder: Path, files: list[str]) -> list[str]:
         if (name := os.path.join(parent, entry.name)) not in listed
         and not is_stray(entry.name)
         and entry.is_file()
-        and raster.is_image(entry.path)
+        and formats.is_image(entry.path)
     ]

@@ -1,0 +1,83 @@
+"""A TIFF file, read as its tags say."""
+
+import io
+import math
+from typing import IO, Any
+
+import numpy as np
+
+from relvae.reading.pixels import MAX_BANDS, Header, upright
+
+MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE = range(4)  # Photometric interpretations.
+PREMULTIPLIED, STRAIGHT = 1, 2  # The kinds of extra sample that are transparency.
+ORIENTATION, NO_DATA = 274, 42113  # Tags.
+MAX_VALUES = 1_000_000_000
+
+
+def first_series(stream: IO[bytes]) -> Any:
+    """The file's image, or None if it is in a colour space that Pillow must convert, such as CMYK."""
+    import tifffile
+
+    series = tifffile.TiffFile(stream, name="image").series[0]
+    page = series.keyframe
+    if page.photometric in (WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE):
+        return series
+    if page.bitspersample != 8:
+        raise ValueError(f"its colour space is read at 8 bits only, and it has {page.bitspersample}")
+    return None
+
+
+def header(series: Any) -> Header:
+    """Samples, or else the pages of a stack, are bands."""
+    page = series.keyframe
+    further = [size for size, axis in zip(series.shape, series.axes, strict=True) if axis not in "YX" and size > 1]
+    if len(further) > 1 or math.prod(further) > MAX_BANDS:
+        raise ValueError(
+            f"it is a stack of shape {series.shape}, and only one image of up to {MAX_BANDS} bands is read"
+        )
+    if series.size > MAX_VALUES or series.dtype.kind not in "buif":
+        raise ValueError(f"it has {series.size:,} {series.dtype} values. The limit is {MAX_VALUES:,} real numbers")
+    bands = math.prod(further) * (3 if page.photometric == PALETTE else 1)
+    return Header(
+        size=upright(np.broadcast_to(0, (1, page.imagelength, page.imagewidth)), _orientation(page)).shape[1:],
+        bands=bands,
+        deep=page.photometric != PALETTE and series.dtype not in (np.uint8, bool),
+        transparent=bands in (2, 4) and page.extrasamples in ((PREMULTIPLIED,), (STRAIGHT,)),
+    )
+
+
+def values(series: Any) -> np.ndarray:
+    page, transparent = series.keyframe, header(series).transparent
+    image = np.moveaxis(series.asarray(maxworkers=1), (series.axes.index("Y"), series.axes.index("X")), (-2, -1))
+    image = image.reshape(-1, *image.shape[-2:])
+    if page.photometric == PALETTE:
+        colours = page.colormap >> 8 if page.colormap.max() > 255 else page.colormap
+        return upright(colours.astype(np.uint8)[:, image[0].astype(np.uint16)], _orientation(page))
+    no_data = float(page.tags.valueof(NO_DATA) or 0)
+    if no_data and image.dtype != np.uint8 and (image == no_data).any():
+        raise ValueError(f"some pixels are {no_data:g}, which it declares to mean no data. Fill those with a value")
+    top = 1 if image.dtype.kind == "f" else 2 ** (page.bitspersample - (image.dtype.kind == "i")) - 1
+    if page.bitspersample < 8:
+        image, top = np.rint(image * (255 / top)).astype(np.uint8), 255
+    colours = image[:-1] if transparent else image
+    if page.photometric == WHITE_IS_ZERO:
+        colours[:] = top - colours
+    if transparent and page.extrasamples == (PREMULTIPLIED,):
+        colours[:] = np.minimum(colours * (top / np.where(image[-1] > 0, image[-1], top)), top)
+    return upright(image, _orientation(page))
+
+
+def _orientation(page: Any) -> Any:
+    return page.tags.valueof(ORIENTATION)
+
+
+def written(image: np.ndarray, transparent: bool) -> bytes:
+    """A file of an image (C, H, W), whose last channel may be transparency."""
+    import tifffile
+
+    layout: dict[str, Any] = {}
+    if len(image) > 1:
+        layout = {"planarconfig": "separate", "extrasamples": [STRAIGHT if transparent else 0] * (len(image) - 1)}
+    tifffile.imwrite(file := io.BytesIO(), image, photometric=BLACK_IS_ZERO, metadata=None, **layout)
+    return file.getvalue()
