@@ -1,47 +1,76 @@
-"""The figures that need no classes: a map of the codes, each relation's mistakes, and images in the learned order."""
+"""The figures of captioned validation images: the predictor's mistakes, each relation's, and the learned order."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from torch import Tensor
+from torch import Tensor, broadcast_tensors, no_grad
 
 from relvae.data.datasets import Dataset, Pairs
-from relvae.evaluation.figures import MAX_CLASSES_SHOWN, WIDTH, png, tiled
+from relvae.evaluation.drawing import WIDTH, png, short
 from relvae.evaluation.relations import balanced_accuracy, pairs_to_score
 from relvae.models.trained import TrainedModel
-from relvae.relations import is_order
+from relvae.relations import Relation
 
-MAX_POINTS, MAX_PAIRS, MAX_PANELS = 1500, 8000, 4
-IN_A_ROW, REFERENCES = 8, 24
+MAX_IMAGES, MAX_PAIRS, MAX_PANELS = 1500, 8000, 3
+IN_A_ROW, ROWS, REFERENCES = 4, 3, 24
+TITLE_INCHES, ROW_INCHES = 0.3, 1.3
 
 
-class _Strip(NamedTuple):
-    """Two rows of validation images, by their indices."""
+class _Panel(NamedTuple):
+    """Rows of validation images, each as its index and its caption."""
 
     title: str
-    images: list[int]
+    rows: list[list[tuple[int, str]]]
 
 
-@torch.no_grad()
-def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor) -> dict[str, bytes]:
-    """`codes` are those of the validation images."""
+@no_grad()
+def draw_all(
+    model: TrainedModel, dataset: Dataset, codes: Tensor, predicted: np.ndarray | None = None
+) -> dict[str, bytes]:
+    """`codes` are those of the validation images, and `predicted` their classes' probabilities, if there are any."""
+    inputs = dataset.splits["val"].inputs
+    pictured = np.array([i for i in range(min(len(inputs), MAX_IMAGES)) if inputs.pictures([i]) is not None], int)
+    if not len(pictured):
+        return {}
     relations = model.relations[:MAX_PANELS]
-    strips = {
-        "errors": [strip for name in relations if (strip := _mistakes(model, dataset, codes, name))],
-        "order": [_in_order(model, codes, name) for name in relations if is_order(name) or _is_judged(name, dataset)],
+    panels = {
+        "mistakes": [] if predicted is None else [_wrong_labels(dataset, predicted, pictured)],
+        "errors": [panel for name in relations if (panel := _wrong_pairs(model, dataset, codes, name, pictured))],
+        "order": [_in_order(model, dataset, codes, name, pictured) for name in relations if _ranks(name, dataset)],
     }
-    drawn = {name: _strips(dataset.splits["val"].images, own) for name, own in strips.items() if own}
-    return drawn | {"latents": _map(dataset, codes[:MAX_POINTS].cpu().numpy())}
+    return {name: _draw(dataset, parts) for name, parts in panels.items() if parts}
 
 
-def _is_judged(relation: str, dataset: Dataset) -> bool:
-    """A relation of one's own that comes from judged pairs ranks the images by how often it holds of them."""
-    return relation != "Eq" and dataset.judged(relation) is not None
+def _ranks(relation: str, dataset: Dataset) -> bool:
+    """Whether it orders the images. One that comes from judged pairs does, by how often it holds of them."""
+    return Relation.parse(relation).is_order or (relation != "Eq" and dataset.judged(relation) is not None)
 
 
-def _mistakes(model: TrainedModel, dataset: Dataset, codes: Tensor, relation: str) -> _Strip | None:
+def _true_value(dataset: Dataset, relation: str, index: int) -> str:
+    """What the relation compares, for one image, or nothing if that is unknown."""
+    parsed = Relation.parse(relation)
+    factor = dataset.factor(parsed.factor) if parsed.factor else None
+    value, levels = dataset.splits["val"].values(factor)[index], factor.levels if factor else dataset.classes
+    return "" if np.isnan(value) else short(levels[int(value)] if levels else float(value), 14)
+
+
+def _in_rows(tiles: list[tuple[int, str]]) -> list[list[tuple[int, str]]]:
+    return [tiles[start : start + IN_A_ROW] for start in range(0, len(tiles), IN_A_ROW)]
+
+
+def _wrong_labels(dataset: Dataset, probabilities: np.ndarray, pictured: np.ndarray) -> _Panel:
+    labels, said = dataset.splits["val"].labels, probabilities.argmax(axis=1)
+    is_wrong, names = (labels >= 0) & (said != labels), dataset.classes
+    wrong = pictured[is_wrong[pictured]]
+    worst = wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")][: IN_A_ROW * ROWS]
+    tiles = [(i, f"true: {short(names[labels[i]], 10)}\nsaid: {short(names[said[i]], 10)}") for i in worst]
+    return _Panel(f"{is_wrong.sum()} of {(labels >= 0).sum()} predictions are wrong", _in_rows(tiles))
+
+
+def _wrong_pairs(
+    model: TrainedModel, dataset: Dataset, codes: Tensor, relation: str, pictured: np.ndarray
+) -> _Panel | None:
     pairs, first = pairs_to_score(relation, dataset, "val"), dataset.first_index("val")
     pairs = pairs.where((pairs.a >= first) & (pairs.b >= first))
     pairs = Pairs(*(column[:MAX_PAIRS] for column in pairs))
@@ -49,60 +78,47 @@ def _mistakes(model: TrainedModel, dataset: Dataset, codes: Tensor, relation: st
         return None
     a, b = pairs.a - first, pairs.b - first
     logits = model.relation_logits(relation, codes[a], codes[b]).cpu().numpy()
-    wrong = np.flatnonzero((logits > 0) != pairs.true)
-    worst: list[tuple[int, int]] = []
-    for index in wrong[np.argsort(-np.abs(logits[wrong]), kind="stable")]:
-        if len(worst) < IN_A_ROW and not any({a[index], b[index]} & set(pair) for pair in worst):
-            worst.append((a[index], b[index]))
+    wrong = np.flatnonzero(((logits > 0) != pairs.true) & np.isin(a, pictured) & np.isin(b, pictured))
+    upper: list[tuple[int, str]] = []
+    lower: list[tuple[int, str]] = []
+    for pair in wrong[np.argsort(-np.abs(logits[wrong]), kind="stable")]:
+        if len(upper) < IN_A_ROW and not any(index in (a[pair], b[pair]) for index, _ in upper + lower):
+            answer = "said yes, is no" if logits[pair] > 0 else "said no, is yes"
+            upper.append((a[pair], _true_value(dataset, relation, a[pair])))
+            lower.append((b[pair], f"{_true_value(dataset, relation, b[pair])}\n{answer}".strip()))
     error = 1 - balanced_accuracy(logits > 0, pairs.true)
-    return _Strip(f"{relation}(upper, lower): {error:.1%} wrong", [pair[side] for side in (0, 1) for pair in worst])
+    return _Panel(f"{short(relation, 20)}(upper, lower): {error:.1%} wrong", [upper, lower] if upper else [])
 
 
-def _in_order(model: TrainedModel, codes: Tensor, relation: str) -> _Strip:
-    a, b = torch.broadcast_tensors(codes[:MAX_POINTS, None], codes[None, :REFERENCES])
+def _in_order(model: TrainedModel, dataset: Dataset, codes: Tensor, relation: str, pictured: np.ndarray) -> _Panel:
+    a, b = broadcast_tensors(codes[pictured][:, None], codes[None, :REFERENCES])
     logits = model.relation_logits(relation, a.flatten(0, 1), b.flatten(0, 1)).view(len(a), -1)
-    ranked = logits.sigmoid().mean(dim=1).cpu().argsort(stable=True)
-    places = torch.linspace(0, len(ranked) - 1, 2 * IN_A_ROW).long()
-    return _Strip(f"by how often {relation}(image, another) holds", ranked[places].tolist())
+    ranked = pictured[logits.sigmoid().mean(dim=1).cpu().argsort(stable=True).numpy()]
+    if Relation.parse(relation).predicate == "Ls":
+        ranked = ranked[::-1]
+    shown = ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), IN_A_ROW * ROWS)).astype(int)]
+    ends = {shown[0]: "LOW END", shown[-1]: "HIGH END"}
+    values = {index: _true_value(dataset, relation, index) for index in shown}
+    tiles = [(i, f"{value and 'true: ' + value}\n{ends.get(i, '')}".strip()) for i, value in values.items()]
+    return _Panel(f"{short(relation, 20)}: low to high, in reading order", _in_rows(tiles))
 
 
-def _strips(images: np.ndarray, strips: list[_Strip]) -> bytes:
-    figure = Figure(figsize=(WIDTH, 1.35 * len(strips)))
-    for row, strip in enumerate(reversed(strips)):
-        axes = figure.add_axes((0.01, (row + 0.02) / len(strips), 0.98, 0.75 / len(strips)), anchor="W")
-        axes.set_axis_off()
-        figure.text(0.01, (row + 0.83) / len(strips), strip.title, parse_math=False, size=10)
-        if strip.images:
-            axes.imshow(tiled(images[strip.images], len(strip.images) // 2), interpolation="nearest")
-    return png(figure)
-
-
-def _map(dataset: Dataset, codes: np.ndarray) -> bytes:
-    """The two directions in which the codes vary most, once for the label and once for each factor."""
-    centred = np.pad(codes - codes.mean(axis=0), ((0, 0), (0, 1)))  # One latent unit has no second direction.
-    x, y = (centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]).T
-    val = dataset.splits["val"]
-    colourings: list[tuple[str, np.ndarray, Any]] = [(f.name, val.values(f), f.levels) for f in dataset.factors]
-    if dataset.classes or not colourings:
-        colourings.insert(0, ("class", val.values(None), dataset.classes))
-    colourings = colourings[:MAX_PANELS]
-    figure = Figure(figsize=(WIDTH, 3.2 * len(colourings)))
-    for row, (name, values, levels) in enumerate(reversed(colourings)):
-        axes = figure.add_axes((0.02, (row + 0.02) / len(colourings), 0.96, 0.88 / len(colourings)))
-        axes.set_axis_off()
-        known = ~np.isnan(values := values[: len(x)])
-        axes.scatter(x[~known], y[~known], s=7, linewidths=0, color="lightgrey" if known.any() else "grey")
-        axes.scatter(x[known], y[known], s=9, linewidths=0, c=values[known], cmap="viridis")
-        title = f"by {name}" if known.any() else "no labels to colour by"
-        if known.any() and not 0 < len(levels) <= MAX_CLASSES_SHOWN:
-            title += ", from dark (low) to yellow (high)"
-        for position, level in enumerate(levels if len(levels) <= MAX_CLASSES_SHOWN else ()):
-            if (own := values == position).any():
-                style: dict[str, Any] = {
-                    "weight": "bold",
-                    "ha": "center",
-                    "bbox": {"fc": "white", "ec": "none", "pad": 1},
-                }
-                axes.annotate(str(level)[:12], (np.median(x[own]), np.median(y[own])), parse_math=False, **style)
-        figure.text(0.02, (row + 0.93) / len(colourings), title, parse_math=False, size=10)
+def _draw(dataset: Dataset, panels: list[_Panel]) -> bytes:
+    height = sum(TITLE_INCHES + ROW_INCHES * len(panel.rows) for panel in panels)
+    figure, side, top = Figure(figsize=(WIDTH, height)), WIDTH / IN_A_ROW, 0.0
+    axes = figure.add_axes((0, 0, 1, 1))  # Its units are inches from the top left.
+    axes.set_axis_off()
+    for panel in panels:
+        axes.text(0.03, top + 0.06, panel.title, va="top", size=10, weight="bold")
+        top += TITLE_INCHES
+        for row in panel.rows:
+            for column, (index, caption) in enumerate(row):
+                pictures = dataset.splits["val"].inputs.pictures([index])
+                assert pictures is not None
+                picture, middle = pictures[0].transpose(1, 2, 0), (column + 0.5) * side
+                tall, wide = 0.94 * side * np.array(picture.shape[:2]) / max(picture.shape[:2])
+                axes.imshow(picture, extent=(middle - wide / 2, middle + wide / 2, top + tall, top))
+                axes.text(middle, top + tall + 0.03, caption, ha="center", va="top", size=8)
+            top += ROW_INCHES
+    axes.set(xlim=(0, WIDTH), ylim=(height, 0))
     return png(figure)

@@ -1,11 +1,13 @@
 """Fills the report's template."""
 
 import base64
+import io
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib
+from PIL import Image
 
 from relvae import atomic
 from relvae.config import RunConfig
@@ -50,7 +52,15 @@ def _figures(record: Record, trial: Trial, names: tuple[str, ...]) -> list[tuple
         figures = [(CAPTIONS[name], storage.read(f"{folder}/figures/{name}.png")) for name in names]
     except OSError:
         return []  # The page says so: the rest of it needs no storage.
-    return [(caption, content) for caption, content in figures if content]
+    return [(f"{caption} {_finding(content)}".strip(), content) for caption, content in figures if content]
+
+
+def _finding(png: bytes) -> str:
+    """The sentence that a figure carries on what it shows, if any."""
+    try:
+        return str(Image.open(io.BytesIO(png)).info.get("Description", ""))
+    except OSError:
+        return ""
 
 
 def _search(record: Record, table: Standings, result: Standing) -> dict[str, Any]:
