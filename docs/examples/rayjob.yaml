@@ -4,8 +4,9 @@ kind: RayJob
 metadata:
   name: paper-gpu
 spec:
-  entrypoint: relvae sweep paper-gpu --root /data/runs --storage s3://YOUR-BUCKET/relvae --wait-for-nodes
+  entrypoint: relvae sweep paper-gpu --root /data/runs --storage s3://YOUR-BUCKET/relvae --wait-for-nodes --device cuda
   backoffLimit: 3
+  activeDeadlineSeconds: 86400  # The most that its nodes are paid for. Applying the job again resumes the sweep.
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"  # That of the image. Without it KubeRay probes the pods with wget.
@@ -15,6 +16,7 @@ spec:
       rayStartParams: {num-cpus: "0"}  # No trials beside the driver.
       template:
         spec:
+          securityContext: {fsGroup: 100}  # So that a user other than root can write to the volume. Ray's images have group 100.
           containers:
             - name: head
               image: YOUR-IMAGE

@@ -12,6 +12,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from relvae.errors import InputError, RunError, last_line
+from relvae.memory import in_words
 from sweeps.cluster import checks, slots
 from sweeps.cluster.shipping import Bundle
 from sweeps.cluster.slots import Node
@@ -24,6 +25,10 @@ PAUSE_SECONDS = 3
 GRACE_SECONDS = 120  # For a node that has been sound, or that does not answer, to come round.
 HOPE_SECONDS = 600  # For a sound node to join a cluster whose nodes are all bad.
 MAX_FAULTS = 5  # In a row and without progress, on a node that passes each check in between.
+MAX_BAD_NODES = 3  # In a row and without progress. An autoscaler would replace them for ever, at a price.
+CONTEXT_BYTES = 500_000_000  # What CUDA and its libraries hold on a card for each process.
+# Older versions of Ray hide the cards from a task that asks for none.
+SEEING_ALL_CARDS = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}
 ADVICE = (
     "Each node needs relvae's dependencies and the storage: a folder that all share, or an s3:// URI with credentials. "
     "To do without GPUs, pass --device cpu."
@@ -32,16 +37,28 @@ ADVICE = (
 
 @dataclass(frozen=True)
 class Needs:
-    """What a trial needs of its node. `modules` are the user's that it imports."""
+    """What a trial needs of its node.
+
+    Attributes:
+        request: Its `cpu` and `gpu`. The fleet raises the share of a GPU if a card takes fewer trials than that gives.
+        modules: Those of the user's that it imports.
+        gpu_bytes: What the largest trial holds on its card.
+    """
 
     request: dict[str, float]
     storage: Storage
     code: Bundle
     modules: Sequence[str]
+    gpu_bytes: int = 0
 
 
 class RayFleet(Fleet):
-    """`local`: Ray was started by this process, on this machine. `autoscaled`: more nodes are counted on."""
+    """The nodes of the connected Ray.
+
+    Args:
+        local: Whether this process has started Ray, on this machine.
+        autoscaled: Whether more nodes are counted on.
+    """
 
     def __init__(self, needs: Needs, warn: Callable[[str], None], local: bool, autoscaled: bool) -> None:
         self.needs, self.warn, self.local, self.autoscaled = needs, warn, local, autoscaled
@@ -50,11 +67,12 @@ class RayFleet(Fleet):
         self._checks: dict[str, threading.Thread] = {}
         self._were_sound: set[str] = set()
         self._faults: Counter[str] = Counter()
+        self._left_out_at_progress = 0
         self._listed_at, self._hoped_at = -math.inf, time.monotonic()
         self._closed = threading.Event()
 
     def close(self) -> None:
-        """Call it before Ray is shut down: a check that went on would start Ray again."""
+        """End the checks. Do it before Ray is shut down: a check that went on would start Ray again."""
         self._closed.set()
         for thread in self._checks.values():
             thread.join()
@@ -73,10 +91,15 @@ class RayFleet(Fleet):
         if count or self._nodes_that_are(Health.UNDER_CHECK):
             self._hoped_at = time.monotonic()
             return count + (max(1, count // 2) if self.autoscaled else 0)
-        if self.local or (self._nodes and not self.autoscaled and time.monotonic() - self._hoped_at > HOPE_SECONDS):
+        if self.local or self._is_hopeless():
             raise RunError(self._no_sound_node())
         self.warn("no node can run a trial. Waiting for one to join.")
         return 1  # A trial that waits for a node is what makes an autoscaler add one.
+
+    def _is_hopeless(self) -> bool:
+        if self.autoscaled:
+            return len(self.left_out) - self._left_out_at_progress >= MAX_BAD_NODES
+        return bool(self._nodes) and time.monotonic() - self._hoped_at > HOPE_SECONDS
 
     def _no_sound_node(self) -> str:
         return "no node can run a trial:\n  " + "\n  ".join(self.left_out.values()) + f"\n{ADVICE}"
@@ -101,6 +124,7 @@ class RayFleet(Fleet):
 
     def progressed(self, node: str) -> None:
         self._faults.pop(node, None)
+        self._left_out_at_progress = len(self.left_out)
 
     def check(self, node: str, fault: str | None = None) -> None:
         self._list()
@@ -123,12 +147,13 @@ class RayFleet(Fleet):
         return node.id in self._nodes and not self._closed.is_set()
 
     def _find_fault(self, node: Node) -> str | None:
-        """An outage of the storage itself is no node's fault, and is waited out."""
+        """What is wrong with the node, if anything. An outage of the storage itself is waited out."""
         deadline = time.monotonic() + GRACE_SECONDS
         while self._is_there(node):
             if self._reaches_storage():
                 try:
-                    self._probe(node)
+                    if cards := self._run_checks(node):
+                        self._share(cards, node)
                     return None
                 except NodeFault as error:
                     fault, is_final = str(error), node.id not in self._were_sound
@@ -151,12 +176,25 @@ class RayFleet(Fleet):
             return False
         return True
 
-    def _probe(self, node: Node) -> None:
+    def _share(self, cards: checks.Cards, node: Node) -> None:
+        """Put no more trials on any card than this node's take."""
+        request, needed = self.needs.request, self.needs.gpu_bytes + CONTEXT_BYTES
+        reason = f"has a GPU of {in_words(cards.memory)}, and a trial needs about {in_words(needed)}"
+        if needed > cards.memory:
+            raise NodeFault(f"{reason} (lower replicas, batch_size or image_size)")
+        most = cards.memory // needed
+        if cards.exclusive:
+            most, reason = 1, "has its GPUs in exclusive mode"
+        if most < min(node.slots(request), slots.trials_a_card(request["gpu"])):
+            request["gpu"] = 1 / most
+            self.warn(f"{node.name} {reason}, so each trial takes {request['gpu']:.2g} of a GPU.")
+
+    def _run_checks(self, node: Node) -> checks.Cards | None:
         needs, needs_gpu = self.needs, bool(self.needs.request["gpu"])
         if self.local and not needs_gpu:
-            return  # This process has shown all the rest.
+            return None  # This process has shown all the rest.
         there = NodeAffinitySchedulingStrategy(node.id, soft=False)
-        probe: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(checks.everything)
+        probe: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1, runtime_env=SEEING_ALL_CARDS)(checks.everything)
         answer = probe.options(scheduling_strategy=there).remote(
             Storage(needs.storage.uri), needs.code, needs.modules, needs_gpu
         )
@@ -164,7 +202,7 @@ class RayFleet(Fleet):
         while not ray.wait([answer], timeout=0.2)[0] and self._is_there(node) and time.monotonic() < deadline:
             pass
         try:
-            ray.get(answer, timeout=0)
+            return ray.get(answer, timeout=0)
         except ray.exceptions.RayTaskError as error:
             cause = last_line(str(error.cause))
             raise NodeFault(cause if isinstance(error.cause, NodeFault) else f"cannot run relvae ({cause})") from None

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from relvae import memory
+from relvae.config import RunConfig
 from relvae.config.run import GRAPH_FIELDS
 from relvae.errors import InputError
 from sweeps.spec.cells import in_spec
 from sweeps.spec.spec import Resources
 
 if TYPE_CHECKING:
+    from relvae.data.datasets import Dataset
     from sweeps.spec.preflight import CheckedSweep
 
 DEFAULT_GPU_SHARE = 0.25
@@ -19,6 +21,8 @@ DEFAULT_GPU_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Node:
+    """A machine of the cluster, with what Ray counts of it."""
+
     id: str
     name: str
     cpu: float
@@ -26,9 +30,14 @@ class Node:
     memory: float = math.inf
 
     def slots(self, request: dict[str, float]) -> int:
-        """Fractions of a GPU do not add up across cards."""
+        """How many such trials it runs at once. Fractions of a GPU do not add up across cards."""
         by_cpu = math.floor(self.cpu / request["cpu"] + 1e-9)
-        return min(by_cpu, int(self.gpu) * math.floor(1 / request["gpu"] + 1e-9)) if request["gpu"] else by_cpu
+        return min(by_cpu, int(self.gpu) * trials_a_card(request["gpu"])) if request["gpu"] else by_cpu
+
+
+def trials_a_card(share: float) -> int:
+    """How many trials with this share of a GPU fit on one."""
+    return math.floor(1 / share + 1e-9)
 
 
 def draining() -> set[str]:
@@ -39,7 +48,7 @@ def draining() -> set[str]:
 
 
 def nodes() -> list[Node]:
-    """Those that live and are not draining."""
+    """The nodes that live and are not draining."""
     import ray
 
     leaving = draining()
@@ -57,6 +66,7 @@ def nodes() -> list[Node]:
 
 
 def this_machine() -> Node:
+    """This machine as a node, with the cores and memory that this process may use."""
     import joblib
     import torch
 
@@ -64,6 +74,7 @@ def this_machine() -> Node:
 
 
 def on_device(resources: Resources, device: str) -> Resources:
+    """A spec's resources, as `--device` changes them."""
     shares = {"auto": resources.gpu, "cpu": 0, "cuda": resources.gpu or DEFAULT_GPU_SHARE}
     if device.lower() not in shares:
         raise InputError(f"--device {device} is unknown: choose auto, cpu or cuda. Ray picks each trial's card.")
@@ -71,9 +82,15 @@ def on_device(resources: Resources, device: str) -> Resources:
 
 
 def request_for(resources: Resources, available: Sequence[Node], wait: bool) -> dict[str, float]:
+    """The CPU and GPU that a trial asks for. With `wait`, nodes that have yet to join may be the ones to give them."""
     gpu = resources.gpu
     if gpu is None:
         gpu = DEFAULT_GPU_SHARE if any(node.gpu and node.cpu for node in available) else 0
+        if wait and not gpu:
+            raise InputError(
+                "no node has a GPU yet, and those that join may have. "
+                "With --wait-for-nodes, pass --device cuda or --device cpu, or set resources.gpu."
+            )
     request = {"cpu": resources.cpu, "gpu": gpu}
     if not wait and not available:
         raise InputError("all the cluster's nodes are draining. Pass --wait-for-nodes if others will join.")
@@ -87,15 +104,25 @@ def request_for(resources: Resources, available: Sequence[Node], wait: bool) -> 
     return request
 
 
-def check_memory(inputs: "CheckedSweep", available: Sequence[Node]) -> None:
-    """Whether one trial fits the largest node. Ray does not say how much memory a GPU has."""
-    from relvae.data.datasets import data_key
+def check_memory(checked: "CheckedSweep", available: Sequence[Node]) -> None:
+    """Refuse a sweep with a trial that does not fit the largest node. The fleet checks the GPUs' own memory."""
     from relvae.runs.footprint import check_fits
 
-    if inputs.spec.resources.gpu != 0 and any(node.gpu for node in available):
-        return
     largest = max(available, key=lambda node: node.memory)
-    shapes = {(data_key(config), config.values(GRAPH_FIELDS)): config for config in inputs.configs()}
-    with in_spec(inputs.spec):
-        for config in shapes.values():
-            check_fits(config, inputs.datasets[data_key(config)], largest.memory, f"free on {largest.name}")
+    with in_spec(checked.spec):
+        for config, dataset in _one_of_each_size(checked):
+            check_fits(config, dataset, largest.memory, f"free on {largest.name}")
+
+
+def gpu_bytes(checked: "CheckedSweep") -> int:
+    """What the sweep's largest trial holds on its card."""
+    from relvae.runs import footprint
+
+    return max(footprint.gpu_bytes(config, dataset) for config, dataset in _one_of_each_size(checked))
+
+
+def _one_of_each_size(checked: "CheckedSweep") -> list[tuple[RunConfig, "Dataset"]]:
+    from relvae.data.datasets import data_key
+
+    sizes = {(data_key(config), config.values(GRAPH_FIELDS)): config for config in checked.configs()}
+    return [(config, checked.datasets[data_key(config)]) for config in sizes.values()]

@@ -6,6 +6,13 @@ from sweeps.cluster.slots import Node
 from tests.cluster import nodes
 
 pytestmark = pytest.mark.cluster
+TELLING = """
+import os, pathlib, sys
+from relvae.models.decoders import NeuralTensorNetwork as Net
+
+if "default_worker" in sys.argv[0]:
+    pathlib.Path({!r}).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+"""
 POISONING = """
 import os, pathlib, sys
 from relvae.models.decoders import NeuralTensorNetwork
@@ -43,8 +50,11 @@ def test_fractions_do_not_add_up_across_cards(gpu, slots):
 
 
 def test_a_gpu_that_torch_cannot_use_makes_a_bad_node(cluster, new_sweep, tmp_path):
-    sweep, node = new_sweep(resources={"gpu": 0.6}), add_bare_node(cluster, tmp_path, num_gpus=1)
-    output = sweep.run("--address", cluster.address, code=2)
+    (tmp_path / "telling.py").write_text(TELLING.format(str(seen := tmp_path / "cards")))
+    sweep = new_sweep(resources={"gpu": 0.6}, base={"decoder": "telling:Net"})
+    node = add_bare_node(cluster, tmp_path, num_gpus=1)
+    output = sweep.run("--address", cluster.address, "--include", tmp_path / "telling.py", code=2)
+    assert seen.read_text() == "99", "the check must see the node's cards, though it asks Ray for none"
     assert f"node {node.node_id[:8]}) has a GPU that torch" in output and "--device cpu" in output
     assert not sweep.trials()
 

@@ -32,7 +32,7 @@ SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/pgid
 SelectType=select/cons_tres
 MpiDefault=none
-NodeName={host} NodeAddr=127.0.0.1 CPUs=1
+NodeName={host} NodeAddr=127.0.0.1 CPUs=1 RealMemory=4096
 PartitionName=all Nodes={host} Default=YES
 """
 SLOW = """
@@ -85,6 +85,7 @@ def test_the_example_stops_at_its_time_limit_and_finishes_when_submitted_again(r
 
     def submit(minutes, code):
         size = ["--nodes=1", "--cpus-per-task=1", "--gpus-per-node=0", f"--time={minutes}", "--signal=B:TERM@30"]
+        size.append("--mem=4G")
         script, output = harness.REPOSITORY / "docs/examples/sweep.sbatch", tmp_path / f"{minutes}.out"
         command = ["sbatch", "--wait", f"--output={output}", *size, script, sweep.file, "--include", "slow.py"]
         job = harness.Process(command, tmp_path / "sbatch.log", slurm)
