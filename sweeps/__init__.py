@@ -33,6 +33,7 @@ def run(
     device: str = "auto",
     include: Sequence[str | Path] = (),
     retry_failed: bool = False,
+    accept_edit: bool = False,
     dry_run: bool = False,
     progress: bool = True,
 ) -> "Sweep":
@@ -54,12 +55,13 @@ def run(
         device: `auto` follows `resources.gpu`. `cpu` and `cuda` override it.
         include: Files or packages of your own code that Python cannot import yet.
         retry_failed: Whether to run the trials that failed again, once their cause is mended.
+        accept_edit: Whether to go on after an edit to your own code, which you know to change no result.
         dry_run: Only check the spec, and show the plan with an estimate of its time and disk space.
         progress: Whether to show progress. Warnings are given either way.
 
     Raises:
         relvae.InputError: Something given is wrong. Nothing has been trained.
-        relvae.RunError: The sweep stopped early, or a cell has no finished trial.
+        relvae.RunError: The sweep stopped early, a cell's trials all failed, or no model is fit.
         KeyboardInterrupt: After the running trials have been saved.
 
     Example:
@@ -78,7 +80,7 @@ def run(
         from sweeps.display.live import Terminal
         from sweeps.launch.plan import Options
         from sweeps.launch.request import complete
-        from sweeps.record import manifest, migration, roots
+        from sweeps.record import manifest, migration, ownership, roots
         from sweeps.record.storage import normalise
         from sweeps.results.sweep import Sweep
         from sweeps.search.progress import SweepProgress
@@ -91,7 +93,11 @@ def run(
         for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
         uri, cluster = roots.named_tracking_uri(tracking_uri), connection.check_address(address)
-        options = Options(folder, uri, cluster, normalise(storage), preset, wait_for_nodes, retry_failed, began)
+        options = Options(
+            folder, began, preset, uri, cluster, normalise(storage), wait_for_nodes, retry_failed, accept_edit
+        )
+        if uri is None:
+            ownership.check_store(folder)
 
         from sweeps.launch import dry_run as rehearsal
         from sweeps.launch import launch

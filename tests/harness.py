@@ -217,7 +217,7 @@ class Sweep:
         assert (kinds["sweep"], kinds["cell"]) == (1, len(record.manifest.cells))
         assert kinds["trial"] + kinds["final"] + kinds["confirmation"] == len(record.trials)
         storage = JournalStorage(JournalFileBackend(str(self.folder / "optuna.log")))
-        told = {"finished": "COMPLETE", "pruned": "PRUNED", "diverged": "FAIL", "failed": "FAIL"}
+        told = {"finished": "COMPLETE", "pruned": "PRUNED", "unfit": "FAIL", "diverged": "FAIL", "failed": "FAIL"}
         for cell in record.manifest.cells:
             assert record.spent(cell) == record.manifest.budget(cell)
             states = [frozen.state.name for frozen in optuna.load_study(study_name=cell.name, storage=storage).trials]

@@ -32,6 +32,19 @@ app.add_typer(sweep_commands.app)
 app.add_typer(run_commands.app)
 
 
+@app.command()
+def check_gpu(device: Annotated[str, typer.Option(help="cuda, or cuda:N.")] = "cuda") -> None:
+    """Try your GPU for about a minute, and print a table for a bug report."""
+    import torch
+
+    from relvae.engine import hardware
+    from relvae.runs import gpu_check
+
+    if not torch.cuda.is_available() or not device.lower().startswith("cuda"):
+        raise InputError(f"there is no GPU to check: torch {torch.__version__} sees none as --device {device}.")
+    gpu_check.check_gpu(hardware.choose_device(device))
+
+
 def _version(asked: bool) -> None:
     if asked:
         print(f"relvae {relvae.__version__}")

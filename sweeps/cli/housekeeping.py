@@ -1,19 +1,20 @@
 """The sweeps of a root: listing them, reading one's spec back, and deleting one."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from relvae import extensions
 from relvae.config.data import SAVED_ARRAYS
 from relvae.errors import InputError, RunError, last_line
 from sweeps import tracking
-from sweeps.record import lock
+from sweeps.record import lock, ownership
 from sweeps.record.journal import Record
-from sweeps.record.manifest import FILE, Manifest, read_manifest, sweep_names
-from sweeps.record.roots import store_uri, without_password
+from sweeps.record.manifest import Manifest, read_manifest, sweep_names
+from sweeps.record.roots import root_id, store_uri, without_password
 from sweeps.record.storage import Storage
 from sweeps.results.standings import standings
+from sweeps.spec.cells import import_paths
 from sweeps.tracking.removal import remove
 
 
@@ -30,7 +31,7 @@ def _summary(folder: Path) -> dict[str, Any]:
     table = standings(record)
     state = "running" if lock.has_driver(folder) else "interrupted"
     if state != "running" and table.complete:
-        state = "finished" if all(result.winner for result in table.results) else "failed"
+        state = "failed" if table.failure else "finished"
     best = table.champion
     return row | {
         "state": state,
@@ -41,15 +42,23 @@ def _summary(folder: Path) -> dict[str, Any]:
 
 
 def stored_spec(folder: Path, manifest: Manifest) -> dict[str, Any]:
-    """As a caller would give it. The root may have moved since it was stored."""
+    """A sweep's spec, as a caller would give it. The root may have moved since it was stored."""
     spec: dict[str, Any] = manifest.spec.plain() | {"name": folder.name}
     if Path(spec["base"].get("dataset", "")).name == SAVED_ARRAYS and (folder / SAVED_ARRAYS).exists():
         spec["base"]["dataset"] = str(folder / SAVED_ARRAYS)
     return spec
 
 
+def stored_code(folder: Path, manifest: Manifest, given: list[str]) -> list[str]:
+    """What `resume` includes. Code that came with the root runs only if this user has included it, now or before."""
+    modules = extensions.include(given)
+    stored = [entry for entry in manifest.include if Path(entry).stem not in modules]
+    extensions.check_trusted([*stored, *import_paths(manifest.spec, manifest.cells)], folder.parent)
+    return [*given, *stored]
+
+
 def delete(folder: Path, named_uri: str | None, agreed: Callable[[str], bool]) -> bool:
-    """The folder goes last, so that after an error the same command deletes the rest."""
+    """Delete a sweep. Its folder goes last, so that after an error the same command deletes the rest."""
     manifest = read_manifest(folder)
     if manifest.spec.name != folder.name:
         raise InputError(
@@ -59,21 +68,33 @@ def delete(folder: Path, named_uri: str | None, agreed: Callable[[str], bool]) -
     same_store = named_uri and without_password(named_uri) == manifest.tracking_uri
     uri = store_uri(folder.parent, named_uri if same_store else manifest.tracking_uri)
     storage = Storage.shared(manifest)
-    places = [str(folder), *([storage.uri] if storage else []), f"its runs and its model in {without_password(uri)}"]
     with lock.held(folder):
-        if not agreed("This deletes for good:\n  " + "\n  ".join(places)):
-            return False
-        try:
-            with tracking.settings():
-                remove(manifest, uri)
-        except Exception as error:
-            raise RunError(
-                f"MLflow at {without_password(uri)} failed ({last_line(str(error))}), so the folder stays. "
-                "Try again when it is back."
-            ) from error
+        mine, kept = [f"its files in {folder}"], []
+        is_copy = storage is not None and storage.is_of_another_copy(folder, manifest)
+        shares_mlflow = is_copy and manifest.tracking_uri is not None
         if storage:
+            (kept if is_copy else mine).append(storage.uri)
+        (kept if shares_mlflow else mine).append(f"its runs and its model in {without_password(uri)}")
+        lines = ["This deletes for good:", *mine]
+        note = "\n  ".join(["\nThis stays, since another copy of the sweep uses it:", *kept]) if kept else ""
+        if not agreed("\n  ".join(lines) + note):
+            return False
+        if not shares_mlflow:
+            _remove_from_mlflow(manifest, uri)
+        if storage and not is_copy:
             storage.delete_all()
-        (folder / FILE).unlink()
-    shutil.rmtree(folder.resolve())
-    folder.unlink(missing_ok=True)  # If it was a link.
+        root_id(folder.parent)  # The root's store stays known as ours, also once its last sweep is gone.
+        ownership.delete_files(folder, manifest)
+    ownership.delete_if_empty(folder)
     return True
+
+
+def _remove_from_mlflow(manifest: Manifest, uri: str) -> None:
+    try:
+        with tracking.settings():
+            remove(manifest, uri)
+    except Exception as error:
+        raise RunError(
+            f"MLflow at {without_password(uri)} failed ({last_line(str(error))}), so the folder stays. "
+            "Try again when it is back."
+        ) from error

@@ -25,3 +25,6 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the spec, and sho
 WaitForNodes = Annotated[bool, typer.Option("--wait-for-nodes", help="Count on an autoscaler to add nodes.")]
 SweepDevice = Annotated[str, typer.Option(help="auto follows resources.gpu; cpu and cuda override it.")]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run the trials that failed again.")]
+AcceptEdit = Annotated[
+    bool, typer.Option("--accept-edit", help="Go on after an edit to your own code that changes no result.")
+]

@@ -1,16 +1,19 @@
 """A REF: a run id or `models:/NAME@ALIAS` in MLflow, or `NAME`, `NAME/CELL` or `NAME/CELL/TRIAL` in the root."""
 
+import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
-from relvae.errors import InputError
+from relvae.errors import InputError, RunError, notice
 from relvae.runs import folders
 from sweeps import tracking
 from sweeps.record.journal import Record
 from sweeps.record.manifest import find_sweep, sweep_names
 from sweeps.record.trial import Trial
-from sweeps.results.standings import standings
-from sweeps.results.stored import are_sound, find_trial, stored_files, whole_files
+from sweeps.results.standings import standing
+from sweeps.results.stored import NoWeights, are_of, are_sound, find_trial, stored_files, whole_files
+from sweeps.results.verdicts import finding
 from sweeps.results.wording import run_label
 from sweeps.tracking.fetch import RUN_ID, Logged, fetch
 
@@ -33,15 +36,20 @@ def _in_the_root(reference: str, root: Path) -> tuple[Record, Trial] | None:
 
 def download(reference: str, root: Path, uri: str, folder: Path) -> Logged:
     """Write what there is of the run's folder."""
-    if (found := _in_the_root(reference, root)) is None:
+    if (located := _in_the_root(reference, root)) is None:
         with tracking.settings():
             return fetch(reference, uri, folder)
-    record, trial = found
+    record, trial = located
     folders.write(folder, stored_files(record, trial))
+    return _logged(record, trial)
+
+
+def _logged(record: Record, trial: Trial) -> Logged:
     objective = record.manifest.spec.objective.val
-    won = [result for result in standings(record).results if result.winner and result.winner.key == trial.key]
+    result = standing(record, next(cell for cell in record.manifest.cells if cell.name == trial.cell))
+    wrong = finding(record, result, trial)
     return Logged(
-        record.run_ids.get(trial.key, reference),
+        record.run_ids.get(trial.key, f"{record.folder.name}/{trial.cell}/{trial.number}"),
         f"{trial.cell} {run_label(trial)}",
         trial.state,
         record.folder.name,
@@ -49,7 +57,8 @@ def download(reference: str, root: Path, uri: str, folder: Path) -> Logged:
         trial.environment.get("device"),
         trial.metrics,
         objective,
-        won[0].values(objective) if won else [],
+        result.values(objective) if trial is result.winner else [],
+        wrong.sentence if wrong else None,
     )
 
 
@@ -57,17 +66,43 @@ def get(reference: str, root: Path, uri: str, out: Path) -> str:
     """Write the run's folder with its weights, and return the run's name."""
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise InputError(f"{out} is already a file, or a folder with files in it. Choose another --out, or remove it.")
-    if found := _in_the_root(reference, root):
-        name, files = f"{found[1].cell} {run_label(found[1])}", whole_files(*found)
+    if located := _in_the_root(reference, root):
+        record, trial = located
+        logged, files = _logged(record, trial), _from_the_storage_or_mlflow(record, trial, uri)
     else:
-        with tempfile.TemporaryDirectory() as scratch, tracking.settings():
-            name = fetch(reference, uri, Path(scratch)).name
-            files = {str(p.relative_to(scratch)): p.read_bytes() for p in Path(scratch).rglob("*") if p.is_file()}
-        if not are_sound(files):
-            raise InputError(
-                f"MLflow has no whole weights of {name}: only a cell's best `keep_best` finished trials keep theirs. "
-                "`relvae rerun` with the same REF trains them again."
-            )
-    info = files.pop(folders.INFO)
-    folders.write(out, files | {folders.INFO: info})  # Last, since it marks a folder as whole.
-    return name
+        logged, files = _from_mlflow(reference, uri)
+    info, is_new = files.pop(folders.INFO), not out.exists()
+    try:
+        folders.write(out, files | {folders.INFO: info})  # Last, since it marks a folder as whole.
+    except BaseException:
+        shutil.rmtree(out, ignore_errors=True)  # It was new or empty, and a part would block the same command.
+        if not is_new:
+            out.mkdir(exist_ok=True)
+        raise
+    if logged.warning:
+        notice(f"{logged.name}: {logged.warning}")
+    return logged.name
+
+
+def _from_the_storage_or_mlflow(record: Record, trial: Trial, uri: str) -> dict[str, bytes]:
+    """A root that was copied away from its `--storage` still has the weights in MLflow."""
+    try:
+        return whole_files(record, trial)
+    except (NoWeights, OSError):
+        if run_id := record.run_ids.get(trial.key):
+            with suppress(InputError, RunError):
+                if are_of(trial, files := _from_mlflow(run_id, uri)[1]):
+                    return files
+        raise
+
+
+def _from_mlflow(reference: str, uri: str) -> tuple[Logged, dict[str, bytes]]:
+    with tempfile.TemporaryDirectory() as scratch, tracking.settings():
+        logged, paths = fetch(reference, uri, Path(scratch)), Path(scratch).rglob("*")
+        files = {path.relative_to(scratch).as_posix(): path.read_bytes() for path in paths if path.is_file()}
+    if not are_sound(files):
+        raise InputError(
+            f"MLflow has no whole weights of {logged.name}: only a cell's best `keep_best` finished trials keep "
+            "theirs. `relvae rerun` with the same REF trains them again."
+        )
+    return logged, files

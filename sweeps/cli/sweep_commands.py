@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +11,7 @@ import typer
 import sweeps
 from relvae.errors import RunError, Stopped
 from sweeps.cli.options import (
+    AcceptEdit,
     Address,
     DryRun,
     Include,
@@ -60,6 +60,7 @@ def sweep(
     assignments: Set = None,
     address: Address = None,
     storage: Annotated[str | None, typer.Option(help="A folder that all nodes share, or an s3:// URI.")] = None,
+    accept_edit: AcceptEdit = False,
     dry_run: DryRun = False,
     wait_for_nodes: WaitForNodes = False,
     device: SweepDevice = "auto",
@@ -78,6 +79,7 @@ def sweep(
         wait_for_nodes=wait_for_nodes,
         device=device,
         include=include or [],
+        accept_edit=accept_edit,
         dry_run=dry_run,
     )
 
@@ -88,6 +90,7 @@ def resume(
     assignments: Set = None,
     retry_failed: RetryFailed = False,
     address: Address = None,
+    accept_edit: AcceptEdit = False,
     dry_run: DryRun = False,
     wait_for_nodes: WaitForNodes = False,
     device: SweepDevice = "auto",
@@ -96,7 +99,7 @@ def resume(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Go on with a sweep's stored spec. --set can widen its ranges or add trials."""
-    from sweeps.cli.housekeeping import stored_spec
+    from sweeps.cli.housekeeping import stored_code, stored_spec
     from sweeps.record.manifest import find_sweep, read_manifest
 
     folder = find_sweep(find_root(root), name)
@@ -110,8 +113,9 @@ def resume(
         storage=manifest.storage,
         wait_for_nodes=wait_for_nodes,
         device=device,
-        include=include or manifest.include,
+        include=stored_code(folder, manifest, include or []),
         retry_failed=retry_failed,
+        accept_edit=accept_edit,
         dry_run=dry_run,
     )
 
@@ -164,8 +168,8 @@ def best(name: Name, as_json: Json = False, root: Root = None, tracking_uri: Tra
         for result in table.results:
             if result.winner:
                 print(f"\n{result.cell.name}:\n  {wording.rerun_command(record, result.winner)}")
-    if empty := [result.cell.name for result in table.results if result.searched and not result.winner]:
-        raise RunError(f"no trial finished in {', '.join(empty)}.")
+    if failure := table.failure:
+        raise RunError(f"{failure}.")
 
 
 @app.command()
@@ -186,11 +190,13 @@ def ui(
     """Open MLflow's UI on this root."""
     from relvae.progress import Printed
     from sweeps import tracking
+    from sweeps.record.ownership import check_store
     from sweeps.tracking.ui import serve
 
-    signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
+    if (uri := named_tracking_uri(tracking_uri)) is None:
+        check_store(find_root(root))
     with tracking.settings():
-        serve(find_root(root), named_tracking_uri(tracking_uri), port, Printed().say)
+        serve(find_root(root), uri, port, Printed().say)
 
 
 @app.command()
@@ -208,6 +214,9 @@ def delete(
         print(what)
         return yes or typer.confirm("Go on?")
 
-    if not housekeeping.delete(find_sweep(find_root(root), name), named_tracking_uri(tracking_uri), agreed):
+    folder = find_sweep(find_root(root), name)
+    if not housekeeping.delete(folder, named_tracking_uri(tracking_uri), agreed):
         raise RunError("nothing was deleted.")
-    print(f"Deleted {name}.")
+    print(
+        f"Deleted {name}." + (f" {folder} stays, with the files that relvae did not write." if folder.exists() else "")
+    )

@@ -8,26 +8,23 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relvae.config.data import SAVED_ARRAYS
-from relvae.data.datasets import data_key
 from relvae.engine.hardware import choose_device
 from relvae.errors import InputError, RunError, Stopped
-from relvae.reading.sources import npz
 from sweeps import tracking
 from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower
 from sweeps.launch.forecast import forecast, heavy_confirmation
-from sweeps.launch.plan import Options, plan
+from sweeps.launch.opening import open_record
+from sweeps.launch.plan import Options
 from sweeps.launch.signals import Interruption
-from sweeps.record import datasets, lock, run_ids
-from sweeps.record.journal import JOURNAL, Record, driving
-from sweeps.record.messages import State
+from sweeps.record import lock
+from sweeps.record.journal import Record, driving
 from sweeps.record.roots import store_uri, without_password
-from sweeps.record.storage import MARKER, Storage
+from sweeps.record.storage import MARKER, Storage, signature
 from sweeps.results import caveats
 from sweeps.results.retention import Janitor
 from sweeps.results.standings import standings
-from sweeps.results.wording import command, counted
+from sweeps.results.wording import counted
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import Timetable
@@ -44,24 +41,15 @@ def launch(checked: CheckedSweep, options: Options, progress: SweepProgress) -> 
     folder, interruption = options.root / checked.spec.name, Interruption()
     try:
         with driving(folder):
-            manifest, resumed = plan(checked, options, progress)
-            if not resumed:
-                (folder / JOURNAL).write_bytes(b"")
-                (folder / run_ids.FILE).unlink(missing_ok=True)
-            if checked.arrays:
-                npz.save(folder / SAVED_ARRAYS, checked.arrays)
-            for key, config in {data_key(config): config for config in checked.configs()}.items():
-                datasets.describe(folder, checked.datasets[key], config)
-            manifest.write(folder)
-            record = Record(folder, manifest)
-            for trial in record.trials.values():
-                record.tell(trial)
+            record = open_record(checked, options, progress)
             _Launch(record, checked, options, progress, interruption).run()
     finally:
         interruption.pass_on()
 
 
 class _Launch:
+    """The stages of a launch: training on Ray, then tidying, the report and MLflow, then the verdict."""
+
     def __init__(
         self,
         record: Record,
@@ -121,7 +109,7 @@ class _Launch:
         record, options, storage = self.record, self.options, Storage.of(self.record)
         code = shipping.bundle(self.checked.modules)
         try:
-            storage.write(MARKER, record.manifest.id.encode())
+            storage.write(MARKER, signature(record.folder).encode())
         except OSError as error:
             raise InputError(f"cannot write to the storage {storage.uri}: {error}. Check --storage.") from error
         includes = list(self.checked.modules.values())
@@ -132,7 +120,8 @@ class _Launch:
             request = slots.request_for(record.manifest.spec.resources, slots.nodes(), options.wait_for_nodes)
             if options.address and not options.wait_for_nodes:
                 slots.check_memory(self.checked, slots.nodes())
-            needs = Needs(request, storage, code, self.checked.imported_by_trials())
+            gpu_bytes = slots.gpu_bytes(self.checked) if request["gpu"] else 0
+            needs = Needs(request, storage, code, self.checked.imported_by_trials(), gpu_bytes)
             with closing(RayFleet(needs, self.progress.warn, not options.address, options.wait_for_nodes)) as fleet:
                 fleet.await_first_checks(self._must_stop)
                 self.progress.say(f"{fleet.slots()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
@@ -211,7 +200,7 @@ class _Launch:
         if self.error:
             raise Stopped(str(self.error))
         table = standings(record)
-        spec, resume = record.manifest.spec, command(record, "resume", record.folder.name)
+        spec = record.manifest.spec
         if not table.complete and self._must_stop():
             raise Stopped(f"time_limit ({spec.time_limit}) ran out before the winners were confirmed. All is saved.")
         if not table.complete:
@@ -219,11 +208,7 @@ class _Launch:
         for alarm in caveats.alarms(record, table):
             self.progress.warn(alarm)
         self.progress.concluded(record, table)
-        if empty := [result.cell for result in table.results if not result.winner]:
-            troubled = [trial for cell in empty for trial in record.of(cell) if trial.error]
-            retry = " --retry-failed" if any(trial.state is State.FAILED for trial in troubled) else " --set trials=N"
-            raise RunError(
-                f"no trial finished in {', '.join(cell.name for cell in empty)}. Mend the cause and run\n"
-                f"  {resume}{retry}\nor start another sweep. The last error:\n\n"
-                + "".join(str(trial.error) for trial in troubled[-1:])
-            )
+        if table.failure:
+            empty = [result for result in table.results if not result.winner]
+            errors = [trial.error for result in empty for trial in result.trials if trial.error]
+            raise RunError(f"{table.failure}. The last error:\n\n{''.join(errors[-1:])}")

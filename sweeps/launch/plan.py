@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from relvae import extensions
 from relvae.data.datasets import data_key
 from relvae.errors import InputError
 from relvae.metrics import ScoredOn, built_in
-from sweeps.record.journal import Record, has_begun
-from sweeps.record.manifest import FILE, Manifest, Sample, continued, new_id, read_manifest
+from sweeps.record.journal import Record
+from sweeps.record.manifest import FILE, Edit, Manifest, Sample, continued, new_id, read_manifest
+from sweeps.record.messages import State
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
+from sweeps.search.planner import awaiting_retry
 from sweeps.search.progress import SweepProgress
 from sweeps.spec.cells import Cell
 
@@ -23,52 +24,69 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Options:
+    """How a launch is to run, beside its spec. `began` is on the monotonic clock, and `time_limit` counts from it."""
+
     root: Path
-    tracking_uri: str | None
-    address: str | None
-    storage: str | None
-    preset: dict[str, Any] | None
-    wait_for_nodes: bool
-    retry_failed: bool
-    began: float  # On the monotonic clock. `time_limit` counts from it.
+    began: float
+    preset: dict[str, Any] | None = None
+    tracking_uri: str | None = None
+    address: str | None = None
+    storage: str | None = None
+    wait_for_nodes: bool = False
+    retry_failed: bool = False
+    accept_edit: bool = False
 
 
 def plan(checked: "CheckedSweep", options: Options, progress: SweepProgress) -> tuple[Manifest, bool]:
     """The manifest of this launch, and whether it continues earlier trials."""
-    spec, folder = checked.spec, options.root / checked.spec.name
+    spec, folder, sweep_id = checked.spec, options.root / checked.spec.name, new_id()
     if "runtime_resources" in folder.parts:
         raise InputError("the root is inside this Ray job's working folder, which Ray deletes. Pass a lasting --root.")
-    sweep_id = new_id()
+    stored = read_manifest(folder) if (folder / FILE).exists() else None
     manifest = Manifest(
         id=sweep_id,
-        preset=options.preset,
-        storage_folder=f"{spec.name}-{sweep_id}",
         spec=spec,
         cells=checked.cells,
         data_hashes=checked.hashes,
+        saved_arrays=bool(checked.arrays or (stored and stored.saved_arrays)),
+        preset=options.preset,
         storage=options.storage,
+        storage_folder=f"{spec.name}-{sweep_id}",
         tracking_uri=options.tracking_uri and without_password(options.tracking_uri),
         include=[str(path) for path in checked.modules.values()],
         code_hashes=checked.code_hashes,
         test_samples={cell.name: _test_sample(checked, cell) for cell in checked.cells},
     )
-    if not (folder / FILE).exists():
-        if has_begun(folder):
-            raise InputError(f"{folder} has a journal but no {FILE}. Restore that file, or use --set name=NEW.")
+    if stored is None or not (earlier := Record(folder, stored)).trials:
         return manifest, False
-    earlier = Record(folder, read_manifest(folder))
-    if not earlier.trials:
-        return manifest, False
-    confirmed = any(key.role is Role.CONFIRMATION for key in earlier.trials)
-    manifest = continued(earlier.manifest, manifest, confirmed)
-    if modules := extensions.changed(earlier.manifest.code_hashes, manifest.code_hashes):
-        progress.warn(
-            f"the code of {modules} has changed since the last launch. If that changes results, the new trials "
-            "cannot be compared with the earlier ones: start another sweep with --set name=NEW."
+    if stored.closed:
+        raise InputError(
+            f"the sweep '{spec.name}' takes no more trials: {stored.closed} Its results can still be read. "
+            "Start another sweep with --set name=NEW."
         )
+    manifest = continued(stored, manifest, confirmed=any(key.role is Role.CONFIRMATION for key in earlier.trials))
+    edits = [*stored.edits, *_accepted_edit(earlier, manifest, options, progress)]
     # Every cell gets the same budget, so it cannot fall under what one of them has already had.
-    trials = max(spec.trials, *(earlier.spent(cell) for cell in earlier.manifest.cells))
-    return manifest.model_copy(update={"spec": spec.model_copy(update={"trials": trials})}), True
+    trials = max(spec.trials, *(earlier.spent(cell) for cell in stored.cells))
+    return manifest.model_copy(update={"spec": spec.model_copy(update={"trials": trials}), "edits": edits}), True
+
+
+def _accepted_edit(earlier: Record, manifest: Manifest, options: Options, progress: SweepProgress) -> list[Edit]:
+    """The edit to the user's code since the last launch, if some result rests on the old code. Raises if unaccepted."""
+    then = earlier.manifest.code_hashes
+    modules = [module for module, digest in manifest.code_hashes.items() if then.get(module, digest) != digest]
+    runs = sum(trial.step > 0 and trial.state is not State.FAILED for trial in earlier.trials.values())
+    if not (modules and runs):
+        return []
+    edited, is_mending = ", ".join(modules), options.retry_failed and awaiting_retry(earlier)
+    if not (options.accept_edit or is_mending):
+        raise InputError(
+            f"the code of {edited} has changed since the last launch, so new scores could not be ranked with the "
+            "earlier ones. Undo the edit, or start another sweep with --set name=NEW. If you know that it changes no "
+            "result, pass --accept-edit, or accept_edit=True in Python. The report then records that."
+        )
+    progress.say(f"The edit to {edited} is taken to change no earlier result, and the report records that.")
+    return [Edit(modules=modules, launch=manifest.launch, runs_before=runs)]
 
 
 def _test_sample(checked: "CheckedSweep", cell: Cell) -> Sample:

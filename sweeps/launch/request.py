@@ -13,7 +13,8 @@ from relvae.config.files import read_document
 from relvae.errors import InputError
 from relvae.parsing.documents import Document
 from sweeps.record.journal import has_begun
-from sweeps.record.manifest import FILE, read_manifest
+from sweeps.record.manifest import read_manifest
+from sweeps.record.ownership import check_folder
 from sweeps.spec.cells import expand, import_paths, parse_spec
 from sweeps.spec.spec import Spec
 from sweeps.spec.stored import Stored
@@ -34,9 +35,10 @@ def complete(document: Document, root: Path, has_arrays: bool) -> Request:
     name = Path(document.name).stem if document.folder else DEFAULT_NAME
     spec, cells = parse_spec(document, name)
     folder, named_by_caller = root / spec.name, import_paths(spec, cells)
+    check_folder(folder)
     is_preset = Path(document.name) in search_spaces.presets().values()
     stored, preset = None, read_document(Path(document.name)).data if is_preset else None
-    if (folder / FILE).is_file() and has_begun(folder):
+    if has_begun(folder):
         manifest = read_manifest(folder)
         stored = Stored(manifest.spec, manifest.cells)
         if preset and manifest.preset and manifest.preset["name"] == preset["name"]:

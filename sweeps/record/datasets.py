@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from relvae.config import RunConfig
 from relvae.runs import folders
 from sweeps.record.manifest import Manifest
+from sweeps.record.trial import Trial
 
 if TYPE_CHECKING:
     from relvae.data.datasets import Dataset
@@ -22,7 +23,13 @@ def describe(folder: Path, dataset: "Dataset", config: RunConfig) -> None:
     folders.write(folder / FOLDER / dataset.hash, {folders.SPLITS: summary.splits_csv(dataset), PREVIEW: preview})
 
 
+def splits(folder: Path, trial: Trial) -> bytes | None:
+    """The `splits.csv` of a trial's dataset, if a launch has written it."""
+    path = folder / FOLDER / trial.environment.get("data_hash", "") / folders.SPLITS
+    return path.read_bytes() if path.is_file() else None
+
+
 def previews(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:
     """The summary and the sample images of each dataset that a launch has described."""
-    hashes = dict.fromkeys(digest for own in manifest.data_hashes.values() for digest in own)
+    hashes = dict.fromkeys(digest for of_a_cell in manifest.data_hashes.values() for digest in of_a_cell)
     return [folders.read_json(path) for digest in hashes if (path := folder / FOLDER / digest / PREVIEW).exists()]

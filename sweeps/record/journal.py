@@ -4,7 +4,7 @@ A worker's update is one journal line that holds its outcome too, and Optuna is 
 line a crash falls between, the next launch can finish the telling.
 """
 
-import threading
+import itertools
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from relvae.errors import InputError, RunError
+from relvae.errors import InputError, notice
 from sweeps.record import lock, migration, run_ids
 from sweeps.record.distributions import distributions, to_params, within
+from sweeps.record.journal_file import JournalFile, drop_partial_line
 from sweeps.record.manifest import Manifest, read_manifest
 from sweeps.record.messages import State, Update
 from sweeps.record.trial import Key, Role, Trial
@@ -36,42 +37,12 @@ TOLD_AS = {
 }
 
 
-class _Journal(JournalFileBackend):
-    """Optuna's own lock outlives a killed writer by 30 s, and the driver's lock makes it needless."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(str(path), lock_obj=threading.Lock())  # type: ignore[arg-type]
-        self.failure: OSError | None = None
-
-    def append_logs(self, logs: list[dict[str, Any]]) -> None:
-        lock.check_not_replaced(Path(self._file_path).parent)
-        # A failed write may have left half a line, and nothing may follow that.
-        if self.failure is None:
-            try:
-                return super().append_logs(logs)
-            except OSError as error:
-                self.failure = error
-        raise RunError(f"cannot write {self._file_path}: {self.failure}. Free some space, then resume.")
-
-
 @contextmanager
 def driving(folder: Path) -> Iterator[None]:
     """Be the sweep's only writer."""
     with lock.held(folder):
-        if (journal := folder / JOURNAL).exists():
-            with journal.open("rb+") as file:
-                file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+        drop_partial_line(folder / JOURNAL)
         yield
-
-
-def _check_journal_is_there(folder: Path) -> None:
-    """Opening a journal creates it, and a sweep would then seem never to have run."""
-    has_run = any((folder / name).exists() for name in ("trials", "results.csv", run_ids.FILE))
-    if has_run and not (folder / JOURNAL).exists():
-        raise InputError(
-            f"{folder / JOURNAL} is missing, and it is the record of this sweep's trials. Restore it from a copy or, "
-            "to start over, remove the folder."
-        )
 
 
 def has_begun(folder: Path) -> bool:
@@ -84,25 +55,39 @@ def study_name(cell: str, role: Role) -> str:
 
 
 class Record:
-    """Anyone may read it. Write only inside `driving`. `run_ids` are the trials' runs in MLflow, as far as known."""
+    """A sweep's trials, as its journal has them. Anyone may read it, but write only inside `driving`.
+
+    `run_ids` are the trials' runs in MLflow, as far as known.
+    """
 
     def __init__(self, folder: Path, manifest: Manifest, live_launch: int | None = None) -> None:
-        _check_journal_is_there(folder)
         self.folder, self.manifest = folder, manifest
         self.trials: dict[Key, Trial] = {}
         self.run_ids: dict[Key, str] = {}
         self._studies: dict[str, optuna.Study] = {}
         self._by_study: dict[tuple[str, Role], list[Trial]] = {}
+        self._unwritten_seconds: dict[Key, float] = {}
+        # These are looked at first, since a driver may be adding trials.
+        mirrored, has_run = run_ids.read(folder), any(folder.glob("trials/*/*/*"))
         try:
-            self._storage = JournalStorage(_Journal(folder / JOURNAL))
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{folder / JOURNAL} is damaged: {error}. Restore it from a copy.") from error
-        existing = set(optuna.get_all_study_names(self._storage))
-        for cell in manifest.cells:
-            for role in Role:
+            self._storage = JournalStorage(JournalFile(folder / JOURNAL))
+            existing = set(optuna.get_all_study_names(self._storage))
+            for cell, role in itertools.product(manifest.cells, Role):
                 if study_name(cell.name, role) in existing:
                     self._load(cell.name, role, live_launch)
-        self.run_ids |= run_ids.read(folder)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / JOURNAL} is damaged: {error}. Restore it from a copy.") from error
+        self.run_ids |= mirrored
+        if not self.trials and (has_run or mirrored):
+            raise InputError(
+                f"{folder / JOURNAL} is missing or empty, and it is the record of this sweep's trials. Restore it from "
+                f"a copy or, to start over, run `relvae delete {folder.name}`."
+            )
+        if lost := mirrored.keys() - self.trials.keys():
+            notice(
+                f"{folder / JOURNAL} lacks {len(lost)} of the runs that this sweep has had: it is an older copy, or "
+                "was cut short. Restore a newer one, or the next launch runs them again."
+            )
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
@@ -149,8 +134,9 @@ class Record:
             # Optuna may have the trial already, without a start.
             self._storage.set_trial_user_attr(self._trial_id(key), "start", start)
         except KeyError:
-            sampled = role is Role.SEARCH and within(cell, cell.point(config))
-            params, ranges = (to_params(cell.point(config)), distributions(cell)) if sampled else ({}, {})
+            point = cell.point(config) if role is Role.SEARCH else {}
+            params = to_params(point) if within(cell, point) else {}
+            ranges = {field: bounds for field, bounds in distributions(cell).items() if field in params}
             study.add_trial(
                 optuna.create_trial(
                     state=TrialState.RUNNING, params=params, distributions=ranges, user_attrs={"start": start}
@@ -167,9 +153,14 @@ class Record:
         return self._put(replace(trial, state=State.INTERRUPTED, updated=time.time()))
 
     def update(self, trial: Trial, update: Update) -> Trial:
-        update, trial_id = replace(update, time=time.time()), self._trial_id(trial.key)
+        """An update without a result is not written, so that the journal grows with results and not with time."""
+        update, earlier_seconds = replace(update, time=time.time()), self._unwritten_seconds.pop(trial.key, 0.0)
+        if not (update.rows or update.outcome or update.environment):
+            self._unwritten_seconds[trial.key] = earlier_seconds + update.seconds
+            return self._put(trial.after(update))
+        trial_id, line = self._trial_id(trial.key), replace(update, seconds=earlier_seconds + update.seconds).plain()
         count = sum(key.startswith(UPDATES) for key in self._storage.get_trial(trial_id).user_attrs)
-        self._storage.set_trial_user_attr(trial_id, f"{UPDATES}{count}", update.plain())
+        self._storage.set_trial_user_attr(trial_id, f"{UPDATES}{count}", line)
         trial = self._put(trial.after(update))
         self.tell(trial)
         return trial
@@ -190,9 +181,11 @@ class Record:
 
 
 def _replay(cell: str, role: Role, frozen: FrozenTrial, live_launch: int | None) -> Trial:
-    start, updates = migration.upgrade_trial(
-        frozen.user_attrs["start"], [update for key, update in frozen.user_attrs.items() if key.startswith(UPDATES)]
-    )
+    count = sum(key.startswith(UPDATES) for key in frozen.user_attrs)
+    updates = [frozen.user_attrs.get(f"{UPDATES}{index}", {}) for index in range(count)]
+    if {} in updates or (frozen.state.is_finished() and not any("outcome" in update for update in updates)):
+        raise ValueError(f"a line of trial {frozen.number} of {cell} is lost")
+    start, updates = migration.upgrade_trial(frozen.user_attrs["start"], updates)
     state = State.RUNNING if frozen.user_attrs.get("launch", start["launch"]) == live_launch else State.INTERRUPTED
     trial = Trial(
         cell, frozen.number, start["config"], start["time"], role, start["confirms"], state, updated=start["time"]

@@ -18,6 +18,7 @@ from relvae import atomic
 from relvae.errors import InputError, RunError, notice
 
 LOCK, HEARTBEAT = "driver.lock", "driver.heartbeat"
+HOST = socket.gethostname()  # Asked once, since a laptop's name can change with its network.
 BEAT_SECONDS = 2.0
 SILENCE_SECONDS = 20.0
 CLOCK_SKEW_SECONDS = 600.0
@@ -36,7 +37,7 @@ def _foreign_beat(folder: Path) -> _Beat | None:
     """The last beat, if it is from another host. On this one the lock tells."""
     with suppress(OSError, ValueError):
         host, when = (folder / HEARTBEAT).read_text().rsplit(maxsplit=1)
-        if host != socket.gethostname():
+        if host != HOST:
             return _Beat(host, float(when))
     return None
 
@@ -96,7 +97,7 @@ def _await_silence(folder: Path) -> None:
 @contextmanager
 def _beating(folder: Path) -> Iterator[None]:
     def beat() -> None:
-        atomic.write(folder / HEARTBEAT, f"{socket.gethostname()} {time.time()}\n".encode())
+        atomic.write(folder / HEARTBEAT, f"{HOST} {time.time()}\n".encode())
 
     def keep_beating() -> None:
         while not ended.wait(BEAT_SECONDS) and not _foreign_beat(folder):

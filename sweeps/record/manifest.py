@@ -39,18 +39,23 @@ class Manifest(Strict):
     """What a sweep is, as of its last launch.
 
     Attributes:
+        copy_of: The id of the sweep that it was copied from, if the two share an MLflow store.
+        saved_arrays: Whether relvae saved arrays that were passed in, in the sweep's folder.
         preset: The content that its preset had when it began, if it has one.
         storage, tracking_uri: None for the defaults, which move with the root.
         storage_folder: The sweep's own folder in `storage`.
+        closed: Why it can take no more trials, if that is so.
         trials_in_time: Each cell's budget in the last launch, if `time_limit` cut it short.
     """
 
     format: int = FORMAT
     id: str
+    copy_of: str | None = None
     launch: int = 1
     spec: Spec
     cells: list[Cell]
     data_hashes: dict[str, list[str]]
+    saved_arrays: bool = False
     preset: dict[str, Any] | None = None
     storage: str | None = None
     storage_folder: str = ""
@@ -59,6 +64,7 @@ class Manifest(Strict):
     code_hashes: dict[str, str] = Field(default_factory=dict)
     edits: list[Edit] = Field(default_factory=list)
     test_samples: dict[str, Sample] = Field(default_factory=dict)
+    closed: str | None = None
     trials_in_time: int | None = None
 
     def budget(self, cell: Cell) -> int:
@@ -145,7 +151,7 @@ def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
     for cell, _ in unmatched:
         cells.append(with_unique_name(cell, cells))
         new_names[cells[-1].name] = cell.name
-    kept = {"id": old.id, "launch": old.launch + 1, "edits": old.edits}
+    kept = {"id": old.id, "copy_of": old.copy_of, "launch": old.launch + 1}
     kept |= {"storage": old.storage, "storage_folder": old.storage_folder}
     hashes = {name: new.data_hashes[other] for name, other in new_names.items()}
     samples = {name: new.test_samples[other] for name, other in new_names.items() if other in new.test_samples}

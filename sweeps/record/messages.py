@@ -73,7 +73,7 @@ class Update:
     Attributes:
         rows: The metrics measured, by step.
         outcome: How it ended, if it has.
-        config: Sent at the start, when the worker has settled `compile`. So is `environment`.
+        environment: Sent when an attempt starts.
         weights: The SHA-256 of the weights, once it has finished.
         time: When the driver recorded it.
     """
@@ -83,7 +83,6 @@ class Update:
     seconds: float = 0.0
     outcome: State | None = None
     error: str | None = None
-    config: dict[str, Any] | None = None
     environment: dict[str, str] | None = None
     weights: str | None = None
     time: float = 0.0

@@ -11,6 +11,7 @@ from typing import Any
 
 import search_spaces
 from relvae.errors import InputError, check_format
+from relvae.metrics import LOSSES, family
 from relvae.migration import READ_DIFFERENTLY, upgrade_config
 from relvae.runs.folders import read_json
 
@@ -26,13 +27,30 @@ def upgrade_manifest(data: dict[str, Any], where: object) -> dict[str, Any]:
     if data["format"] == FORMAT:
         return data
     spec = SPEC_ADDED_IN_FORMAT_2 | data["spec"]
+    cells = [cell | {"config": upgrade_config(cell["config"])} for cell in data["cells"]]
     return data | {
         "format": FORMAT,
         "spec": spec,
-        "cells": [cell | {"config": upgrade_config(cell["config"])} for cell in data["cells"]],
+        "cells": cells,
         "storage_folder": f"{spec['name']}-{data['id']}",
         "preset": spec if spec["name"] in search_spaces.presets() else None,
+        "closed": _why_scores_differ(spec, cells),
     }
+
+
+def _why_scores_differ(spec: dict[str, Any], cells: list[dict[str, Any]]) -> str | None:
+    """Why today's scores could not be ranked with an old sweep's, if its objective is measured differently now."""
+    names = spec["objective"] if isinstance(spec["objective"], list) else [spec["objective"]]
+    configs = [cell["config"] for cell in cells]
+    has_pairs = any(config["pairs"] for config in configs)
+    has_other_batches = "batch_size" in spec["search"] or any(config["batch_size"] != 64 for config in configs)
+    for name in names:
+        metric = family(name.removeprefix("val/"))
+        if metric in ("relation_accuracy", "relation_loss", "loss") and has_pairs:
+            return f"its {name} was scored on judged pairs that may hold a training image, and today's is not."
+        if metric in LOSSES and has_other_batches:
+            return f"its {name} depended on batch_size, and today's does not."
+    return None
 
 
 def upgrade_trial(start: dict[str, Any], updates: list[dict[str, Any]]) -> tuple[dict[str, Any], list[dict[str, Any]]]:

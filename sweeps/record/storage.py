@@ -2,6 +2,7 @@
 
 import os
 import uuid
+import zlib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +11,11 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from relvae import atomic
 from relvae.errors import InputError
-from sweeps.record.journal import Record
+from sweeps.record.journal import JOURNAL, Record
 from sweeps.record.manifest import Manifest
 from sweeps.record.trial import Role, Trial
 
-MARKER = "sweep-id"
+MARKER = "sweep-id"  # It holds the `signature` of the sweep's folder that last trained here.
 PARTIAL = ".partial"  # The ending of a file that does not count yet.
 PREFIXES = {Role.SEARCH: "", Role.FINAL: "final-", Role.CONFIRMATION: "confirm-"}
 
@@ -33,8 +34,14 @@ def normalise(given: str | Path | None) -> str | None:
     return str(Path(uri.removeprefix("file://")).expanduser().resolve())
 
 
+def signature(folder: Path) -> str:
+    """What tells a sweep's folder from its copies. It stays when the folder is renamed, or mounted elsewhere."""
+    inodes = [path.stat().st_ino for path in (folder, folder / JOURNAL) if path.exists()]
+    return f"{zlib.crc32(repr(inodes).encode()):08x}"
+
+
 class Storage:
-    """Every failure is an OSError. A write is whole or absent."""
+    """A folder or an S3 prefix, and the files in it. Every failure is an OSError. A write is whole or absent."""
 
     def __init__(self, uri: str) -> None:
         self.uri, self.remote = uri, uri.startswith("s3://")
@@ -61,7 +68,8 @@ class Storage:
         return fs.FileSystem.from_uri(f"s3://{quote(urlsplit(self.uri).netloc)}?{options}")[0]
 
     def _path(self, name: str) -> str:
-        return f"{self.uri.removeprefix('s3://')}/{name}"
+        """With forward slashes on Windows too, as pyarrow lists files."""
+        return f"{self.uri.removeprefix('s3://').replace(os.sep, '/')}/{name}"
 
     def write(self, name: str, content: bytes) -> None:
         if self.remote:
@@ -85,6 +93,10 @@ class Storage:
         if self.read(MARKER) is None:
             raise FileNotFoundError("the file that the driver wrote there is not to be seen")
 
+    def is_of_another_copy(self, folder: Path, manifest: Manifest) -> bool:
+        """Whether another copy of the sweep in `folder` writes here. A marker with the sweep's id names no copy."""
+        return self.read(MARKER) not in (None, manifest.id.encode(), signature(folder).encode())
+
     def try_out(self) -> None:
         """Raises unless this process can do all that a worker does here."""
         self.check_is_there()
@@ -97,8 +109,8 @@ class Storage:
         """The files under a folder, relative to it."""
         from pyarrow.fs import FileSelector
 
-        found = self._files.get_file_info(FileSelector(self._path(folder), allow_not_found=True, recursive=True))
-        return sorted(info.path.removeprefix(self._path(folder) + "/") for info in found if info.is_file)
+        infos = self._files.get_file_info(FileSelector(self._path(folder), allow_not_found=True, recursive=True))
+        return sorted(info.path.removeprefix(self._path(folder) + "/") for info in infos if info.is_file)
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):

@@ -81,7 +81,6 @@ class Trial:
             updated=update.time,
             seconds=self.seconds + update.seconds,
             error=update.error,
-            config=update.config or self.config,
             environment=update.environment or self.environment,
             weights=update.weights,
         )

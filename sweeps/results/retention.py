@@ -38,6 +38,8 @@ def scores_worth_drawing(record: Record, cell: Cell, trial: Trial) -> tuple[floa
 
 
 class Janitor:
+    """Deletes the checkpoints and the weights that the record no longer needs."""
+
     def __init__(self, record: Record) -> None:
         self.record, self.storage = record, Storage.of(record)
         self._tidied: dict[Key, bool] = {}
@@ -46,8 +48,8 @@ class Janitor:
         losers = displaced(self.record)
         for key, trial in list(self.record.trials.items()):
             if trial.settled and self._tidied.get(key) != (key in losers):
-                folder = trial_folder(self.record, trial)
+                folder, keeps_weights = trial_folder(self.record, trial), trial.finished and key not in losers
                 for name in self.storage.names(folder):
-                    if name == CHECKPOINT or name.endswith(PARTIAL) or (name == WEIGHTS and key in losers):
+                    if name == CHECKPOINT or name.endswith(PARTIAL) or (name == WEIGHTS and not keeps_weights):
                         self.storage.delete(f"{folder}/{name}")
                 self._tidied[key] = key in losers

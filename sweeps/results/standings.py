@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sweeps.record.journal import Record
+from sweeps.record.messages import State
 from sweeps.record.trial import Key, Role, Trial
 from sweeps.results.intervals import Estimate, difference, estimate
 from sweeps.spec.cells import Cell
@@ -33,7 +34,7 @@ class Due(NamedTuple):
 
 @dataclass(frozen=True)
 class Finalist:
-    """`runs` are its runs in the final, in any state."""
+    """One of a cell's best trials, with its runs in the final, in any state."""
 
     trial: Trial
     runs: list[Trial]
@@ -89,7 +90,7 @@ class Standing:
 
     @property
     def lost_seeds(self) -> bool:
-        """Whether the confirmed mean leaves out seeds that diverged or failed."""
+        """Whether the confirmed mean leaves out seeds that were unfit, diverged or failed."""
         return self.complete and len(self.confirmations) < self.seeds_tried
 
     def due(self, ignoring: Collection[Key] = ()) -> list[Due]:
@@ -134,10 +135,11 @@ def _finalists(record: Record, cell: Cell, ranked: list[Trial]) -> list[Finalist
         return []
     runs, by_point = record.of(cell, Role.FINAL), dict[str, Trial]()
     for trial in ranked:
-        by_point.setdefault(repr(cell.point(trial.config)), trial)
-    numbers = {trial.number for trial in list(by_point.values())[:size]} | {run.retrains for run in runs}
-    found = [Finalist(t, [run for run in runs if run.retrains == t.number]) for t in ranked if t.number in numbers]
-    return found if len(found) > 1 else []
+        if len(by_point) < size:
+            by_point.setdefault(repr(cell.point(trial.config)), trial)
+    numbers = {trial.number for trial in by_point.values()} | {run.retrains for run in runs}
+    finalists = [Finalist(t, [run for run in runs if run.retrains == t.number]) for t in ranked if t.number in numbers]
+    return finalists if len(finalists) > 1 else []
 
 
 def standing(record: Record, cell: Cell) -> Standing:
@@ -208,6 +210,15 @@ class Standings:
     @property
     def complete(self) -> bool:
         return all(result.complete for result in self.results)
+
+    @property
+    def failure(self) -> str | None:
+        """Why the sweep has failed, if it has. A cell of unfit models is a finding, while another has a winner."""
+        empty = [result for result in self.results if result.searched and not result.winner]
+        broken = [r.cell.name for r in empty if not any(trial.state is State.UNFIT for trial in r.trials)]
+        if broken:
+            return f"no trial finished in {', '.join(broken)}"
+        return "no model is fit, so the sweep has no champion" if len(empty) == len(self.results) else None
 
     def group_of(self, result: Standing) -> ComparisonGroup:
         return next(name for name, results in self.groups.items() if any(other is result for other in results))

@@ -3,17 +3,21 @@
 import json
 
 from relvae.config import RunConfig
+from relvae.config.data import DATASETS
 from relvae.errors import InputError, RunError, suggest
 from relvae.runs import folders
+from sweeps.record import datasets
 from sweeps.record.journal import Record
+from sweeps.record.messages import State
 from sweeps.record.storage import PARTIAL, Storage, trial_folder
 from sweeps.record.trial import Trial
+from sweeps.results.retention import displaced
 from sweeps.results.standings import standings
 from sweeps.results.wording import rerun_command
 
 
 def find_trial(record: Record, cell: str | None, number: int | None) -> Trial:
-    """By default the champion's cell, and a cell's winner. A cell goes by its name or by its folder's."""
+    """A search trial: by default the winner, and of the champion's cell. A cell goes by its name or its folder's."""
     table = standings(record)
     results = {result.cell.name: result for result in table.results}
     if cell is None and number is not None and len(results) > 1:
@@ -24,42 +28,68 @@ def find_trial(record: Record, cell: str | None, number: int | None) -> Trial:
     result = known[cell] if cell else table.champion or table.results[0]
     if number is None:
         if result.winner is None:
-            raise RunError(f"no trial has finished in {result.cell.name}.")
+            unfit = [trial for trial in result.trials if trial.state is State.UNFIT]
+            why = f" with a fit model. Trial {unfit[-1].number} is unfit: {unfit[-1].error}" if unfit else "."
+            raise RunError(f"no trial has finished in {result.cell.name}{why}")
         return result.winner
     if number not in range(len(result.trials)):
         raise InputError(f"{result.cell.name} has {len(result.trials)} trials, from 0, and no trial {number}.")
     return result.trials[int(number)]
 
 
+class NoWeights(InputError):
+    """The storage lacks a finished trial's weights, or has others in their place."""
+
+
 def stored_files(record: Record, trial: Trial, weights: bool = True) -> dict[str, bytes]:
-    """What there is of its run folder. Of a trial that has not finished, that is the config."""
-    files = {folders.CONFIG: folders.config_bytes(RunConfig.parse(trial.config))}
+    """What there is of a trial's run folder. Of one that has not finished, that is the config."""
+    config = RunConfig.parse(trial.config)
+    files = {folders.CONFIG: folders.config_bytes(config)}
     if trial.error:
         files["error.txt"] = trial.error.encode()
-    storage, folder = Storage.of(record), trial_folder(record, trial)
+    storage, folder, stored = Storage.of(record), trial_folder(record, trial), {}
     for name in storage.names(folder) if trial.finished else ():
         wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name != folders.WEIGHTS)
         if wanted and (content := storage.read(f"{folder}/{name}")) is not None:
-            files[name] = content
-    return files
+            stored[name] = content
+    if not are_of(trial, stored):
+        return files
+    if config.dataset not in DATASETS and (splits := datasets.splits(record.folder, trial)):
+        files[folders.SPLITS] = splits
+    return files | stored
+
+
+def are_of(trial: Trial, files: dict[str, bytes]) -> bool:
+    """Whether a run folder is the one that the journal tells of: by its weights' hash, or else by its scores."""
+    try:
+        if trial.weights:
+            return bool(json.loads(files[folders.INFO])["weights_sha256"] == trial.weights)
+        metrics = json.loads(files[folders.METRICS])
+    except (KeyError, ValueError):
+        return False
+    return all(metrics.get(name, value) == value for name, value in trial.metrics.items())
 
 
 def whole_files(record: Record, trial: Trial) -> dict[str, bytes]:
-    """Its run folder with sound weights, or an error that says how to train them again."""
+    """A trial's run folder with sound weights, or an error that says why not and how to train them again."""
     if not trial.finished:
-        raise InputError(f"trial {trial.number} of {trial.cell} is {trial.state}, and only a finished one has weights.")
-    files, place = stored_files(record, trial), f"{Storage.of(record).uri}/{trial_folder(record, trial)}"
-    for name in (folders.WEIGHTS, folders.METRICS, folders.INFO):
-        if name not in files:
-            raise InputError(
-                f"{place} has no {name}: only a cell's best `keep_best` trials keep their "
-                f"weights. Train it again with\n  {rerun_command(record, trial)}"
-            )
-    if not are_sound(files):
-        raise InputError(
-            f"the weights in {place} are truncated or corrupt. Train them again with\n  {rerun_command(record, trial)}"
-        )
-    return files
+        why = f": {trial.error}" if trial.state is State.UNFIT else "."
+        raise InputError(f"trial {trial.number} of {trial.cell} has no weights, since it is {trial.state}{why}")
+    files, storage = stored_files(record, trial), Storage.of(record)
+    folder = trial_folder(record, trial)
+    if trial.key in displaced(record) and folders.WEIGHTS not in files:
+        problem = "are gone, since only a cell's best `keep_best` trials keep theirs"
+    elif folders.WEIGHTS not in storage.names(folder):
+        problem = "are not to be found: see that the storage is mounted"
+    elif folders.WEIGHTS not in files:
+        problem = "are not those that this sweep's journal recorded"
+    elif not are_sound(files):
+        problem = "are truncated or corrupt"
+    else:
+        return files
+    raise NoWeights(
+        f"the weights in {storage.uri}/{folder} {problem}. Train them again with\n  {rerun_command(record, trial)}"
+    )
 
 
 def are_sound(files: dict[str, bytes]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from relvae.errors import RunError, last_line
 from relvae.metrics import Metrics
+from relvae.runs.diagnosis import unfitness
 from sweeps.record.journal import Record
 from sweeps.record.messages import AttemptLost, Job, Message, NodeFault, Raised, State, Update
 from sweeps.record.storage import Storage, trial_folder
@@ -14,17 +15,18 @@ from sweeps.search.blame import Blame, Fleet
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.search.pruning import Rungs
+from sweeps.spec.cells import Cell
 
 SAME_FAILURES = 3
 SAME_FAILURE_CELLS = 8
 
 
 class Dispatcher:
-    """Trials in a slot go by Tune's id for them. `error`, once set, ends the launch."""
+    """The driver's side of each trial, by Tune's id for it while it runs. `error`, once set, ends the launch."""
 
     def __init__(self, record: Record, planner: Planner, progress: SweepProgress, fleet: Fleet, gpu: bool) -> None:
         self.record, self.planner, self.progress, self.fleet, self.gpu = record, planner, progress, fleet, gpu
-        self.spec = spec = record.manifest.spec
+        self.spec = record.manifest.spec
         self.live: dict[str, Trial] = {}
         self.error: RunError | None = None
         self.done = False
@@ -34,24 +36,42 @@ class Dispatcher:
         self._ended: list[Trial] = []
         self._healthy = False
         self._cells = {cell.name: cell for cell in record.manifest.cells}
-        self._rungs = {
-            cell.name: Rungs(steps, spec.asha.reduction_factor, spec.objective.maximise)
-            for cell in record.manifest.cells
-            if spec.asha and (steps := cell.rungs(spec))
-        }
-        for trial in record.trials.values():
-            self._prunes(trial, trial.history)
+        self._rungs = {name: self._replayed_rungs(cell) for name, cell in self._cells.items()}
+
+    def _replayed_rungs(self, cell: Cell) -> Rungs | None:
+        """A cell's rungs with the scores so far. A trial that has died sets no bar, whatever it scored before."""
+        if not (self.spec.asha and (steps := cell.rungs(self.spec))):
+            return None
+        rungs = Rungs(steps, self.spec.asha.reduction_factor, self.spec.objective.maximise)
+        for trial in self.record.of(cell):
+            if not trial.state.troubled:
+                self._prunes(rungs, trial, trial.history)
+        return rungs
 
     def _rung_steps(self, trial: Trial) -> list[int]:
-        rungs = self._rungs.get(trial.cell) if trial.role is Role.SEARCH else None
-        return [step for step in rungs.steps if step < trial.config["steps"]] if rungs else []
+        steps = self._cells[trial.cell].rungs(self.spec) if trial.role is Role.SEARCH else []
+        return [step for step in steps if step < trial.config["steps"]]
 
-    def _prunes(self, trial: Trial, rows: dict[int, Metrics]) -> bool:
-        objective = self.spec.objective.val
-        reached = [step for step in self._rung_steps(trial) if objective in rows.get(step, ())]
-        verdicts = [self._rungs[trial.cell].prunes(trial.number, step, rows[step][objective]) for step in reached]
-        # Ties prune nothing, and a model that has learned nothing ties with its like.
-        return any(verdicts) or any(self.spec.objective.is_trivial(rows[step][objective]) for step in reached)
+    def _prunes(self, rungs: Rungs, trial: Trial, rows: dict[int, Metrics]) -> bool:
+        """Whether one of these rows ends a trial at its rung. One that is unfit or trivial does, and sets no bar."""
+        objective, verdicts = self.spec.objective, []
+        for step in self._rung_steps(trial):
+            if (score := rows.get(step, {}).get(objective.val)) is not None:
+                is_dead = unfitness(rows[step]) is not None or objective.is_trivial(score)
+                verdicts.append(is_dead or rungs.prunes(trial.number, step, score))
+        return any(verdicts)
+
+    def _judged(self, trial: Trial, update: Update) -> Update:
+        """The update, with the outcome that its scores earn."""
+        rungs = self._rungs[trial.cell]
+        is_behind = rungs is not None and self._prunes(rungs, trial, update.rows)
+        if is_behind and update.outcome is None and not self._is_last_candidate(trial):
+            update = replace(update, outcome=State.PRUNED)
+        if update.outcome in (State.PRUNED, State.FINISHED):
+            scored = [row for row in (trial.history | update.rows).values() if self.spec.objective.val in row]
+            if scored and (reason := unfitness(scored[-1])):
+                return replace(update, outcome=State.UNFIT, error=reason, weights=None)
+        return update
 
     def _is_last_candidate(self, trial: Trial) -> bool:
         others = (other for other in self.record.of(self._cells[trial.cell]) if other.key != trial.key)
@@ -90,9 +110,8 @@ class Dispatcher:
             self.progress.warn(note)
         if update is None:
             return True
-        update = replace(update, rows={step: self.spec.objective.added_to(row) for step, row in update.rows.items()})
-        if self._prunes(trial, update.rows) and update.outcome is None and not self._is_last_candidate(trial):
-            update = replace(update, outcome=State.PRUNED)
+        rows = {step: self.spec.objective.added_to(row) for step, row in update.rows.items()}
+        update = self._judged(trial, replace(update, rows=rows))
         if update.step > trial.step:
             self._blame.progressed(trial.key, message.node)
         self._record(tune_id, update)
@@ -130,11 +149,16 @@ class Dispatcher:
         trial = self.live[tune_id] = self.record.update(self.live[tune_id], update)
         if trial.settled:
             self._release(tune_id)
+            if trial.state.troubled and self._may_have_set_a_bar(trial):
+                self._rungs[trial.cell] = self._replayed_rungs(self._cells[trial.cell])
             self.progress.settled(trial)
             self._healthy |= trial.state is not State.FAILED
             if not self._healthy:
                 self._ended.append(trial)
                 self._stop_if_hopeless()
+
+    def _may_have_set_a_bar(self, trial: Trial) -> bool:
+        return any(step in trial.history and not unfitness(trial.history[step]) for step in self._rung_steps(trial))
 
     def _stop_if_hopeless(self) -> None:
         """One broken cell must not stop the others, so the failures have to span the cells."""

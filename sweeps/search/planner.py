@@ -12,6 +12,12 @@ from sweeps.search.timetable import Timetable
 from sweeps.spec.cells import Cell
 
 
+def awaiting_retry(record: Record) -> list[Trial]:
+    """The runs that failed, and that no later run of their cell has tried again."""
+    last_tries = {(trial.cell, trial.role, repr(trial.config)): trial for trial in record.trials.values()}
+    return [trial for trial in last_tries.values() if trial.state is State.FAILED]
+
+
 class Planner:
     """Chooses the trial for each slot that comes free."""
 
@@ -31,13 +37,10 @@ class Planner:
 
     def retry_failed(self) -> None:
         """Give each search trial that failed another try, as a new trial with its values."""
-        for cell in self._open.values():
-            trials = self.record.of(cell)
-            retried = {trial.retrains for trial in trials}
-            for trial in trials:
-                if trial.state is State.FAILED and trial.number not in retried:
-                    again = self.record.add(cell, trial.config, retrains=trial.number)
-                    self.waiting.append(self.record.interrupt(again))
+        for trial in awaiting_retry(self.record):
+            if trial.role is Role.SEARCH:
+                again = self.record.add(self._open[trial.cell], trial.config, retrains=trial.number)
+                self.waiting.append(self.record.interrupt(again))
 
     def has_work(self) -> bool:
         return bool(self.waiting) or any(

@@ -9,11 +9,12 @@ from typing import Any
 
 import optuna
 from optuna.samplers import QMCSampler, RandomSampler, TPESampler
+from optuna.trial import TrialState
 
 from relvae.parsing.documents import FieldError
 from sweeps.record.distributions import distributions, to_point
 from sweeps.record.journal import Record
-from sweeps.results.history import study_of
+from sweeps.results.history import History
 from sweeps.spec.cells import Cell
 
 Point = dict[str, Any]
@@ -27,12 +28,14 @@ def startup_trials(budget: int) -> int:
 
 
 class Sampler:
-    """Seeded by cell and trial: one seed for all would repeat its points in each cell and at each resume."""
+    """Draws one cell's points. Each draw has its own seed, or points would repeat in each cell and at each resume."""
 
     def __init__(self, record: Record, cell: Cell) -> None:
         self.record, self.cell, self.spec = record, cell, record.manifest.spec
         self._cell_seed = zlib.crc32(f"{cell.config.seed}/{cell.name}".encode())
-        self._sequence = self._quasi_random()
+        self._sequence, self._history = self._quasi_random(), History(record, cell)
+        self._ran: list[Point] = []
+        self._seen: set[str] = set()
 
     def next_config(self) -> dict[str, Any]:
         config = self._next_point()
@@ -45,27 +48,31 @@ class Sampler:
         return config
 
     def _next_point(self) -> dict[str, Any]:
-        """As a config. If every point of the cell has run, one of them repeats."""
-        ran = [self.cell.point(trial.config) for trial in self.record.of(self.cell)]
-        start, seen, repeat = self._start(ran), set(map(repr, ran)), None
-        for point in (drawn | start for drawn in self._candidates(len(ran))):
-            if (repeat is None or repr(point) not in seen) and (config := self._config(point)):
-                if repr(point) not in seen:
+        """The next point, as a config. If every point of the cell has run, one of them repeats."""
+        for trial in self.record.of(self.cell)[len(self._ran) :]:
+            self._ran.append(self.cell.point(trial.config))
+            self._seen.add(repr(self._ran[-1]))
+        start, repeat = self._start(), None
+        for drawn in self._candidates(len(self._ran)):
+            if config := self._config(drawn | start):
+                if repr(self.cell.point(config)) not in self._seen:
                     return config
-                repeat = config
+                repeat = repeat or config
         return repeat or self.cell.config.replace(start).plain()
 
-    def _start(self, ran: list[Point]) -> Point:
+    def _start(self) -> Point:
         """The first of `start_from` that no trial has had. It may lack fields."""
         for point in self.spec.start_from:
-            own = {field: value for field, value in point.items() if field in self.cell.search}
-            if not any(own.items() <= other.items() for other in ran):
-                return own
+            start = {field: value for field, value in point.items() if field in self.cell.search}
+            # A field that a point lacks had no effect there, so any value of it has run.
+            if not any(start.items() <= (start | other).items() for other in self._ran):
+                return start
         return {}
 
     def _config(self, point: Point) -> dict[str, Any] | None:
+        """None if the point is invalid. A field that has no effect at the point is left at the cell's own value."""
         try:
-            return self.cell.config.replace(point).plain()
+            return self.cell.config.replace(self.cell.point(self.cell.config.plain() | point)).plain()
         except FieldError:
             return None
 
@@ -77,15 +84,24 @@ class Sampler:
         if self.spec.sampler == "qmc":
             # After a resume the sequence starts again, and passes over the points that have run.
             yield from itertools.islice(self._sequence, number + RANDOM_DRAWS)
-        if self.spec.sampler == "tpe" and (study := study_of(self.record, self.cell)) and _has_a_score(study):
-            study.sampler = TPESampler(seed=seed, n_startup_trials=startup_trials(self.spec.trials))
-            yield from (self._ask(study) for _ in range(GUIDED_DRAWS))
+        if self.spec.sampler == "tpe":
+            yield from self._guided(seed)
         study = optuna.create_study(sampler=RandomSampler(seed))
         yield from (self._ask(study) for _ in range(RANDOM_DRAWS))
         if self.cell.size <= MAX_LISTED:
             points = list(itertools.product(*(bounds.values() for bounds in ranges.values())))
             random.Random(seed).shuffle(points)
             yield from (dict(zip(ranges, values, strict=True)) for values in points)
+
+    def _guided(self, seed: int) -> Iterator[Point]:
+        study = self._history.catch_up()
+        if not self._history.has_a_score:
+            return  # TPE would take one of the dead for the best.
+        study.sampler = TPESampler(seed=seed, n_startup_trials=startup_trials(self.spec.trials))
+        for _ in range(GUIDED_DRAWS):
+            asked = study.ask(distributions(self.cell))
+            study.tell(asked, state=TrialState.FAIL)  # So TPE ignores it. If it runs, it comes back from the record.
+            yield to_point(self.cell, asked.params)
 
     def _quasi_random(self) -> Iterator[Point]:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
@@ -100,8 +116,3 @@ class Sampler:
 
     def _ask(self, study: optuna.Study) -> Point:
         return to_point(self.cell, study.ask(distributions(self.cell)).params)
-
-
-def _has_a_score(study: optuna.Study) -> bool:
-    """If all have diverged, TPE would take one of them for the best."""
-    return any(trial.value is not None or trial.intermediate_values for trial in study.get_trials(deepcopy=False))

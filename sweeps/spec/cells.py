@@ -1,5 +1,6 @@
 """A spec's cells: the product of its lists, with identical ones merged, each checked at its extremes."""
 
+import functools
 import itertools
 import math
 import re
@@ -24,7 +25,10 @@ Fitting = Callable[[RunConfig, set[str]], dict[str, Any]]  # From a config and i
 
 
 class Cell(Strict):
-    """`slug` names its folder and its registry alias. In `config`, the searched fields are placeholders."""
+    """One combination of a spec's lists, with a search of its own.
+
+    `slug` names its folder and its registry alias. In `config`, the searched fields are placeholders.
+    """
 
     name: str
     slug: str
@@ -44,8 +48,16 @@ class Cell(Strict):
         return dict(sorted((fixed | dict.fromkeys(self.search, "searched")).items()))
 
     def point(self, config: Mapping[str, Any]) -> dict[str, Any]:
-        """A trial's values of the searched fields."""
-        return {field: config[field] for field in self.search}
+        """A trial's values of the searched fields, but for those that have no effect beside the others."""
+        values = {field: config[field] for field in self.search}
+        if not self._has_conditional_fields:
+            return values
+        idle = RunConfig.parse(dict(config)).idle_fields()
+        return {field: value for field, value in values.items() if field not in idle}
+
+    @functools.cached_property
+    def _has_conditional_fields(self) -> bool:
+        return any(config.idle_fields() & self.search.keys() for config in self.corners())
 
     @property
     def size(self) -> float:

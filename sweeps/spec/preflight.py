@@ -17,7 +17,7 @@ from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
 from relvae.reading.sources.npz import Arrays
 from relvae.runs import defaults
-from relvae.runs.checks import check_run
+from relvae.runs.checks import check_pairs_are_used, check_run
 from sweeps.spec.cells import Cell, expand, import_paths, in_spec
 from sweeps.spec.spec import Spec
 from sweeps.spec.stored import Stored
@@ -74,6 +74,10 @@ def check_sweep(
     with in_spec(spec):
         for config in configs:
             check_run(config, datasets.of(config))
+        if not stored:
+            for key, dataset in datasets.by_key.items():
+                if readers := [config for config in configs if data_key(config) == key]:
+                    check_pairs_are_used(readers, dataset)
         measured = [measures.of(config, datasets.of(config)) for config in configs]
     if "objective_name" not in spec.model_fields_set:
         shared = [name for name in measured[0] if all(name in names for names in measured)]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import resource
 import shutil
 
 import pytest
@@ -51,6 +52,24 @@ def test_a_trial_without_weights_is_not_got(finished, tmp_path):
     trial = next(trial for trial in finished.listed() if trial["state"] == "pruned")
     for reference in (trial["run_id"], f"demo/{trial['cell']}/{trial['trial']}"):
         assert "weights" in finished.command("get", reference, "--out", tmp_path / "out", code=2).err
+
+
+def test_without_its_storage_a_root_gives_the_weights_that_mlflow_has(moved, tmp_path):
+    shutil.rmtree(moved.folder / "trials")
+    moved.command("get", "demo", "--out", tmp_path / "got")
+    assert relvae.load(tmp_path / "got").metrics["val/zero_shot_f1"] == moved.listed("best")[0]["objective"]
+    (moved.root / "mlflow.db").unlink()
+    assert "see that the storage is mounted" in moved.command("get", "demo", "--out", tmp_path / "no", code=2).err
+
+
+def test_a_get_that_fills_the_disk_leaves_nothing_in_the_way(finished, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        assert "too large" in finished.command("get", "demo", "--out", tmp_path / "got", code=1).err
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    finished.command("get", "demo", "--out", tmp_path / "got")
 
 
 def test_delete_asks_and_takes_only_the_sweeps_own(moved, finished, monkeypatch):

@@ -32,7 +32,7 @@ def test_without_its_journal_a_sweep_is_refused_and_its_results_stay(moved):
     (moved.folder / JOURNAL).unlink()
     before = {path: path.read_bytes() for path in moved.folder.glob("*.*")}
     for command in (["report", "demo"], ["best", "demo"], ["sweep", moved.file]):
-        assert "optuna.log is missing" in moved.command(*command, code=2).err
+        assert "optuna.log is missing or empty" in moved.command(*command, code=2).err
     assert {path: path.read_bytes() for path in moved.folder.glob("*.*")} == before
 
 
@@ -42,7 +42,7 @@ def test_after_an_older_journal_is_restored_a_new_trial_gets_a_run_of_its_own(mo
     old_id = Record.read(moved.folder).run_ids[forgotten.key]
     text = journal.read_text()
     journal.write_text(text[: text.rindex("\n", 0, text.index(repr(forgotten.started))) + 1])
-    with driving(moved.folder):
+    with driving(moved.folder), pytest.warns(Notice, match="an older copy"):
         record = Record.read(moved.folder)
         new = record.add(cell, cell.config.plain() | {"beta": 3.21})
         Mirror(record, moved.client().tracking_uri).catch_up(ended=True)

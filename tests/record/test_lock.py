@@ -13,9 +13,9 @@ from tests import harness
 from tests.search.test_dispatch import dispatcher, play
 
 ELSEWHERE = """
-import pathlib, socket, sys, time
+import pathlib, sys, time
 from sweeps.record import lock
-socket.gethostname, lock.LOCK, lock.BEAT_SECONDS = lambda: "elsewhere", "its-own.lock", 0.1
+lock.HOST, lock.LOCK, lock.BEAT_SECONDS = "elsewhere", "its-own.lock", 0.1
 with lock.held(pathlib.Path(sys.argv[1])):
     time.sleep(600)
 """
@@ -42,4 +42,4 @@ def test_a_driver_that_was_replaced_writes_no_more(tmp_path):
     (tmp_path / lock.HEARTBEAT).write_text(f"elsewhere {time.time()}")
     with pytest.raises(RunError, match="elsewhere has taken over"):
         play(driver)
-    assert not (tmp_path / "optuna.log").read_bytes()
+    assert not (tmp_path / "optuna.log").exists()

@@ -11,6 +11,7 @@ import relvae
 import sweeps
 from sweeps.record.journal import Record
 from sweeps.tracking.mirror import Mirror
+from tests.launch.test_resuming import launched
 from tests.releases.conftest import FINISHED, STOPPED
 from tests.releases.test_surface import broken
 
@@ -33,6 +34,7 @@ def test_listings_keep_every_key_and_value(stored_sweeps, copied, monkeypatch, s
     sweep = copied(spec)
     monkeypatch.chdir(sweep.root.parent)  # The release listed ./runs, and its commands name no other root.
     then, now = stored_sweeps.listed(sweep.name, command), sweep.listed(command)
+    then = [{key: value for key, value in row.items() if key != "rerun"} for row in then]  # It names another folder.
     assert then or (spec, command) == (STOPPED, "best")
     assert [broken(*pair) for pair in zip(then, now, strict=True)] == [[]] * len(then)
 
@@ -45,7 +47,7 @@ def test_the_report_has_the_same_table(copied):
     sweep.command("report", sweep.name)
     now = list(csv.DictReader(table.read_text().splitlines()))
     assert [broken(*pair) for pair in zip(then, now, strict=True)] == [[], []]
-    assert f"Best cell: {then[0]['cell']}" in (sweep.folder / "report.html").read_text()
+    assert "Best cell: " + then[0]["cell"].replace("none", "no relations") in (sweep.folder / "report.html").read_text()
 
 
 def test_it_gets_todays_views_and_keeps_its_runs(copied):
@@ -57,7 +59,7 @@ def test_it_gets_todays_views_and_keeps_its_runs(copied):
     assert all("--root" in data.tags["mlflow.note.content"] for data in now.values())
     assert sorted(data.metrics["rank"] for data in now.values() if data.tags.get("winner") == "true") == [1, 2]
     assert "mlflow.sharedViewState.progress" in sweep.client().get_experiment_by_name(sweep.name).tags
-    assert "Confirmed on 2 of 2" in sweep.client().get_model_version_by_alias(sweep.name, "champion").description
+    assert "again on 2 of 2" in sweep.client().get_model_version_by_alias(sweep.name, "champion").description
     sweep.audit()
 
 
@@ -75,18 +77,56 @@ def test_the_champion_loads_and_every_winner_reruns(stored_sweeps, copied, digit
 
 def test_a_finished_sweep_extends(stored_sweeps, copied):
     sweep = copied(FINISHED)
-    assert "warning" not in sweep.run("--set", "trials=4")
+    sweep.run("--set", "trials=4")
     sweep.audit()
     now = {(trial["cell"], trial["trial"]): trial for trial in sweep.listed()}
     assert len(now) == 8
     for trial in stored_sweeps.listed("finished", "trials"):
         assert broken(trial, now[trial["cell"], trial["trial"]]) == []
+    for cell, _ in now:
+        assert now[cell, 3]["config"] | {"beta": 0, "compile": 0} == now[cell, 0]["config"] | {"beta": 0, "compile": 0}
+
+
+def edit_manifest(sweep, spec=(), **fields):
+    """As if the release had been given these fields under `base`, and this change to the spec."""
+    manifest = json.loads((file := sweep.folder / "sweep.json").read_text())
+    written = json.loads(sweep.file.read_text())
+    for holder in (manifest["spec"]["base"], written["base"], *(cell["config"] for cell in manifest["cells"])):
+        holder |= fields
+    file.write_text(json.dumps(manifest | {"spec": manifest["spec"] | dict(spec)}))
+    sweep.file.write_text(json.dumps(written | dict(spec)))
+
+
+def test_a_new_cell_has_the_releases_defaults_and_its_meaning_of_latent_levels(copied):
+    edit_manifest(sweep := copied(FINISHED), latent_levels=8)
+    manifest = launched(sweep.root, sweep.file, ["cells.context=[[], [Eq, Gr, Su], [Eq]]"]).record.manifest
+    _, old, new = (cell.config for cell in manifest.cells)
+    assert new == old.replace({"context": ["Eq"]}) and (new.initial_log_variance, new.centre) == (-4, False)
+    assert (manifest.spec.seed_per_trial, manifest.spec.finalists) == (False, 1)
+
+
+def test_a_sweep_whose_objective_is_now_measured_differently_takes_no_more_trials(copied):
+    edit_manifest(sweep := copied(FINISHED), {"objective": "val/reconstruction", "direction": None}, batch_size=8)
+    with pytest.raises(relvae.InputError, match="takes no more trials: its val/reconstruction depended on batch_size"):
+        launched(sweep.root, sweep.file)
+
+
+def test_a_root_opens_without_a_write(copied):
+    def contents():
+        return {
+            path: path.read_bytes() for path in sweep.folder.rglob("*") if path.is_file() and path.suffix != ".lock"
+        }
+
+    sweep = copied(FINISHED)
+    before = contents()
+    opened = sweeps.open(sweep.name, root=sweep.root)
+    assert opened.load().config.beta == opened.best()["beta"][0] and contents() == before
 
 
 def test_a_sweep_stopped_in_mid_trial_goes_on_from_its_checkpoint(stored_sweeps, copied):
     sweep, (then,) = copied(STOPPED), stored_sweeps.listed("stopped", "trials")
     output = sweep.run()
-    assert then["state"] == "interrupted" and "1 go on" in output and "warning" not in output
+    assert then["state"] == "interrupted" and "1 go on" in output and "starts over" not in output
     sweep.audit()
     (now,) = sweep.listed()
     assert now["state"] == "finished" and now["run_id"] == (then["run_id"] or now["run_id"])
@@ -99,6 +139,6 @@ def test_a_sweep_whose_data_is_now_read_differently_says_so(copied, tmp_path):
     misread = {"data_hashes": {cell: ["as misread"] for cell in json.loads(manifest.read_text())["data_hashes"]}}
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | misread))
     sweep.client().set_tag(winner["run_id"], "env.data_hash", "as misread")
-    assert "now read differently" in sweep.command("sweep", sweep.file, code=2).err
+    assert "now read differently" in sweep.command("sweep", sweep.file, "--dry-run", code=2).err
     assert "now read differently" in sweep.command("rerun", winner["run_id"], "--out", tmp_path / "out").err
     assert sweeps.open(sweep.name, root=sweep.root).load().config.beta == winner["config"]["beta"]

@@ -127,6 +127,18 @@ def test_a_full_disk_leaves_the_old_file_and_a_journal_that_resumes(tmp_path):
     assert play(dispatcher(tmp_path)) == play(dispatcher(tmp_path / "unbroken"))
 
 
+def test_the_journal_grows_with_results_and_not_with_time(tmp_path):
+    driver = dispatcher(tmp_path)
+    driver.next_job("slot")
+    size = (tmp_path / JOURNAL).stat().st_size
+    for step in range(1, 50):
+        driver.on_message("slot", Message("node", Update(step, seconds=2)))
+    assert driver.live["slot"].step == 49 and (tmp_path / JOURNAL).stat().st_size == size
+    driver.on_message("slot", Message("node", Update(50, {50: {"train/loss": 1.0}}, seconds=2)))
+    (trial,) = dispatcher(tmp_path).record.trials.values()
+    assert (trial.step, trial.seconds) == (50, 100)
+
+
 def test_tpe_guides_a_cell_of_ten_trials(tmp_path):
     cells, means = {"seed": list(range(20))}, {}
     for sampler in ("tpe", "random"):
@@ -160,7 +172,7 @@ def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
     play(driver)
     page, table = (path.read_text() for path in write_report(driver.record))
     assert "<script>" not in page and "&lt;script&gt;" in page and ",'=SUM(A1)" in table
-    assert "beta=1 lies at the low edge" in page and "flatters it" in page
+    assert "beta=1 lies at the low edge" in page and "tends to flatter it" in page
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -91,3 +91,11 @@ def test_each_cell_starts_from_the_known_points_and_a_later_one_is_run_too(tmp_p
 def test_a_seed_for_each_trial_leaves_room_for_its_replicas(tmp_path):
     play(driver := one_cell(tmp_path, base={"steps": 400, "seed": 7, "replicas": 3}, seed_per_trial=True, trials=3))
     assert values(driver, "seed") == [(7,), (10,), (13,)]
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_field_without_effect_at_a_point_is_not_drawn(tmp_path, sampler):
+    search = {"decoder": ["dc", "ntn"], "ntn_slices": [1, 2, 4, 8]}
+    play(driver := one_cell(tmp_path, search=search, sampler=sampler, trials=5))
+    assert sorted(values(driver, *search)) == [("dc", 1), ("ntn", 1), ("ntn", 2), ("ntn", 4), ("ntn", 8)]
+    assert {"decoder": "dc"} in [trial.params for trial in driver.record.study("all").trials]
