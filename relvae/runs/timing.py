@@ -17,29 +17,17 @@ from relvae.evaluation.inductive import REASONERS, reasoner_task
 from relvae.runs import folders
 from relvae.runs.run import Run
 
-SIDE_STEPS = ("baseline_steps", "rows_steps", "wren_steps")
+SIDE_STEPS = ("baseline_steps", "rows_steps", "wren_steps")  # Of the small models that evaluations train.
 FEW_STEPS, MOST_STEPS, TIMED_SECONDS = 4, 200, 0.2
 
 
 class Timing(NamedTuple):
-    """Seconds and bytes.
-
-    Attributes:
-        step: Of training, uncompiled.
-        scoring: The evaluations and the figures, without `side`.
-        side: The training of the evaluations' own small models, by the field that sets its steps.
-        weights, others: The sizes of the weights, and of the rest of a run folder.
-    """
+    """The seconds of one uncompiled step and of one evaluation, and the bytes of the weights and of the other files."""
 
     step: float
-    scoring: float
-    side: dict[str, float]
+    evaluation: float
     weights: int
     others: int
-
-
-def side_steps(config: RunConfig) -> dict[str, int]:
-    return {field: getattr(config, field) for field in SIDE_STEPS if field not in config.idle_fields()}
 
 
 def time_run(config: RunConfig, dataset: Dataset, device: torch.device, test: bool) -> Timing:
@@ -48,18 +36,18 @@ def time_run(config: RunConfig, dataset: Dataset, device: torch.device, test: bo
     short = config.replace(harmless | dict.fromkeys(SIDE_STEPS, FEW_STEPS) | {"compile": mode.value})
     with warnings.catch_warnings(action="ignore"), hardware.arithmetic(config.threads, config.precision):
         run = Run(short, dataset, device)
-        step, side = _step_seconds(run.learner, device), {}
+        step, side = _step_seconds(run.learner, device), 0.0
         coded = EvaluationContext(short, dataset, run.joints, ()).coded("train").labelled()
-        for field, steps in side_steps(config).items():
+        for field in set(SIDE_STEPS) - config.idle_fields():
             if field == "baseline_steps":
                 task = baseline_task(short.replace({field: MOST_STEPS}), dataset, *coded)
             else:
                 task = reasoner_task(REASONERS[field.removesuffix("_steps")], coded, config.seeds, MOST_STEPS)
-            side[field] = steps * _step_seconds(side_learner(task, mode), device)
+            side += getattr(config, field) * _step_seconds(side_learner(task, mode), device)
         began = time.monotonic()
         files = run.finish(test)
     weights = len(files.pop(folders.WEIGHTS))
-    return Timing(step, time.monotonic() - began, side, weights, sum(map(len, files.values())))
+    return Timing(step, time.monotonic() - began + side, weights, sum(map(len, files.values())))
 
 
 def _step_seconds(learner: Learner, device: torch.device) -> float:

@@ -4,7 +4,7 @@ from rich.filesize import decimal
 
 from relvae.engine.hardware import choose_device
 from sweeps.cluster import connection, slots
-from sweeps.launch.forecast import forecast, heavy_confirmation
+from sweeps.launch.forecast import forecast
 from sweeps.launch.plan import Options, plan
 from sweeps.record.manifest import Manifest
 from sweeps.results.wording import counted, duration
@@ -47,8 +47,6 @@ def dry_run(checked: CheckedSweep, options: Options, progress: SweepProgress) ->
     )
     if spec.seconds_allowed and spec.seconds_allowed < expected.seconds:
         progress.say(f"time_limit is {spec.time_limit}, so expect fewer trials than {spec.trials} a cell.")
-    if warning := heavy_confirmation(checked, expected):
-        progress.warn(warning)
 
 
 def _show_values(manifest: Manifest, progress: SweepProgress) -> None:
@@ -65,7 +63,7 @@ def _show_values(manifest: Manifest, progress: SweepProgress) -> None:
 
 
 def _show_cells(manifest: Manifest, progress: SweepProgress) -> int:
-    """Returns the most steps that they can take."""
+    """Show a row for each cell, and return the most steps that they can take."""
     spec, rows, total = manifest.spec, [], 0
     for cell in manifest.cells:
         steps = (cell.budget(spec) + final_runs(spec, cell)) * cell.most_steps

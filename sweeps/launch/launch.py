@@ -13,7 +13,7 @@ from relvae.errors import InputError, RunError, Stopped
 from sweeps import tracking
 from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower
-from sweeps.launch.forecast import forecast, heavy_confirmation
+from sweeps.launch.forecast import forecast
 from sweeps.launch.opening import open_record
 from sweeps.launch.plan import Options
 from sweeps.launch.signals import Interruption
@@ -81,7 +81,6 @@ class _Launch:
         self.interruption.listen()
         try:
             if planner.has_work():
-                self._warn_of_waste()
                 self._train(planner)
         except SystemExit as stop:  # From the SIGTERM handler that ray.init sets, before ours is back.
             if stop.code != signal.SIGTERM:
@@ -90,17 +89,6 @@ class _Launch:
         lock.check_not_replaced(record.folder)
         self._wrap_up()
         self._conclude()
-
-    def _warn_of_waste(self) -> None:
-        spec = self.record.manifest.spec
-        if warning := heavy_confirmation(self.checked):
-            self.progress.warn(warning)
-        if (
-            (most := max(cell.size for cell in self.record.manifest.cells)) < spec.trials
-            and most > 1
-            and not spec.seed_per_trial
-        ):
-            self.progress.warn(f"the ranges hold {most} points, so any trial after those repeats one. Lower `trials`.")
 
     def _must_stop(self) -> bool:
         return self.interruption.requested() or time.monotonic() > self._deadline
