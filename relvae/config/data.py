@@ -82,8 +82,8 @@ class DataConfig(Strict):
     )
     unlabelled: Annotated[StrictBool | ClassName, BeforeValidator(_class_or_false)] | None = Field(
         default=None,
-        description="A label that means none, as an empty one does. By default `no_label` and `unlabelled` do. "
-        "With `false`, every label is a class.",
+        description="A label that means none, as an empty one does. By default `no_label` and `unlabelled` do, "
+        "and images beside the class folders have none. With `false`, every label is a class.",
     )
     label_budget: Annotated[Whole, Field(ge=0)] | None = Field(
         default=None, description="Keep only this many training labels, evenly by class"

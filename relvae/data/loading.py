@@ -186,4 +186,4 @@ def _remarks(
         if named := [f"{what} from the column {column}" for what, column in used.items() if column]:
             remarks.append(", ".join(named))
     remarks += [f"left out {len(names):,}, {why} ({some(names)})" for why, names in source.left_out.items()]
-    return (*remarks, *source.remarks)
+    return (*remarks, *source.columns.remarks)

@@ -33,4 +33,4 @@ def describe(relation: str, judgements: Sequence[Judgement], parts: np.ndarray) 
     counts = [f"{(uses == split).sum():,} {name}" for split, name in enumerate(SPLITS)]
     if unused := (uses == UNUSED).sum():
         counts.append(f"{unused:,} unused, since they join a training image to another")
-    return f"{len(judgements):,} pairs judged for {relation}, with {ties.sum():,} ties ({', '.join(counts)})"
+    return f"{len(judgements):,} pairs judged for {relation}, with {ties.sum():,} tied ({', '.join(counts)})"

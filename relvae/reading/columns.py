@@ -29,6 +29,7 @@ class Columns:
         points_may_group: Whether `1.234` may be a whole number, as where semicolons separate the values.
         unusable: For a name that the source has, why it is not a column.
         levels: For the columns that the source declares to be categories, their order, or nothing if they have none.
+        remarks: What the user should know of how they were read.
     """
 
     source: str
@@ -38,12 +39,16 @@ class Columns:
     points_may_group: bool = False
     unusable: Mapping[str, str] = field(default_factory=dict)
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
 
     def take(self, order: np.ndarray) -> "Columns":
         return replace(self, rows=self.rows[order], values={name: cells[order] for name, cells in self.values.items()})
 
     def with_column(self, name: str, cells: Sequence[object] | np.ndarray) -> "Columns":
         return replace(self, values={**self.values, name: np.array(cells, dtype=object)})
+
+    def with_remark(self, remark: str) -> "Columns":
+        return replace(self, remarks=(*self.remarks, remark))
 
     def first_of(self, *names: str) -> str | None:
         """The first of these columns that there is, as the source spells it."""

@@ -12,7 +12,7 @@ from relvae.extensions import is_import_path
 from relvae.reading import tables
 from relvae.reading.columns import EMPTY_IN_TABLES, Columns
 from relvae.reading.names import folded
-from relvae.relations import is_order, relation_name
+from relvae.relations import Relation, relation_name
 
 FORMS = (("left", "right"), ("a", "b"), ("winner", "loser"))  # The columns that name the two images.
 WINNER_COLUMNS = ("winner", "choice", "chosen", "selected", "preferred", "preference", "response", "answer")
@@ -68,7 +68,7 @@ def read_judgements(path: Path, find: Find, keep_empty: bool) -> Judged:
     for index, (first, second, answer, relation) in enumerate(zip(*cells, strict=True)):
         is_blank = folded(answer) in BLANKS and answer not in filter(None, (first, second))
         if folded(first) in BLANKS and folded(second) in BLANKS:
-            left_out["that name no image"] += 1
+            left_out["naming no image"] += 1
         elif is_blank and not keep_empty:
             left_out["without an answer"] += 1
         else:
@@ -89,8 +89,8 @@ def read_judgements(path: Path, find: Find, keep_empty: bool) -> Judged:
     if not by_relation:
         raise InputError(f"{path} has no row with two images and an answer.")
     remarks = [f"answers from the column {answer_column}"] if answer_column else []
-    remarks += [f"left out {count:,} rows of {path.name} {why}" for why, count in left_out.items()]
-    return Judged(dict(sorted(by_relation.items())), (*remarks, *sheet.remarks))
+    remarks += [f"left out {count:,} of the rows of {path.name}, {why}" for why, count in left_out.items()]
+    return Judged(dict(sorted(by_relation.items())), (*remarks, *columns.remarks))
 
 
 def _header(sheet: tables.Sheet) -> tuple[int, tuple[str, str]] | None:
@@ -128,7 +128,7 @@ def _statement(a: int, b: int, answer: str, relation: str) -> Judgement:
     if folded(answer) not in YES + NO:
         raise _NoAnswer(f"is '{answer}'. Write yes or no")
     is_true = folded(answer) in YES
-    return Judgement(a, b, is_true, reverse_is_false=is_true and is_order(relation))
+    return Judgement(a, b, is_true, reverse_is_false=is_true and Relation.parse(relation).is_order)
 
 
 def _comparison(a: int, b: int, answer: str, relation: str, sides: dict[str, int], find: Find) -> Judgement:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -41,7 +42,8 @@ def _opened(file: File) -> Iterator[IO[bytes]]:
         with io.BytesIO(file.content) if isinstance(file, Embedded) else open(file, "rb") as stream:
             yield stream
     except UnidentifiedImageError as error:
-        why = formats.why_unread(str(file)) or f"{file} is not an image that relvae reads. Replace or remove it"
+        kind = os.path.splitext(str(file))[1][1:].upper() if formats.has_image_suffix(str(file)) else "image"
+        why = formats.why_unread(str(file)) or f"{file} is damaged, or is no {kind} file. Replace or remove it"
         raise InputError(f"{why}.") from error
     except MemoryError as error:
         raise InputError(f"the image {file} is too large for the memory that is free. Scale it down.") from error

@@ -78,7 +78,7 @@ class Sheet:
             if counts[folded(name)] == 1
         }
         twice = {name: f"{self.name} has two columns '{name}'. Rename one." for name in names if name not in values}
-        return Columns(self.name, np.array(list(body)), values, True, self.separator == ";", twice)
+        return Columns(self.name, np.array(list(body)), values, True, self.separator == ";", twice, {}, self.remarks)
 
 
 def is_table(path: Path) -> bool:

@@ -43,7 +43,7 @@ def header(series: Any) -> Header:
         size=upright(np.broadcast_to(0, (1, page.imagelength, page.imagewidth)), _orientation(page)).shape[1:],
         bands=bands,
         deep=page.photometric != PALETTE and series.dtype not in (np.uint8, bool),
-        transparent=bands in (2, 4) and page.extrasamples in ((PREMULTIPLIED,), (STRAIGHT,)),
+        transparent=bands in (2, 4) and page.extrasamples[-1:] in ((PREMULTIPLIED,), (STRAIGHT,)),
     )
 
 
@@ -63,7 +63,7 @@ def values(series: Any) -> np.ndarray:
     colours = image[:-1] if transparent else image
     if page.photometric == WHITE_IS_ZERO:
         colours[:] = top - colours
-    if transparent and page.extrasamples == (PREMULTIPLIED,):
+    if transparent and page.extrasamples[-1] == PREMULTIPLIED:
         colours[:] = np.minimum(colours * (top / np.where(image[-1] > 0, image[-1], top)), top)
     return upright(image, _orientation(page))
 
@@ -78,6 +78,7 @@ def written(image: np.ndarray, transparent: bool) -> bytes:
 
     layout: dict[str, Any] = {}
     if len(image) > 1:
-        layout = {"planarconfig": "separate", "extrasamples": [STRAIGHT if transparent else 0] * (len(image) - 1)}
+        extra = [0] * (len(image) - 2) + [STRAIGHT if transparent else 0]
+        layout = {"planarconfig": "separate", "extrasamples": extra}
     tifffile.imwrite(file := io.BytesIO(), image, photometric=BLACK_IS_ZERO, metadata=None, **layout)
     return file.getvalue()

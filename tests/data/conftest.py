@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from relvae.config import RunConfig
+from relvae.config import DataConfig
 from relvae.data.loading import load_dataset
+from relvae.data.summary import summary
 from relvae.errors import Notice
+from relvae.reading.given import open_images, read_for_model
 
 
-def load(path, **fields):
-    return load_dataset(RunConfig.parse({"dataset": str(path)} | fields))
+def load(path, earlier=None, **fields):
+    return load_dataset(DataConfig.parse({"dataset": str(path)} | fields), earlier=earlier)
 
 
 def load_quietly(path, **fields):
@@ -21,9 +23,23 @@ def load_quietly(path, **fields):
 
 def in_source_order(dataset, what="images"):
     """By row number, or by the number that a file is named with."""
-    splits = dataset.splits.values()
+    splits = dataset.whole_splits.values()
     numbers = [int(str(name).rpartition("/")[2].partition(".")[0]) for split in splits for name in split.names]
     return np.concatenate([getattr(split, what) for split in splits])[np.argsort(numbers)]
+
+
+def as_model_sees(given, dataset, scale=None):
+    """The bytes that a model of this dataset gets for new images."""
+    images, _ = open_images(given, shape=dataset.shape)
+    return np.concatenate(list(read_for_model(images, dataset.shape, scale or dataset.scale)))
+
+
+def line(dataset):
+    return summary(dataset, DataConfig())
+
+
+def split_by_name(dataset):
+    return {name: part for part, split in dataset.whole_splits.items() for name in split.names.tolist()}
 
 
 @pytest.fixture(scope="session")

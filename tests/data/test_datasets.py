@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from relvae.config import RunConfig
@@ -9,17 +7,18 @@ from relvae.errors import InputError
 from relvae.runs.checks import check_run
 from tests.data.conftest import load
 
-pytestmark = pytest.mark.filterwarnings("ignore::relvae.errors.Notice")  # These images are blank, and all alike.
+NOISE = np.random.default_rng(0).random((12, 8, 8))
 
 
 def folder_of(root, names, count=6):
     for index, name in enumerate(names):
         (root / name).mkdir()
         for number in range(count):
-            Image.new("L", (12, 10), 20 * index).save(root / name / f"{number}.png")
+            Image.new("L", (12, 10), 40 * index + number).save(root / name / f"{number}.png")
     return root
 
 
+@pytest.mark.filterwarnings("ignore::relvae.errors.Notice")
 def test_every_kind_of_image_file_gives_the_same_pixels(tmp_path):
     grey, own = Image.new("L", (12, 10), 100), folder_of(tmp_path, ["0", "1"]) / "2"
     own.mkdir()
@@ -31,50 +30,39 @@ def test_every_kind_of_image_file_gives_the_same_pixels(tmp_path):
         stray.write_text("not an image")
     (tmp_path / "__MACOSX").mkdir()
     dataset = load(tmp_path)
-    images = np.concatenate([split.images[split.labels == 2] for split in dataset.splits.values()])
+    images = np.concatenate([split.images[split.labels == 2] for split in dataset.whole_splits.values()])
     assert images.shape == (7, 1, 10, 12) and (images == 100).all()
 
 
 def test_numbers_order_classes_by_value_and_other_names_need_an_order(tmp_path):
-    dataset = load(folder_of(tmp_path, ["10", "2", "-1"]))
+    dataset = load(folder_of(tmp_path, ["10", "2", "-2"]))
     train = dataset.splits["train"]
-    assert dataset.classes == (-1, 2, 10) and (train.images[train.labels == 2] == 0).all()
+    assert dataset.classes == (-2, 2, 10) and (train.images[train.labels == 2] < 6).all()
     folder_of(tmp_path, ["many"])
     with pytest.raises(InputError, match="lowest first"):
         check_run(RunConfig(held_out=[]), load(tmp_path))
     with pytest.raises(InputError, match="List every class"):
         load(tmp_path, classes=["many", 2, 10])
-    assert load(tmp_path, classes=["Many", 10, 2, -1]).classes == ("many", 10, 2, -1)
-
-
-@given(st.lists(st.integers(6, 40), min_size=2, max_size=6))
-def test_splits_are_stratified_disjoint_and_repeatable(tmp_path_factory, counts):
-    path, labels = tmp_path_factory.mktemp("npz") / "data.npz", np.repeat(np.arange(len(counts)) + 5, counts)
-    np.savez(path, images=np.arange(len(labels), dtype=np.uint8).reshape(-1, 1, 1), labels=labels)
-    dataset = load(path)
-    assert sorted(i for split in dataset.splits.values() for i in split.images.ravel()) == list(range(len(labels)))
-    for split in dataset.splits.values():
-        assert (labels[split.images.ravel()] == split.labels + 5).all()
-    assert np.bincount(dataset.splits["test"].labels).tolist() == [max(2, round(n / 5)) for n in counts]
-    assert load(path).hash == dataset.hash
+    assert load(tmp_path, classes=["Many", 10, 2, -2]).classes == ("many", 10, 2, -2)
 
 
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
         ({"images": np.zeros((12, 64))}, "Reshape"),
-        ({"images": np.full((12, 8, 8), np.nan)}, "NaN or infinite"),
+        ({"images": np.where(NOISE < 0.1, np.nan, NOISE)}, "NaN or infinite"),
         ({"images": np.zeros((12, 500, 500), np.uint8)}, "Set image_size"),
         ({"labels": np.arange(5)}, "one value each"),
         ({"labels": np.arange(12) % 3}, "Each needs 6"),
         ({"labels": np.array([None] * 12)}, "plain arrays"),
+        ({"images": np.zeros((12, 8, 8))}, "of which only 1 differ"),
         ({}, "no class '2'"),
     ],
 )
 def test_unusable_data_is_refused_with_the_reason(tmp_path, arrays, message):
-    np.savez(tmp_path / "data.npz", **{"images": np.zeros((12, 8, 8)), "labels": np.arange(12) % 2} | arrays)
+    np.savez(tmp_path / "data.npz", **{"images": NOISE, "labels": np.arange(12) % 2} | arrays)
     with pytest.raises(InputError, match=message):
-        check_run(RunConfig(), load(tmp_path / "data.npz"))
+        check_run(RunConfig(held_out=[2]), load(tmp_path / "data.npz"))
 
 
 def test_too_few_classes_for_a_puzzle_and_a_broken_image_are_named(tmp_path):

@@ -8,11 +8,10 @@ import numpy as np
 
 from relvae.config import DataConfig
 from relvae.config.classes import class_name
-from relvae.errors import InputError
+from relvae.errors import InputError, notice
 from relvae.reading import tables
 from relvae.reading.columns import Columns
 from relvae.reading.files import NOT_AN_IMAGE, FileImages, Listing, all_images, is_stray, some
-from relvae.reading.image_column import NoImageColumn
 from relvae.reading.names import readable
 from relvae.reading.sources import table
 from relvae.reading.sources.source import Source
@@ -27,40 +26,46 @@ NOTES = re.compile(r"[^.]*|.*\.(txt|md|json|jsonl|xml|ya?ml|csv|tsv|xlsx?|docx?|
 def from_folder(folder: Path, config: DataConfig) -> Source:
     listing = all_images(folder)
     others = listing.left_out.get(NOT_AN_IMAGE, [])
-    exported = [name for name in others if Path(name).name in EXPORTED]
     if not listing.images:
-        exported = [name for name in others if name.endswith(tables.PARQUET)]
-    if exported and (source := _from_exported(folder, exported, listing, config)):
-        return source
-    if not listing.images:
+        if shards := [name for name in others if name.endswith(tables.PARQUET)]:
+            return _from_exported(folder, shards, listing, config)
         raise InputError(f"{folder} has no images that relvae reads.")
-    source = _from_layout(folder, listing)
-    if not (source.label or config.pairs) and (unused := [name for name in others if tables.is_table(Path(name))]):
-        return replace(source, remarks=[f"to use the table {folder / unused[0]}, make it the `dataset`"])
+    exported = [name for name in others if Path(name).name in EXPORTED]
+    if any(_is_used(folder / name, config) for name in exported):
+        return _from_exported(folder, exported, listing, config)
+    source = _from_layout(folder, listing, config)
+    if not (source.label or config.pairs):
+        exported = [name for name in others if tables.is_table(Path(name))]
+    if exported:
+        labels = "the folders' names are the labels" if source.label else "no image has a label"
+        notice(f"{labels}. To use a column of {folder / exported[0]}, make that the `dataset`, and set `label`.")
     return source
 
 
-def _from_exported(folder: Path, names: list[str], listing: Listing, config: DataConfig) -> Source | None:
-    """The images of Hugging Face's or Roboflow's tables. None if those say nothing that the run uses."""
-    parts, labels, splits = {}, set(), []
+def _is_used(path: Path, config: DataConfig) -> bool:
+    """Whether a folder's table has labels, or the config asks for columns that only a table has."""
+    asked = {config.label, config.group, config.split, *config.factor_columns} - {None, False, "label", "split"}
+    if asked or path.name == table.ROBOFLOW:
+        return True
+    sheets = tables.read_sheets(path, fits=lambda head: head.row_with("label") is not None)
+    return sheets[0].row_with("label") is not None
+
+
+def _from_exported(folder: Path, names: list[str], listing: Listing, config: DataConfig) -> Source:
+    """The images that Hugging Face's or Roboflow's tables in the folder list, split as their paths say."""
+    parts, label, splits = {}, None, []
     for name in names:
-        try:
-            listed = table.read_listed(folder / name, config)
-        except NoImageColumn:
-            return None
-        columns, label = table.with_label(listed.columns, listed.image_column, config)
-        parts[folder / name] = replace(listed, columns=columns)
-        labels |= {label} - {None}
-        splits += [_split_in(name if not listing.images else f"{Path(name).parent}/{image}") for image in listed.names]
-    if listing.images and not (labels or config.label or config.factors or config.group or config.split):
-        return None
+        listed = table.read_listed(folder / name, config)
+        columns, its_label = table.with_label(listed.columns, listed.image_column, config)
+        parts[folder / name], label = replace(listed, columns=columns), label or its_label
+        splits += [_split_in(f"{Path(name).parent}/{image}" if listing.images else name) for image in listed.names]
     listed = table.joined(folder, parts)
-    if all(splits) and "train" in splits and len(set(splits)) > 1 and not listed.columns.first_of("split"):
-        listed = replace(listed, columns=listed.columns.with_column("split", splits))
-    source = table.as_source(listed, min(filter(None, labels), default=None), config)
+    columns = listed.columns.with_remark(f"listed in {some(names)}")
+    if all(splits) and "train" in splits and len(set(splits)) > 1 and not columns.first_of("split"):
+        columns = columns.with_column("split", splits)
     unlisted = sorted(set(listing.images).difference(listed.names))
-    remarks = [f"listed in {some(names)}", *source.remarks]
-    return replace(source, left_out={"not in a table": unlisted} if unlisted else {}, remarks=remarks)
+    source = table.as_source(replace(listed, columns=columns), label, config)
+    return replace(source, left_out={"not in a table": unlisted} if unlisted else {})
 
 
 def _split_in(path: str) -> str | None:
@@ -69,7 +74,8 @@ def _split_in(path: str) -> str | None:
     return next((SPLITS[split] for split in named if split is not None), None)
 
 
-def _from_layout(folder: Path, listing: Listing) -> Source:
+def _from_layout(folder: Path, listing: Listing, config: DataConfig) -> Source:
+    """The images with the classes and splits that their folders name. Those beside the classes have no label."""
     # The images of each split, or else all under "", with the start of their paths that comes before a class.
     start, names = _descend("", listing.images, listing)
     parts = {"": (start, names)}
@@ -80,7 +86,7 @@ def _from_layout(folder: Path, listing: Listing) -> Source:
     every_class = {name for members in classes.values() for name in members} - {""}
     rows = []
     for split, members in classes.items():
-        if len(every_class) > 1 and members.keys() != {""}:
+        if len(every_class) > 1 and members.keys() != {""} and config.unlabelled is not None:
             _leave_out(members.pop("", []), listing)
         if members.keys() != {""}:
             _check_for_lost_classes(folder, parts[split][0], every_class, listing)
@@ -113,11 +119,6 @@ def _subfolders(start: str, names: list[str]) -> dict[str, list[str]]:
 def _leave_out(names: list[str], listing: Listing) -> None:
     for name in names:
         listing.leave_out(name, OUTSIDE)
-    if 2 * len(names) > len(listing.images):
-        raise InputError(
-            f"most of the images, such as {some(names)}, are {OUTSIDE}. Move them into one, or if they have no "
-            "label into a folder `unlabelled` beside the classes."
-        )
 
 
 def _descend(start: str, names: list[str], listing: Listing) -> tuple[str, list[str]]:

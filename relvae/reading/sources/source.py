@@ -23,7 +23,6 @@ class Source:
         has_table: Whether `columns` are the user's own, to be handed to their evaluations.
         image_column: The column of a table that names the images.
         left_out: The files that are not used, by the reason.
-        remarks: What else the user should know of how it was read.
         has_pictures: Whether `images` are images, and not the user's features standing in for them.
         is_published: Whether it is a built-in dataset, which needs no checks.
         is_shuffled: Whether its order is random already.
@@ -38,7 +37,6 @@ class Source:
     has_table: bool = False
     image_column: str | None = None
     left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    remarks: Sequence[str] = ()
     has_pictures: bool = True
     is_published: bool = False
     is_shuffled: bool = False

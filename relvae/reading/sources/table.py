@@ -32,7 +32,6 @@ class Listed:
     folder: Path
     names: list[str]
     files: list[File]
-    remarks: tuple[str, ...]
 
 
 def read_listed(path: Path, config: DataConfig) -> Listed:
@@ -52,7 +51,7 @@ def read_listed(path: Path, config: DataConfig) -> Listed:
             columns = columns.take(np.arange(len(columns.rows) - 1))
         names = _find_files(columns, image_column, folder)
         files = [os.path.join(folder.path, name) for name in names]
-    return Listed(columns, image_column, folder.path, names, files, sheet.remarks)
+    return Listed(columns, image_column, folder.path, names, files)
 
 
 def from_table(path: Path, config: DataConfig, features: np.ndarray | None = None) -> Source:
@@ -75,7 +74,7 @@ def _without_images(path: Path, config: DataConfig, features: np.ndarray) -> Sou
         raise InputError(f"{path} has {len(columns.rows):,} rows, and the features {len(features):,}. Give one each.")
     split = columns.first_of("split")
     images = standing_in(features)
-    return Source(images, columns, label=label, split=split, has_table=True, has_pictures=False, remarks=sheet.remarks)
+    return Source(images, columns, label=label, split=split, has_table=True, has_pictures=False)
 
 
 def as_source(listed: Listed, label: str | None, config: DataConfig) -> Source:
@@ -93,7 +92,6 @@ def as_source(listed: Listed, label: str | None, config: DataConfig) -> Source:
         has_table=True,
         image_column=listed.image_column,
         left_out={"not in the table": unlisted} if unlisted else {},
-        remarks=listed.remarks,
     )
 
 
@@ -116,7 +114,9 @@ def with_label(columns: Columns, image_column: str, config: DataConfig) -> tuple
         raise columns.error(counts.argmax(), "it has several classes. Keep one, or list the columns in `factors`.")
     if counts.max() > 1:
         return columns, None
-    return columns.with_column("label", np.where(counts, np.take(classes, (marks == "1").argmax(axis=0)), "")), "label"
+    labels = np.where(counts, np.take(classes, (marks == "1").argmax(axis=0)), "")
+    rest = replace(columns, values={name: cells for name, cells in columns.values.items() if name not in classes})
+    return rest.with_column("label", labels).with_remark(f"label joins the columns {some(classes)}"), "label"
 
 
 def joined(folder: Path, parts: Mapping[Path, Listed]) -> Listed:
@@ -134,13 +134,13 @@ def joined(folder: Path, parts: Mapping[Path, Listed]) -> Listed:
         for path, part in parts.items()
         for name, file in zip(part.names, part.files, strict=True)
     ]
+    remarks = tuple(dict.fromkeys(remark for part in listings for remark in part.columns.remarks))
     return Listed(
-        replace(first.columns, source=str(folder), rows=rows, values=values),
+        replace(first.columns, source=str(folder), rows=rows, values=values, remarks=remarks),
         first.image_column,
         folder,
         names,
         [file for part in listings for file in part.files],
-        tuple(remark for part in listings for remark in part.remarks),
     )
 
 

@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import openpyxl
 import pandas
 import pytest
 from hypothesis import given
@@ -10,9 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from relvae.errors import InputError, Notice
+from relvae.reading import tables
 from relvae.reading.columns import Columns
 from relvae.relations import FactorKind
-from tests.data.conftest import in_source_order, load, load_quietly
+from tests.data.conftest import in_source_order, line, load, load_quietly
 
 FIELDS = {"factors": ["angle", "site"], "group": "subject"}
 CLEAN = "file,label,angle,site,subject\n" + "".join(
@@ -65,6 +67,14 @@ VARIANTS = {
     "pandas.csv": as_frame().to_csv(na_rep="NA", quoting=1),
     "title.xlsx": workbook(as_frame(), startrow=2, startcol=1, index=False),
     "zeros-dropped.xlsx": workbook(as_frame().assign(file=range(120)), index=False),
+    "table.jsonl": as_frame().to_json(orient="records", lines=True),
+    "r.tsv": as_frame().set_axis(range(1, 121)).to_csv(sep="\t", index_label=False, quoting=2),
+    "r.txt": as_frame().set_axis(range(1, 121)).to_csv(sep=" ", index_label=False, na_rep="NA"),
+    "converted.csv": as_frame().to_csv().replace(".png", ".dcm"),
+    "addresses.csv": CLEAN.replace("png/0", "https://example.org/bucket/png/%30").replace(".png", ".png?key=1"),
+    "local-files.csv": CLEAN.replace("png/", "/data/local-files/?d=scans/png/"),
+    "commas-in-every-row.csv": "".join(row + ";weight, g\n" for row in EUROPEAN.splitlines()),
+    "semicolons-in-every-row.csv": "".join(row + ",a;b;c;d;e;f;g\n" for row in CLEAN.splitlines()),
     "table.parquet": as_frame().to_parquet(),
 }
 
@@ -114,6 +124,10 @@ def test_every_way_to_save_it_gives_the_same_data(folder, name):
         (CLEAN.replace(",K", " mm,K").replace(",G", " mm,G"), FIELDS, "120 levels.*as plain numbers"),
         (CLEAN, {"group": "site"}, "in 2 groups"),
         (CLEAN, {"image_column": "files"}, "did you mean 'file'"),
+        (CLEAN.replace("png/", "").replace(".png", "x.dcm"), {}, "00000x.dcm is DICOM"),
+        (CLEAN.replace("png/00007.png", "7x.nii.gz"), {}, "row 9: .*is NIfTI"),
+        (as_frame().drop(columns="file").to_csv(), {}, "row numbers"),
+        (as_frame().assign(file=lambda rows: "scan " + rows.index.astype(str)).to_csv(index_label="id"), {}, "row num"),
         ("", {}, "is empty"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) and "\n" not in value else "",
@@ -125,7 +139,7 @@ def test_what_cannot_be_read_is_named_with_its_row(folder, content, fields, mess
 
 def test_images_may_be_elsewhere_and_those_not_listed_are_counted(folder, tmp_path):
     table = written(tmp_path, HEADER + "".join(LINES[:100]).replace("png/", ""))
-    assert "left out 20, not in the table" in load(table, image_folder=str(folder / "png")).remarks[1]
+    assert "left out 20, not in the table" in line(load(table, image_folder=str(folder / "png")))
 
 
 def test_a_name_that_two_images_have_is_refused(save, tmp_path):
@@ -143,6 +157,56 @@ def test_none_is_a_grade_and_na_is_one_if_listed(folder):
     grades = as_frame().assign(label=np.resize(["None", "mild", "NA", ""], 120))
     assert load(written(folder, grades.to_csv())).classes == ("mild", "None")
     assert load(written(folder, grades.to_csv()), classes=["none", "mild", "NA"]).classes == ("None", "mild", "NA")
+
+
+@pytest.mark.parametrize("name", ["≥10", "4°C", "Größe", "œ", "葉"])
+def test_utf8_is_read_as_utf8(folder, name):
+    table = as_frame().assign(label=np.resize(["few", name], 120)).to_csv(index=False)
+    dataset = load_quietly(written(folder, table))
+    assert set(dataset.classes) == {"few", name} and "UTF-8" not in line(dataset)
+
+
+def test_the_line_names_the_columns_and_an_assumed_encoding(folder):
+    said = line(load(written(folder, CLEAN.encode("cp1252"))))
+    assert "images from the column file, labels from the column label" in said
+    assert "table.csv is not UTF-8 and was read as windows-1252" in said and "save it as CSV UTF-8" in said
+
+
+def test_row_names_do_not_name_numbered_files(folder):
+    table = as_frame().iloc[::-1].reset_index(drop=True).to_csv().replace("png/", "").replace(".png", ".dcm")
+    assert load_quietly(written(folder, table), **FIELDS).hash == load(written(folder, CLEAN), **FIELDS).hash
+
+
+def test_merged_cells_hold_for_all_their_rows_and_a_sheet_of_codes_lists_no_images(folder):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in [("Scans",), ("label", "id"), *((n // 4 % 3, n) for n in range(120))]:
+        sheet.append(row)
+    for cells in ["A1:B1", *(f"A{row}:A{row + 3}" for row in range(3, 123, 4))]:
+        sheet.merge_cells(cells)
+    key = book.create_sheet("Key")
+    for row in [("code", "means"), *enumerate("abc")]:
+        key.append(row)
+    book.save(folder / "merged.xlsx")
+    assert in_source_order(load_quietly(folder / "merged.xlsx"), "labels").tolist() == [n // 4 % 3 for n in range(120)]
+
+
+def test_parquet_keeps_its_types(folder):
+    grades = pandas.Categorical.from_codes(np.arange(120) % 3, ["none", "mild", "severe"], ordered=True)
+    table = as_frame().assign(label=grades, stage=grades[::-1], site=np.resize(["01", "02", "10"], 120))
+    dataset = load_quietly(written(folder, table.to_parquet(), "t.parquet"), factors=["site", "stage"], group="subject")
+    assert dataset.classes == ("none", "mild", "severe") and dataset.ordered
+    assert [factor.kind for factor in dataset.factors] == [FactorKind.CATEGORIES, FactorKind.ORDERED]
+    assert dataset.factors[1].levels == dataset.classes
+    assert isinstance(dataset.splits["val"].table.subject[0], str)
+
+
+def test_a_table_too_large_for_memory_is_called_so(folder, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(tables, "_read_text", exhausted)
+    with pytest.raises(InputError, match="too large for the memory"):
+        load(written(folder, CLEAN))
 
 
 def numbers(texts, semicolons=False):

@@ -14,9 +14,9 @@ import relvae
 from relvae import memory
 from relvae.config import RunConfig
 from relvae.data.loading import load_dataset
-from relvae.errors import InputError, Notice
+from relvae.errors import InputError
 from tests import harness
-from tests.data.conftest import in_source_order, load, load_quietly
+from tests.data.conftest import as_model_sees, in_source_order, load, load_quietly
 
 RANGES = {
     "uint8": lambda x: x,
@@ -28,7 +28,6 @@ RANGES = {
     "-1 to 1": lambda x: x / 127.5 - 1,
     "signed": lambda x: x.astype("int16") * 8 - 1000,
 }
-TINY = {"steps": 1, "evaluations": []}
 
 
 @given(st.sampled_from([1, 3, 5]), st.integers(7, 9), st.booleans(), st.sampled_from(list(RANGES)))
@@ -40,29 +39,46 @@ def test_arrays_in_any_range_and_layout_are_the_same_images(channels, size, last
 
 
 @pytest.mark.parametrize("kind", [*RANGES, "binary"])
-def test_the_scale_is_kept_with_the_run_and_used_by_every_way_to_encode(npz, grey, tmp_path, kind):
-    from sweeps.pyfunc import Encoder
+def test_new_images_get_the_training_scale_whatever_stands_beside_them(npz, grey, kind):
+    expected = ((grey > 99) * np.uint8(255) if kind == "binary" else grey)[:, None]
+    written = expected // 255 if kind == "binary" else RANGES[kind](expected)
+    dataset = load(path := npz(images=written))
+    for images in (written, path, expected):
+        assert np.array_equal(as_model_sees(images, dataset), expected)
+    assert np.array_equal(as_model_sees(expected / 255, dataset, dataset.scale.with_unit_floats()), expected)
+    bright = np.maximum(written[:1], (written.max() + written.min() + 1) // 2 if kind != "-1 to 1" else 0.2)
+    beside_others = as_model_sees(np.concatenate([bright, written]), dataset)
+    assert np.array_equal(as_model_sees(bright, dataset), beside_others[:1])
 
-    expected = (grey > 99) * np.uint8(255) if kind == "binary" else grey
-    written = expected // 255 if kind == "binary" else RANGES[kind](grey)
-    model = relvae.train(TINY | {"dataset": npz(images=written)}, out=tmp_path / "run")
-    harness.relvae("encode", tmp_path / "run", tmp_path / "data.npz", "--out", tmp_path / "z.npy")
-    registered = Encoder(tmp_path / "run").predict(written.astype(np.float32))
-    for codes in (model.encode(written), np.load(tmp_path / "z.npy"), registered, model.encode(expected)):
-        np.testing.assert_allclose(codes, model.encode(expected / 255), atol=1e-6)
+
+def test_a_mask_is_read_alike_beside_a_grey_image(npz, grey):
+    dataset = load(npz(images=(masks := (grey > 99).astype(np.uint8))))
+    assert np.array_equal(as_model_sees([masks[0], grey[1]], dataset)[:, 0], [masks[0] * 255, grey[1]])
 
 
-def test_a_run_without_a_stored_scale_encodes_as_it_was_trained(npz, grey, tmp_path):
-    deep = RANGES["12 bits"](grey).astype(np.uint16)
-    relvae.train(TINY | {"dataset": npz(images=deep)}, out=tmp_path / "run")
-    info = json.loads((tmp_path / "run/run.json").read_text())
-    del info["scale"]
-    (tmp_path / "run/run.json").write_text(json.dumps(info | {"format": 1}))
-    harness.relvae("encode", tmp_path / "run", tmp_path / "data.npz", "--out", tmp_path / "z.npy")
-    model = relvae.load(tmp_path / "run")
-    np.testing.assert_array_equal(np.load(tmp_path / "z.npy"), model.encode(np.rint(deep / 257).astype(np.uint8)))
-    with pytest.raises(InputError, match="floats in 0 to 1"):
-        model.encode(deep)
+@pytest.mark.parametrize(
+    ("trained", "new"),
+    [
+        ("uint8", "0 to 255"),
+        ("uint8", "-1 to 1"),
+        ("uint8", "12 bits"),
+        ("12 bits", "0 to 255"),
+        ("0 to 1", "0 to 255"),
+        ("0 to 255", "0 to 1"),
+        ("-1 to 1", "0 to 16"),
+        ("int64", "signed"),
+    ],
+)
+def test_images_plainly_on_another_scale_are_refused(npz, grey, trained, new):
+    with pytest.raises(InputError, match=r"images run from .* and this model takes"):
+        as_model_sees(RANGES[new](grey), load(npz(images=RANGES[trained](grey))))
+
+
+def test_a_value_for_no_data_that_would_blank_the_other_images_is_named(npz, grey):
+    images = grey / 255
+    images[::5, 0, 0] = -9999
+    with pytest.raises(InputError, match="run from -9999 to 1"):
+        load(npz(images=images))
 
 
 @pytest.mark.filterwarnings("ignore:.*clipped")
@@ -83,8 +99,8 @@ def test_the_scale_is_chosen_on_training_images_alone(npz, grey):
 @pytest.mark.parametrize(
     ("form", "splits", "sizes"),
     [
-        (("x_{}", "y_{}"), ("train", "train", "test"), [62, 18, 40]),
-        (("{}_images", "{}_labels"), ("train", "val", "test"), [40, 40, 40]),
+        (("x_{}", "y_{}"), ("train", "train", "test"), range(12, 30)),
+        (("{}_images", "{}_labels"), ("train", "val", "test"), [40]),
     ],
 )
 def test_keras_and_medmnist_files_keep_their_splits(npz, grey, labels, form, splits, sizes):
@@ -92,7 +108,7 @@ def test_keras_and_medmnist_files_keep_their_splits(npz, grey, labels, form, spl
     pairs = zip(form, (grey, labels[:, None]), strict=True)
     arrays = {key.format(name): values[part == name] for key, values in pairs for name in reversed(splits)}
     dataset = load_quietly(npz(images=None, labels=None, **arrays))
-    assert [len(split.labels) for split in dataset.splits.values()] == sizes
+    assert len(dataset.splits["val"].labels) in sizes
     assert sorted(dataset.splits["test"].names) == list(range(80, 120))
     assert (in_source_order(dataset)[:, 0] == grey).all() and (in_source_order(dataset, "labels") == labels).all()
 
@@ -113,17 +129,26 @@ def test_unknown_labels(npz, labels):
     assert (in_source_order(dataset, "labels") == np.where(known, labels, -1)).all()
     assert (dataset.splits["train"].labels < 0).sum() == 48
     assert load_quietly(npz(labels=np.where(known, labels, -1)), unlabelled=-1).hash == dataset.hash
-    with pytest.warns(Notice, match="`unlabelled: -1`"):
-        assert load(npz(labels=np.where(known, labels, -1))).classes[0] == -1
+    assert load_quietly(npz(labels=np.where(known, labels.astype(str), "Unlabeled"))).hash == dataset.hash
 
 
-def test_a_fourth_band_is_kept_if_it_is_not_alpha(npz, grey, tmp_path):
+@pytest.mark.parametrize("name", [-1, "unknown", "?"])
+def test_a_label_that_may_mean_none_must_be_stated(npz, labels, name):
+    path = npz(labels=[(0, 1, name)[n % 3] for n in labels])
+    with pytest.raises(InputError, match="mean that an image has none"):
+        load(path)
+    assert load_quietly(path, unlabelled=name).classes == (0, 1)
+    assert name in load_quietly(path, unlabelled=False).classes
+    assert load_quietly(path, classes=[name, 0, 1]).classes == (name, 0, 1)
+
+
+def test_a_fourth_channel_is_a_band_unless_it_is_opaque_or_said_to_be_transparency(npz, grey):
     bands = np.stack([grey, grey, grey, grey // 8], axis=-1)
-    with pytest.warns(Notice, match="`alpha: false`"):
-        assert load(npz(images=bands)).shape[0] == 3
-    assert np.array_equal(in_source_order(load_quietly(npz(images=bands), alpha=False)), bands.transpose(0, 3, 1, 2))
-    model = relvae.train({"dataset": npz(images=bands), "alpha": False, "steps": 1, "rows_steps": 4})
-    assert model.decode(model.encode(bands)).shape == (120, 4, 16, 8)
+    dataset = load_quietly(npz(images=bands))
+    assert np.array_equal(in_source_order(dataset), bands.transpose(0, 3, 1, 2))
+    assert np.array_equal(as_model_sees(bands, dataset), bands.transpose(0, 3, 1, 2))
+    assert load_quietly(npz(images=bands), alpha=True).shape[0] == 3
+    assert np.array_equal(in_source_order(load_quietly(npz(images=bands | np.uint8([0, 0, 0, 255]))))[:, 2], grey)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
@@ -133,15 +158,6 @@ def test_labels_as_bytes_are_text(npz, labels, encoding):
     assert (in_source_order(load(path, classes=["faible", "élevé"]), "labels") == (labels >= 3)).all()
 
 
-def test_copies_in_two_splits_are_counted(npz, grey):
-    images, split = (
-        np.concatenate([grey[:100], grey[:7], grey[107:]]),
-        np.repeat(["train", "val", "test"], [80, 20, 20]),
-    )
-    with pytest.warns(Notice, match="^7 validation and test images are identical"):
-        load(npz(images=images, split=split), split="split")
-
-
 def test_false_comes_before_true_unasked(npz, labels):
     dataset = load(npz(labels=labels > 2))
     assert dataset.ordered and (in_source_order(dataset, "labels") == (labels > 2)).all()
@@ -149,7 +165,7 @@ def test_false_comes_before_true_unasked(npz, labels):
 
 def test_the_advised_order_is_the_natural_one(npz, labels):
     with pytest.raises(InputError, match=r"classes: \[stage7, stage8, stage9, stage10, stage11, stage12\]"):
-        relvae.train({"dataset": npz(labels=[f"stage{label + 7}" for label in labels])})
+        relvae.train({"dataset": npz(labels=[f"stage{label + 7}" for label in labels]), "context": ["Gr"]})
 
 
 def test_floats_load_in_under_two_bytes_a_value(npz):

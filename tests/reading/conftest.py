@@ -1,0 +1,1 @@
+from tests.data.conftest import grey, labels, npz, save  # noqa: F401
