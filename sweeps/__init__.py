@@ -140,7 +140,7 @@ def open(name: str, *, root: str | Path | None = None) -> "Sweep":
 
 
 def _import_optuna_quietly() -> None:
-    """In a notebook without widgets it warns about a progress bar that relvae never shows."""
+    """Import Optuna. In a notebook without widgets it warns about a progress bar that relvae never shows."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")
         import optuna  # noqa: F401

@@ -59,7 +59,7 @@ def _options(
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-    """Libraries' warnings are about our use of them, and nothing that the user could act on."""
+    """Print our own warnings alone. Libraries' are about our use of them, which the user cannot act on."""
     if category is Notice:
         print(f"warning: {message}", file=sys.stderr)
 

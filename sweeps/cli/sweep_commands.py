@@ -33,7 +33,7 @@ app = typer.Typer()
 
 
 def _record(root: Path | None, name: str, tracking_uri: str | None) -> "Record":
-    """`tracking_uri` is for the commands that are printed, if the store is no longer where the sweep logged to."""
+    """A sweep's record. `tracking_uri` is for the commands that are printed, if its store has moved."""
     from sweeps.record.journal import Record
     from sweeps.record.manifest import find_sweep
 
@@ -56,7 +56,7 @@ def _run(spec: Any, **options: Any) -> None:
 
 @app.command()
 def sweep(
-    spec: Annotated[str, typer.Argument(help="A spec file, or a preset's name.")],
+    spec: Annotated[str, typer.Argument(help="A spec file, a preset's name, or a table or folder of images.")],
     assignments: Set = None,
     address: Address = None,
     storage: Annotated[str | None, typer.Option(help="A folder that all nodes share, or an s3:// URI.")] = None,

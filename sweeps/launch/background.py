@@ -9,7 +9,7 @@ RETRY_SECONDS = 10.0
 
 
 class Follower:
-    """Calls `catch_up`, which must be safe to repeat, until `finish`."""
+    """A thread that calls `catch_up`, which must be safe to repeat, until `finish`."""
 
     def __init__(self, catch_up: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
         self._catch_up, self._on_error = catch_up, on_error
@@ -36,7 +36,7 @@ class Follower:
             self._wake.wait(pause)
 
     def wait_for_a_round(self, give_up: Callable[[], bool]) -> None:
-        """Until a call that began after this moment has ended, well or not."""
+        """Wait until a call that began after this moment has ended, well or not."""
         wanted = self._begun + 1
         self._wake.set()
         while self._ended < wanted and not give_up():

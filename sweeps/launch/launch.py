@@ -37,7 +37,7 @@ WRAP_UP_SECONDS = 15  # Of `time_limit`, for saving, the report and MLflow.
 
 
 def launch(checked: CheckedSweep, options: Options, progress: SweepProgress) -> None:
-    """After Ctrl-C or SIGTERM it saves, and then passes the signal on to the handler that the process had."""
+    """Run a sweep. After Ctrl-C or SIGTERM it saves, and then passes the signal on to the process's own handler."""
     folder, interruption = options.root / checked.spec.name, Interruption()
     try:
         with driving(folder):

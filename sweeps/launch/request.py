@@ -23,7 +23,7 @@ DEFAULT_NAME = "sweep"
 
 
 class Request(NamedTuple):
-    """`stored` is None for a new sweep. `preset` is the content of the preset that was asked for, if one was."""
+    """What a launch is asked for. `stored` is None for a new sweep, and `preset` is the content of its preset."""
 
     spec: Spec
     stored: Stored | None
@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 
 def complete(document: Document, root: Path, has_arrays: bool) -> Request:
-    """A spec that names no dataset goes on with the arrays that its sweep has saved."""
+    """The request in a document. A spec that names no dataset goes on with the arrays that its sweep has saved."""
     name = Path(document.name).stem if document.folder else DEFAULT_NAME
     spec, cells = parse_spec(document, name)
     folder, named_by_caller = root / spec.name, import_paths(spec, cells)

@@ -8,6 +8,8 @@ from relvae.process import hears_signals
 
 
 class Interruption:
+    """The signal that a launch has heard, if any, and the handlers that it stands in for."""
+
     def __init__(self) -> None:
         self.signal: int | None = None
         self._at = 0.0
@@ -39,5 +41,5 @@ class Interruption:
         return self.signal is not None
 
     def out_of_patience(self) -> bool:
-        """Schedulers commonly follow SIGTERM with SIGKILL after 30 seconds."""
+        """Whether to stop waiting. Schedulers commonly follow SIGTERM with SIGKILL after 30 seconds."""
         return self._repeated or (self.requested() and time.monotonic() - self._at > 25)

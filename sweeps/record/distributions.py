@@ -11,7 +11,7 @@ from sweeps.spec.ranges import Range
 
 
 def _label(value: Any) -> Any:
-    """Optuna stores only scalars, so a list such as a context goes as its JSON."""
+    """A choice as Optuna stores it. It takes only scalars, so a list such as a context goes as its JSON."""
     return json.dumps(value) if isinstance(value, list) else value
 
 

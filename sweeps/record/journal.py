@@ -149,11 +149,11 @@ class Record:
         return self._put(replace(trial, state=State.RUNNING))
 
     def interrupt(self, trial: Trial) -> Trial:
-        """Nothing is written: a trial is running only while the launch that started it lives."""
+        """Mark a trial as waiting. Nothing is written, since a trial runs only while its launch lives."""
         return self._put(replace(trial, state=State.INTERRUPTED, updated=time.time()))
 
     def update(self, trial: Trial, update: Update) -> Trial:
-        """An update without a result is not written, so that the journal grows with results and not with time."""
+        """Record an update. One without a result is not written, so that the journal does not grow with time."""
         update, earlier_seconds = replace(update, time=time.time()), self._unwritten_seconds.pop(trial.key, 0.0)
         if not (update.rows or update.outcome or update.environment):
             self._unwritten_seconds[trial.key] = earlier_seconds + update.seconds

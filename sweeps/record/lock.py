@@ -43,7 +43,7 @@ def _foreign_beat(folder: Path) -> _Beat | None:
 
 
 def check_not_replaced(folder: Path) -> None:
-    """A driver that stalled for long may find that another has taken over."""
+    """Raise if another driver has taken over, as one may after this one has stalled for long."""
     if beat := _foreign_beat(folder):
         raise RunError(f"a driver on {beat.host} has taken over the sweep in {folder}, so this one stops.")
 
@@ -82,7 +82,7 @@ def _busy(folder: Path, where: str) -> Busy:
 
 
 def _await_silence(folder: Path) -> None:
-    """It watches for a change, since the hosts' clocks need not agree."""
+    """Wait until another host's heartbeat has stopped. It watches for a change, as clocks need not agree."""
     last = _foreign_beat(folder)
     if last is None or time.time() - last.time > CLOCK_SKEW_SECONDS:
         return

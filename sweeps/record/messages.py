@@ -11,6 +11,8 @@ from relvae.metrics import Metrics
 
 
 class State(StrEnum):
+    """How a trial stands."""
+
     RUNNING = "running"
     INTERRUPTED = "interrupted"
     FINISHED = "finished"

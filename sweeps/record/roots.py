@@ -52,8 +52,8 @@ def is_server(uri: str) -> bool:
 
 
 def sqlite_uri(path: Path) -> str:
-    """SQLAlchemy decodes `%20` in a path, and ends the path at a `?`."""
-    return "sqlite:///" + re.sub(r"\?|%(?=[0-9A-Fa-f]{2})", lambda found: quote(found[0]), str(path))
+    """The URI of an SQLite file, quoted. SQLAlchemy decodes `%20` in a path, and ends the path at a `?`."""
+    return "sqlite:///" + re.sub(r"\?|%(?=[0-9A-Fa-f]{2})", lambda match: quote(match[0]), str(path))
 
 
 def sqlite_path(uri: str) -> Path | None:
@@ -63,7 +63,7 @@ def sqlite_path(uri: str) -> Path | None:
 
 
 def root_id(root: Path) -> str:
-    """Tells roots apart in a shared store. Their paths cannot: a root may move, and two hosts may have one path."""
+    """What tells roots apart in a shared store. Paths cannot: a root may move, and two hosts may have one path."""
     with FileLock(root / f"{ROOT_ID}.lock"):
         if not (root / ROOT_ID).exists():
             atomic.write(root / ROOT_ID, uuid.uuid4().hex.encode())
@@ -71,5 +71,5 @@ def root_id(root: Path) -> str:
 
 
 def without_password(uri: str) -> str:
-    """`urlsplit` would end a database's password at a `#` or `?` in it, and show the rest."""
+    """The URI as it may be shown. `urlsplit` would end a password at a `#` or `?` in it, and show the rest."""
     return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", uri)

@@ -10,13 +10,13 @@ FILE = "mlflow-runs.jsonl"
 
 
 def read(folder: Path) -> dict[Key, str]:
-    found = {}
+    run_ids = {}
     with suppress(FileNotFoundError):
         for line in (folder / FILE).read_bytes().splitlines():
             with suppress(ValueError, TypeError):  # A line that a crash cut short is written again.
                 cell, role, number, run_id = json.loads(line)
-                found[Key(cell, Role(role), number)] = run_id
-    return found
+                run_ids[Key(cell, Role(role), number)] = run_id
+    return run_ids
 
 
 def append(folder: Path, key: Key, run_id: str) -> None:

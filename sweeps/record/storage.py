@@ -68,7 +68,7 @@ class Storage:
         return fs.FileSystem.from_uri(f"s3://{quote(urlsplit(self.uri).netloc)}?{options}")[0]
 
     def _path(self, name: str) -> str:
-        """With forward slashes on Windows too, as pyarrow lists files."""
+        """A file's path, with forward slashes on Windows too, as pyarrow lists files."""
         return f"{self.uri.removeprefix('s3://').replace(os.sep, '/')}/{name}"
 
     def write(self, name: str, content: bytes) -> None:
@@ -89,7 +89,7 @@ class Storage:
         self._files.move(self._path(name), self._path(target))
 
     def check_is_there(self) -> None:
-        """A shared folder that is not mounted looks like an empty one."""
+        """Raise unless the marker is there. A shared folder that is not mounted looks like an empty one."""
         if self.read(MARKER) is None:
             raise FileNotFoundError("the file that the driver wrote there is not to be seen")
 

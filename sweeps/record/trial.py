@@ -17,7 +17,7 @@ class Role(StrEnum):
 
 
 class Key(NamedTuple):
-    """Each cell numbers the trials of each role from 0."""
+    """What names a trial. Each cell numbers the trials of each role from 0."""
 
     cell: str
     role: Role
@@ -26,7 +26,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """A snapshot, so other threads can read it.
+    """One run of a sweep, as a snapshot that other threads can read.
 
     `retrains` is the search trial whose config it runs again: a finalist, a winner, or one that failed. `weights` is
     the SHA-256 of its weights, if the journal has it.

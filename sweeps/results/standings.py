@@ -116,7 +116,7 @@ class Standing:
 
 
 def _seeds(first: int, count: int, replicas: int) -> range:
-    """A run's replicas take the seeds after its own."""
+    """The seeds of `count` runs. A run's replicas take the seeds after its own."""
     return range(first, first + count * replicas, replicas)
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Sweep:
-    """Each method reads the sweep's folder anew, so it also works while the sweep runs."""
+    """A sweep's results. Each method reads the sweep's folder anew, so it also works while the sweep runs."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name

@@ -14,6 +14,8 @@ MAX_FALSE_STARTS = 10
 
 
 class Health(Enum):
+    """What is known of a node."""
+
     SOUND = auto()
     UNDER_CHECK = auto()
     UNUSABLE = auto()  # Left out, draining or gone.
@@ -41,6 +43,8 @@ class Fleet(ABC):
 
 
 class Blame:
+    """The lost attempts of each trial, and the verdict that they come to."""
+
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
         self._strikes: defaultdict[Key, list[tuple[str, AttemptLost]]] = defaultdict(list)
@@ -54,7 +58,7 @@ class Blame:
         self.fleet.progressed(node)
 
     def lost(self, trial: Key, node: str | None, loss: AttemptLost) -> None:
-        """A worker names its `node` before it runs anything of the trial's, so without one the trial is blameless."""
+        """Note a lost attempt. Without a `node` the trial is blameless, since a worker names that first of all."""
         if node is None:
             self._false_starts[trial] += 1
             if self._false_starts[trial] >= MAX_FALSE_STARTS:
@@ -77,7 +81,7 @@ class Blame:
         """The error with which the trial fails, or None if it gets another attempt."""
         strikes = [loss for node, loss in self._strikes.get(trial, ()) if self.fleet.health(node) != Health.UNUSABLE]
         for kind, limit in MAX_STRIKES.items():
-            if len(own := [loss for loss in strikes if isinstance(loss, kind)]) >= limit:
+            if len(alike := [loss for loss in strikes if isinstance(loss, kind)]) >= limit:
                 died = f"\nThe trial's worker died {limit} times without progress: a crash, or too little memory."
-                return str(own[-1]) + (died if kind is Died else "")
+                return str(alike[-1]) + (died if kind is Died else "")
         return None

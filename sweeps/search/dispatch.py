@@ -161,7 +161,7 @@ class Dispatcher:
         return any(step in trial.history and not unfitness(trial.history[step]) for step in self._rung_steps(trial))
 
     def _stop_if_hopeless(self) -> None:
-        """One broken cell must not stop the others, so the failures have to span the cells."""
+        """End a launch whose trials all fail alike. The failures must span the cells, as one alone may be broken."""
         cells = min(SAME_FAILURE_CELLS, len(self.record.manifest.cells))
         kinds = {failure_kind(trial) for trial in self._ended}
         if len(kinds) == 1 and len(self._ended) >= SAME_FAILURES and len({t.cell for t in self._ended}) >= cells:

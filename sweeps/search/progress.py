@@ -11,13 +11,13 @@ from sweeps.results.standings import Standings
 
 
 class SweepProgress(Progress):
-    """Shows nothing, and passes warnings on to Python's."""
+    """A sweep's progress that shows nothing, and passes warnings on to Python's."""
 
     def __init__(self) -> None:
         self._warned: set[str] = set()
 
     def warn(self, message: str) -> None:
-        """Each message is given once. It is not lost when nothing else is shown."""
+        """Give a warning, but each only once."""
         if message not in self._warned:
             self._warned.add(message)
             self.show_warning(message)

@@ -14,7 +14,7 @@ from optuna.trial import TrialState
 from relvae.parsing.documents import FieldError
 from sweeps.record.distributions import distributions, to_point
 from sweeps.record.journal import Record
-from sweeps.results.history import History
+from sweeps.search.history import History
 from sweeps.spec.cells import Cell
 
 Point = dict[str, Any]

@@ -34,7 +34,7 @@ def final_runs(spec: Spec, cell: Cell) -> int:
 
 
 class Timetable:
-    """`deadline` is on the monotonic clock. Every cell gets one trial, whatever the time."""
+    """The judge of whether a trial fits before `deadline`, on the monotonic clock. Each cell's first always does."""
 
     def __init__(self, record: Record, costs: Mapping[str, Cost], deadline: float, slots: Callable[[], int]) -> None:
         self.record, self.costs, self.deadline, self.slots = record, costs, deadline, slots

@@ -65,7 +65,7 @@ class Cell(Strict):
         return math.prod(bounds.size for bounds in self.search.values())
 
     def budget(self, spec: Spec) -> int:
-        """With nothing to search, a second trial would repeat the first bit for bit."""
+        """How many search trials it gets. With nothing to search, a second would only repeat the first."""
         return spec.trials if self.search else 1
 
     @property

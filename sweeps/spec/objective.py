@@ -33,7 +33,7 @@ class Objective:
         return names if len(self.parts) == 1 else f"the mean of {names}"
 
     def added_to(self, row: Metrics) -> Metrics:
-        """With the mean of two parts as one more metric, on each split that has both."""
+        """The row, with the mean of two parts as one more metric, on each split that has both."""
         means = {
             f"{split}/{MEAN}": statistics.fmean(row[f"{split}/{part}"] for part in self.parts)
             for split in ("val", "test")
@@ -63,7 +63,7 @@ class Objective:
 
     @property
     def floor(self) -> Floor | None:
-        floors = [found for part in self.parts if (found := floor(part))]
+        floors = list(filter(None, map(floor, self.parts)))
         if len(floors) < len(self.parts):
             return None
         return floors[0] if len(floors) == 1 else Floor(statistics.fmean(each.score for each in floors), "trivial")

@@ -44,7 +44,7 @@ class CheckedSweep:
     arrays: Arrays
 
     def configs(self) -> list[RunConfig]:
-        """Each cell's, at the ends of its ranges."""
+        """Each cell's configs at the ends of its ranges."""
         return [config for cell in self.cells for config in cell.corners()]
 
     def imported_by_trials(self) -> list[str]:

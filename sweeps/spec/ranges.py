@@ -100,13 +100,13 @@ class Range(Strict):
         return round((self.high - self.low) / (self.step or 1)) + 1 if self.step or self.whole else math.inf
 
     def values(self) -> Sequence[Any]:
-        """Of a range whose `size` is finite."""
+        """All the values of a range whose `size` is finite."""
         if self.whole:
             return range(self.low, self.high + 1, int(self.step or 1))
         return self.choices or [self.tidy(self.low + k * (self.step or 1)) for k in range(int(self.size))]
 
     def tidy(self, value: Any) -> Any:
-        """0.3, where steps of 0.1 have added up to 0.30000000000000004."""
+        """A value without rounding noise: 0.3, where steps of 0.1 have added up to 0.30000000000000004."""
         return float(f"{value:.12g}") if self.step and not self.whole else value
 
     def holds(self, value: Any) -> bool:

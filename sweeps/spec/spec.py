@@ -51,7 +51,7 @@ def check_name(name: Any) -> str:
 
 
 def _metric(value: Any) -> str:
-    """Whether there is such a metric depends on the evaluations and the data, so the preflight finds that out."""
+    """A metric's name with `val/`. Whether there is such a metric depends on the data, so the preflight says."""
     if not isinstance(value, str) or not value.strip():
         raise ValueError("needs a metric's name, such as val/zero_shot_f1")
     split, _, metric = value.strip().partition("/")
@@ -68,7 +68,7 @@ def _objective(value: Any) -> str | list[str]:
 
 
 def _seconds(duration: str) -> float:
-    """Every number needs its unit: 8:00 is eight minutes to Slurm, and eight hours to most people."""
+    """A duration in seconds. Each number needs its unit: 8:00 is eight minutes to Slurm, and hours to others."""
     part = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
     if not re.fullmatch(f"(?:{part})+", duration.lower()):
         raise ValueError(f"needs a time with its unit, such as 8h, 90m or 1h30m, not {duration!r:.80}")
@@ -95,7 +95,7 @@ def _or_empty(value: Any) -> Any:
 
 
 def _without_nulls(value: Any) -> Any:
-    """So that `--set search.beta=null` takes a field out."""
+    """The mapping without its nulls, so that `--set search.beta=null` takes a field out."""
     return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else _or_empty(value)
 
 
@@ -169,7 +169,7 @@ class Spec(Strict):
         default=0, ge=0, le=100, description="Retrain each winner on this many seeds, from its own seed + 1000"
     )
     confirm: Fields = Field(
-        default_factory=dict, description="Run config fields for those runs alone, such as `{reasoners: [rows]}`"
+        default_factory=dict, description="Run config fields for those runs alone, such as `{reasoners: [rows, wren]}`"
     )
     time_limit: Annotated[str, BeforeValidator(_duration)] | None = Field(
         default=None, description="Of one launch, such as `8h`. The search ends early enough to confirm its winners."

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sweeps.record.messages import Message, State, Update
 from sweeps.report import write_report
-from sweeps.results.history import SEEN_AS, study_of
+from sweeps.search.history import SEEN_AS, History
 from tests.search.test_dispatch import dispatcher, play
 
 SAMPLERS = ["tpe", "random", "qmc"]
@@ -68,7 +68,7 @@ def test_ranges_move_and_choices_change_between_launches(tmp_path, sampler):
     before = play(one_cell(tmp_path, search=narrow, trials=5, sampler=sampler))
     wide = {"beta": {"low": 0.1, "high": 4, "log": True}, "latent_size": [4, 10, 16]}
     driver = one_cell(tmp_path, search=wide, trials=20, sampler=sampler)
-    assert len(study_of(driver.record, driver.record.manifest.cells[0]).trials) == 5
+    assert len(History(driver.record, driver.record.manifest.cells[0]).catch_up().trials) == 5
     assert play(driver)[:5] == before
     betas, sizes = zip(*values(driver, "beta", "latent_size"), strict=True)
     assert max(betas) > 0.4 and 16 in sizes

@@ -6,8 +6,8 @@ from relvae.metrics import INFORMATION, LOSS_RATIO
 from sweeps.record.journal import Record
 from sweeps.record.messages import Message, State, Update
 from sweeps.record.trial import Role
-from sweeps.results.history import study_of
 from sweeps.results.standings import standings
+from sweeps.search.history import History
 from tests.search.test_dispatch import dispatcher
 
 GOALS = [{}, {"objective": "val/mine", "direction": "maximise"}]
@@ -36,7 +36,7 @@ def test_it_sets_no_bar_guides_no_sampler_and_wins_nothing(tmp_path, goal, healt
     assert dead.state is State.UNFIT and "Lower" in dead.error and dead.latest(driver.spec.objective.val) is None
     assert run(driver, 0.5).finished and run(driver, 0.6).finished and run(resumed(), 0.7).finished
     record = resumed().record
-    seen = study_of(record, record.manifest.cells[0]).trials[0]
+    seen = History(record, record.manifest.cells[0]).catch_up().trials[0]
     assert (seen.state.name, seen.value, seen.intermediate_values) == ("PRUNED", None, {})
     best = standings(record).champion
     assert [finalist.trial.number for finalist in best.finalists] == [3, 2] and dead not in best.ranked

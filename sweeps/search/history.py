@@ -67,7 +67,3 @@ class History:
             )
         )
         return True
-
-
-def study_of(record: Record, cell: Cell) -> optuna.Study:
-    return History(record, cell).catch_up()
