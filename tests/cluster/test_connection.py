@@ -41,7 +41,8 @@ def test_a_local_sweep_contacts_nothing_outside_and_listens_on_loopback_alone(ne
     if not shutil.which("unshare") or subprocess.run([*confined, "true"], capture_output=True).returncode:
         pytest.skip("needs a network namespace of its own")
     (home := tmp_path / "home").mkdir()
-    bare = ["env", "-i", f"HOME={home}", f"PATH={os.environ['PATH']}", f"PYTHONPATH={harness.REPOSITORY}"]
+    paths = [f"{name}={os.environ[name]}" for name in ("PATH", "PYTHONPATH") if name in os.environ]
+    bare = ["env", "-i", f"HOME={home}", *paths]
     watched = [sys.executable, Path(__file__).with_name("offline.py")]
     sweep = new_sweep(trials=1, confirm_seeds=0)
     command = [*confined, *bare, *watched, *harness.RELVAE, "sweep", sweep.file, "--root", sweep.root]

@@ -1,8 +1,13 @@
 """Nodes that join, leave, or are not fit to run a trial."""
 
-import pytest
+import os
 
+import pytest
+import ray
+
+from sweeps.cluster import slots, tuning
 from sweeps.cluster.slots import Node
+from tests import harness
 from tests.cluster import nodes
 
 pytestmark = pytest.mark.cluster
@@ -36,7 +41,8 @@ def add_bare_node(cluster, folder, lacking=(), **resources):
     for package in ("relvae", "sweeps", "search_spaces", *lacking):
         (folder / package).mkdir(parents=True, exist_ok=True)
         (folder / package / "__init__.py").write_text(f"raise ImportError('{package} is not installed here')")
-    env = {"PYTHONPATH": str(folder), "RELVAE_DATA": str(folder / "nowhere"), "CUDA_VISIBLE_DEVICES": "99"}
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    env = {"PYTHONPATH": path, "RELVAE_DATA": str(folder / "nowhere"), "CUDA_VISIBLE_DEVICES": "99"}
     return nodes.add(cluster, env, **resources)
 
 
@@ -44,9 +50,19 @@ def step(sweep):
     return sweep.trials()[0].step if sweep.trials() else 0
 
 
-@pytest.mark.parametrize(("gpu", "slots"), [(0.4, 4), (0.25, 8), (1, 2), (0, 16)])
-def test_fractions_do_not_add_up_across_cards(gpu, slots):
-    assert Node("", "", cpu=16, gpu=2).slots({"cpu": 1, "gpu": gpu}) == slots
+@pytest.mark.parametrize(("gpu", "count"), [(0.4, 4), (0.25, 8), (1, 2), (0, 16)])
+def test_fractions_do_not_add_up_across_cards(gpu, count):
+    assert Node("", "", cpu=16, gpu=2).slots({"cpu": 1, "gpu": gpu}) == count
+
+
+def test_ray_places_no_trial_on_a_node_that_is_left_out_and_says_which_are_draining(cluster):
+    bad, sound = nodes.add(cluster, num_cpus=4), nodes.add(cluster)
+    with ray.init(address=cluster.address, log_to_driver=False):
+        first, second = (tuning._placement({"cpu": 1, "gpu": 0}, [bad.node_id]).to_placement_group() for _ in range(2))
+        assert first.wait(60) and not second.wait(2)
+        assert ray.util.placement_group_table(first)["bundles_to_node_id"] == {0: sound.node_id}
+        nodes.drain(cluster, sound, 600)
+        harness.wait_for(lambda: [node.id for node in slots.nodes() if node.cpu] == [bad.node_id], seconds=60)
 
 
 def test_a_gpu_that_torch_cannot_use_makes_a_bad_node(cluster, new_sweep, tmp_path):
