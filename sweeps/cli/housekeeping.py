@@ -51,10 +51,10 @@ def stored_spec(folder: Path, manifest: Manifest) -> dict[str, Any]:
 
 def stored_code(folder: Path, manifest: Manifest, given: list[str]) -> list[str]:
     """What `resume` includes. Code that came with the root runs only if this user has included it, now or before."""
-    modules = extensions.include(given)
-    stored = [entry for entry in manifest.include if Path(entry).stem not in modules]
-    extensions.check_trusted([*stored, *import_paths(manifest.spec, manifest.cells)], folder.parent)
-    return [*given, *stored]
+    extensions.include(given)
+    entries = given or manifest.include
+    extensions.check_trusted([*entries, *import_paths(manifest.spec, manifest.cells)], folder.parent)
+    return entries
 
 
 def delete(folder: Path, named_uri: str | None, agreed: Callable[[str], bool]) -> bool:
@@ -69,7 +69,7 @@ def delete(folder: Path, named_uri: str | None, agreed: Callable[[str], bool]) -
     uri = store_uri(folder.parent, named_uri if same_store else manifest.tracking_uri)
     storage = Storage.shared(manifest)
     with lock.held(folder):
-        mine, kept = [f"its files in {folder}"], []
+        mine, kept = [f"its files in {folder}"], list[str]()
         is_copy = storage is not None and storage.is_of_another_copy(folder, manifest)
         shares_mlflow = is_copy and manifest.tracking_uri is not None
         if storage:

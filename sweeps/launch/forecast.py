@@ -43,7 +43,7 @@ def forecast(checked: CheckedSweep, manifest: Manifest, slots: int, device: torc
 
     spec, deadline = manifest.spec, time.monotonic() + TIMING_SECONDS
     trial = confirmation = timed(_typical(manifest.cells[-1]))  # The first timing has libraries to load.
-    costs, searches, confirmations = {}, [], []
+    costs, searches, confirmations = dict[str, Cost](), [], []
     graphs, disk = 0, float(STORE_BYTES)
     for cell in reversed(manifest.cells):  # Specs list their richest cells last.
         config = _typical(cell)

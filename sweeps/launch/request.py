@@ -1,8 +1,6 @@
 """A caller's spec, completed from the sweep that it goes on with, if there is one."""
 
 import copy
-import functools
-import operator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +9,7 @@ from relvae import extensions
 from relvae.config.data import SAVED_ARRAYS
 from relvae.config.files import read_document
 from relvae.errors import InputError
-from relvae.parsing.documents import Document
+from relvae.parsing.documents import Document, Keys
 from sweeps.record.journal import has_begun
 from sweeps.record.manifest import read_manifest
 from sweeps.record.ownership import check_folder
@@ -63,10 +61,14 @@ def complete(document: Document, root: Path, has_arrays: bool) -> Request:
 def _replace_preset(document: Document, preset: dict[str, Any]) -> None:
     """Put the preset as it was when the sweep began under the caller's changes. Today's may have been improved."""
     changes = [
-        (".".join(map(str, keys)), functools.reduce(operator.getitem, keys, document.data), origin)
+        (".".join(map(str, keys)), _value_at(document.data, keys), origin)
         for keys, origin in document.origins.items()
         if origin in document.assigned
     ]
     document.data, document.origins = copy.deepcopy(preset), {}
     for change in changes:
         document.assign(*change)
+
+
+def _value_at(data: Any, keys: Keys) -> Any:
+    return _value_at(data[keys[0]], keys[1:]) if keys else data
