@@ -1,0 +1,1 @@
+"""Frozen pretrained networks that turn photographs into features, and the cache of those features."""

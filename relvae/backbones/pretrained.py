@@ -1,0 +1,118 @@
+"""A timm network: its weights from the model hub or a folder, and the features that we take from it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from relvae.errors import InputError, last_line, suggest
+from relvae.process import log_level
+
+FOLDER = "local-dir:"
+DEPTHS = 4
+USUAL_SIDE, LARGEST_DEFAULT_SIDE = 224, 256
+
+
+class Pretrained(nn.Module):
+    """Maps images (N, 3, H, W) in 0 to 1 to a network's pooled output, beside its mean activations at four depths.
+
+    The last layer tells what an image shows. The earlier ones keep the colours and textures that grades rest on.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        for name in ("mean", "std"):
+            self.register_buffer(name, torch.tensor(model.pretrained_cfg[name], dtype=torch.float32)[:, None, None])
+
+    @property
+    def interpolation(self) -> str:
+        return str(self.model.pretrained_cfg["interpolation"])
+
+    def default_size(self) -> tuple[int, int]:
+        """That of the weights, unless it is large: DINOv2's 518 px would take ten times as long as 224."""
+        _, height, width = self.model.pretrained_cfg["input_size"]
+        is_fixed = self.model.pretrained_cfg.get("fixed_input_size") and not hasattr(self.model, "set_input_size")
+        return (height, width) if is_fixed or max(height, width) <= LARGEST_DEFAULT_SIDE else (USUAL_SIDE, USUAL_SIDE)
+
+    def set_size(self, size: tuple[int, int]) -> None:
+        patch = getattr(getattr(self.model, "patch_embed", None), "patch_size", None)
+        if isinstance(patch, tuple) and any(side % step for side, step in zip(size, patch, strict=True)):
+            nearest = [max(1, round(side / step)) * step for side, step in zip(size, patch, strict=True)]
+            raise InputError(
+                f"this backbone cuts images into patches of {patch[0]} px, so it cannot take {list(size)}. "
+                f"Set image_size: {nearest}."
+            )
+        if hasattr(self.model, "set_input_size") and size != tuple(self.model.pretrained_cfg["input_size"][1:]):
+            self.model.set_input_size(img_size=size)
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = (images - self.mean) / self.std
+        if not hasattr(self.model, "forward_intermediates"):
+            return self.model(images)
+        last, maps = self.model.forward_intermediates(images, norm=True)
+        spaced = maps[:: -max(1, len(maps) // DEPTHS)][:DEPTHS]
+        means = [activations.float().mean(dim=(2, 3)) for activations in spaced]
+        return torch.cat([self.model.forward_head(last, pre_logits=True).float(), *means], dim=1)
+
+
+def load_pretrained(name: str) -> Pretrained:
+    """`name` is what `timm.create_model` takes. The hub is asked only for weights that this machine lacks."""
+    import timm
+
+    _check_name(name)
+    with log_level("huggingface_hub", logging.ERROR), log_level("timm", logging.ERROR):
+        with suppress(OSError), _offline():
+            return Pretrained(timm.create_model(name, pretrained=True, num_classes=0))
+        try:
+            return Pretrained(timm.create_model(name, pretrained=True, num_classes=0))
+        except Exception as error:
+            raise InputError(_why_not(name, error)) from error
+
+
+def _check_name(name: str) -> None:
+    import timm
+
+    if name.startswith(FOLDER) and not Path(name.removeprefix(FOLDER), "config.json").is_file():
+        raise InputError(f"the backbone's folder {name.removeprefix(FOLDER)} has no config.json of timm's.")
+    if ":" in name:
+        return
+    if Path(name).exists():
+        raise InputError(f"backbone {name} is a path. Name a folder with timm's config.json as {FOLDER}FOLDER.")
+    known = timm.list_pretrained()
+    if name not in known and not timm.is_model_pretrained(name):
+        hint = suggest(name, known)
+        hint = hint if hint.endswith("?") else "timm.list_pretrained() gives the names."
+        raise InputError(f"timm has no pretrained network '{name}': {hint}")
+
+
+def _why_not(name: str, error: Exception) -> str:
+    import timm
+
+    cause = f"{type(error).__name__}: {last_line(str(error)):.100}"
+    if name.startswith(FOLDER):
+        return f"cannot load the backbone {name} ({cause})."
+    repository = name.partition(":")[2].partition("@")[0] or timm.get_pretrained_cfg(name).hf_hub_id
+    return (
+        f"the weights of {name} are not on this machine, and the model hub did not give them ({type(error).__name__}). "
+        f"Where there is internet, run `hf download {repository} --local-dir weights`. "
+        f"Then copy that folder here, and set backbone: {FOLDER}weights"
+    )
+
+
+@contextmanager
+def _offline() -> Iterator[None]:
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
