@@ -1,0 +1,181 @@
+"""From probes to a predictor: the validation labels choose each source's probe, weigh them, and calibrate."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.optimize import nnls
+from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from relvae.data.datasets import Dataset
+from relvae.prediction.linear import Evaluated, Linear, cross_entropy, descend
+from relvae.prediction.predictor import Output, Predictions, Predictor
+from relvae.prediction.probes import Probes
+from relvae.prediction.targets import Target, targets_of
+
+FOLDS = 5
+SHARPNESSES = np.array([10, *np.geomspace(0.25, 128, 19)], np.float32)  # The first serves if nothing can choose.
+BIAS_DEVIATION = 3.0  # Of the prior on what calibration adds to a class's logit.
+PRIOR_ROWS = 2.0  # The weight of the belief that a regression needs no correction, in validation images.
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A predictor, and for each fold of the validation images one that was calibrated without that fold.
+
+    Attributes:
+        folds: Each validation image's fold.
+    """
+
+    predictor: Predictor
+    without_fold: list[Predictor]
+    folds: np.ndarray
+
+    def cross_fitted(self, val_chunks: Iterable[Tensor]) -> Predictions:
+        """Predictions for the validation images, none of which has seen its own image's label."""
+        by_chunk = [[predictor.predict([chunk]) for predictor in self.without_fold] for chunk in val_chunks]
+        predictions = {}
+        for output in self.predictor.outputs:
+            by_fold = np.concatenate([np.stack([one[output] for one in chunk], axis=1) for chunk in by_chunk])
+            predictions[output] = by_fold[np.arange(len(self.folds)), self.folds]
+        return predictions
+
+
+@threadpool_limits.wrap(limits=1)
+def calibrate(dataset: Dataset, sources: Sequence[Probes]) -> Fitted | None:
+    """The predictor takes the sources' rows side by side. None if the dataset has nothing to predict."""
+    heads = [_Head(target, sources, place) for place, target in enumerate(targets_of(dataset))]
+    if not heads:
+        return None
+    val, first = dataset.splits["val"], dataset.first_index("val")
+    units = np.arange(len(val.labels)) if val.groups is None else np.unique(val.groups, return_inverse=True)[1]
+    folds = units % FOLDS
+    centre = np.concatenate([source.centre for source in sources])
+
+    def fit_without(fold: int | None) -> Predictor:
+        is_used = np.concatenate([np.ones(first, bool), folds != fold])
+        return _assembled({output: one for head in heads for output, one in head.fit(is_used).items()}, centre)
+
+    return Fitted(fit_without(None), [fit_without(fold) for fold in range(FOLDS)], folds)
+
+
+def _assembled(maps: dict[Output, Linear], centre: np.ndarray) -> Predictor:
+    predictor = Predictor(list(maps), len(centre))
+    weights, biases = zip(*maps.values(), strict=True)
+    state = {"centre": centre, "weight": np.concatenate(weights, axis=1), "bias": np.concatenate(biases)}
+    predictor.load_state_dict({name: torch.from_numpy(values) for name, values in state.items()})
+    return predictor
+
+
+class _Head:
+    """One target's candidates from all sources, with what they say of its validation images."""
+
+    def __init__(self, target: Target, sources: Sequence[Probes], place: int) -> None:
+        self.target, self.plain = target, all(source.plain for source in sources)
+        self.sources = [source.candidates[place] for source in sources]
+        self.edges = np.cumsum([0, *(len(source.centre) for source in sources)])
+        self.rows = np.concatenate([source.val_rows for source in self.sources], axis=1)
+
+    def fit(self, is_used: np.ndarray) -> dict[Output, Linear]:
+        """`is_used` says which images' labels and pairs it may read."""
+        target, judged = self.target, self.target.val.comparisons
+        rows, pairs = is_used[target.val.images], is_used[judged.a] & is_used[judged.b]
+        number = self._number(rows, pairs) if self.sources[0].of_number else None
+        maps = {target.classes: self._classes(rows, number)} if target.classes else {}
+        return maps | ({target.number: number} if target.number and number else {})
+
+    def _widened(self, source: int, probe: Linear) -> Linear:
+        """A source's probe as a map on all sources' rows."""
+        weight = np.zeros((self.edges[-1], probe.weight.shape[1]))
+        weight[self.edges[source] : self.edges[source + 1]] = probe.weight
+        return Linear(weight, probe.bias)
+
+    @cached_property
+    def _numbers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each source, its candidates' values (images, candidates) and differences (pairs, candidates)."""
+        paths = [Linear(*map(np.hstack, zip(*source.of_number, strict=True))) for source in self.sources]
+        return [
+            (path(source.val_rows), source.val_differences @ path.weight)
+            for source, path in zip(self.sources, paths, strict=True)
+        ]
+
+    def _number(self, rows: np.ndarray, pairs: np.ndarray) -> Linear:
+        """Each source's best-correlated regression, and their sum with the least squared error."""
+        if self.plain:
+            return self._widened(0, self.sources[0].of_number[0])
+        values, count = self.target.val.values[rows], max(1, rows.sum())
+        wanted = np.concatenate([values - values.sum() / count, self.target.gaps(self.target.val)[pairs]])
+        probes, columns = [], []
+        for source, (of_rows, of_pairs) in enumerate(self._numbers):
+            said = np.concatenate([of_rows[rows] - of_rows[rows].sum(axis=0) / count, of_pairs[pairs]])
+            best = np.argmax(wanted @ said / np.maximum(np.linalg.norm(said, axis=0), np.finfo(float).tiny))
+            probes.append(self._widened(source, self.sources[source].of_number[best]))
+            columns.append(said[:, best])
+        firmness = np.sqrt(PRIOR_ROWS) * self.target.deviation
+        design = np.concatenate([np.column_stack(columns), firmness * np.eye(len(probes))])
+        shares, _ = nnls(design, np.append(wanted, np.full(len(probes), firmness / len(probes))))
+        blend = _weighted(probes, shares)
+        # With few validation values, the blend's mean stays near that of the training values.
+        prior = (1 - shares.sum()) * self.target.mean
+        offset = ((values - blend(self.rows[rows])[:, 0]).sum() + PRIOR_ROWS * prior) / (rows.sum() + PRIOR_ROWS)
+        return Linear(blend.weight, blend.bias + offset)
+
+    @cached_property
+    def _class_errors(self) -> list[np.ndarray]:
+        """For each source, the cross-entropy (candidates, sharpnesses, images)."""
+        images, labels = np.arange(len(self.rows)), self.target.val.values.astype(int)
+
+        def errors(logits: np.ndarray) -> list[np.ndarray]:
+            return [-log_softmax(sharpness * logits, axis=1)[images, labels] for sharpness in SHARPNESSES]
+
+        return [
+            np.array([errors(probe(source.val_rows).astype(np.float32)) for probe in source.of_classes])
+            for source in self.sources
+        ]
+
+    def _classes(self, rows: np.ndarray, number: Linear | None) -> Linear:
+        """A weighted sum of each source's best classifier and, on an order, of each level's nearness to `number`.
+
+        Levels that only look like an order, such as digits, leave that last term without weight.
+        """
+        terms = []
+        for source, errors in enumerate(self._class_errors):
+            best, sharpness = np.unravel_index(errors[..., rows].sum(axis=2).argmin(), errors.shape[:2])
+            probe = self._widened(source, self.sources[source].of_classes[best])
+            terms.append(_weighted([probe], [SHARPNESSES[sharpness]]))
+        labels, levels = self.target.val.values[rows].astype(int), np.arange(len(terms[0].bias))
+        if self.plain:
+            return terms[0]
+        if number is not None:
+            errors = np.square(number(self.rows[rows])[:, 0] - labels)
+            variance = (errors.sum() + self.target.deviation**2) / (len(labels) + 1)
+            terms.append(Linear(number.weight * levels / variance, (number.bias - levels / 2) * levels / variance))
+        shares, biases = _stacked(np.stack([term(self.rows[rows]) for term in terms]), labels)
+        blend = _weighted(terms, shares)
+        return Linear(blend.weight, blend.bias + biases)
+
+
+def _weighted(maps: Sequence[Linear], shares: Sequence[float] | np.ndarray) -> Linear:
+    return Linear(*(np.tensordot(shares, np.stack(parts), 1) for parts in zip(*maps, strict=True)))
+
+
+def _stacked(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The terms' weights and the classes' biases that make `logits` (terms, images, classes) fit the labels."""
+    terms, count, classes = logits.shape
+    doubt = 1 / (count + 2)  # As in Platt's scaling: no mistake in a few images is no ground for certainty.
+    targets = np.eye(classes)[labels] * (1 - doubt) + doubt / classes
+    prior = np.append(np.full(terms, 1 / terms), np.zeros(classes))
+    precisions = np.append(np.ones(terms), np.full(classes, BIAS_DEVIATION**-2))
+
+    def loss(tried: np.ndarray) -> Evaluated:
+        error, slopes = cross_entropy(np.tensordot(tried[:terms], logits, 1) + tried[terms:], targets)
+        pull = precisions * (tried - prior)
+        gradient = np.append(np.tensordot(logits, slopes, 2), slopes.sum(axis=0))
+        return error + pull @ (tried - prior) / 2, gradient + pull
+
+    best = descend(loss, prior, [0.0] * terms + [None] * classes)
+    return best[:terms], best[terms:]
