@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -32,13 +32,11 @@ class BackboneInfo:
         weights: The SHA-256 of the network's weights.
         size: The height and width to which each whole image is resized.
         interpolation: Pillow's filter for that.
-        precision: `float32` or `bf16`.
     """
 
     weights: str
     size: tuple[int, int]
     interpolation: str
-    precision: str
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any]) -> "BackboneInfo":
@@ -81,17 +79,12 @@ class Backbone(nn.Module):
         Kernels round by the size of the batch, so that is fixed: an image's features depend on that image alone.
         """
         size, parts = batch_size(device), []
-        with self._arithmetic(device):
+        with _FastLinear() if device.type == "cpu" and torch.backends.mkl.is_available() else nullcontext():
             for start in range(0, len(images), size):
                 batch = list(images[start : start + size])
                 padded = torch.from_numpy(np.stack(batch + batch[:1] * (size - len(batch))))
                 parts.append(self(padded.to(device))[: len(batch)].cpu().numpy())
         return np.concatenate(parts)
-
-    def _arithmetic(self, device: torch.device) -> AbstractContextManager[object]:
-        if self.info.precision == "bf16":
-            return torch.autocast(device.type, torch.bfloat16)
-        return _FastLinear() if device.type == "cpu" and torch.backends.mkl.is_available() else nullcontext()
 
 
 def batch_size(device: torch.device) -> int:
@@ -111,7 +104,7 @@ class _FastLinear(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def load_backbone(name: str, size: Sequence[int] | None = None, precision: str = "float32") -> Backbone:
+def load_backbone(name: str, size: Sequence[int] | None = None) -> Backbone:
     """A timm network, or the `nn.Module` that the function `module:name` returns. `size` is height and width."""
     with seeded("backbone"):
         network = _own_network(name) if extensions.is_import_path(name) else load_pretrained(name)
@@ -124,7 +117,7 @@ def load_backbone(name: str, size: Sequence[int] | None = None, precision: str =
         height, width = size or OWN_SIZE
         interpolation, code = OWN_INTERPOLATION, repr((name, extensions.hashes(extensions.own_modules([name]))))
     try:
-        return Backbone(network, BackboneInfo(weights, (height, width), interpolation, precision), code)
+        return Backbone(network, BackboneInfo(weights, (height, width), interpolation), code)
     except Exception as error:
         raise InputError(
             f"backbone {name} must map images (N, 3, {height}, {width}) to a tensor of features (N, D), but: "
@@ -134,7 +127,7 @@ def load_backbone(name: str, size: Sequence[int] | None = None, precision: str =
 
 def load_stored_backbone(name: str, stored: BackboneInfo) -> Backbone:
     """The backbone that a run was trained on. Other weights would give wrong answers without any sign."""
-    backbone = load_backbone(name, stored.size, stored.precision)
+    backbone = load_backbone(name, stored.size)
     if backbone.info.weights != stored.weights:
         raise InputError(
             f"the weights of {name} are not those that this run was trained on: their hash starts with "

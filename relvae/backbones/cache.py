@@ -13,15 +13,19 @@ import platformdirs
 from relvae.errors import notice
 
 WAIT_SECONDS = 60
-THUMBNAIL_SIZE = (96, 96)
 
 
 class Entry(NamedTuple):
-    """All that a run needs of an image, so that it is decoded only once. The fingerprint is of its pixels."""
+    """All that a run needs of an image, so that it is decoded only once.
+
+    Attributes:
+        fingerprint: A hash of its pixels.
+        thumbnail: A small JPEG file.
+    """
 
     features: np.ndarray
     fingerprint: bytes
-    thumbnail: np.ndarray
+    thumbnail: bytes
 
 
 def cache_folder() -> Path:
@@ -44,15 +48,14 @@ class FeatureCache:
         with self._tolerating_faults(), self._opened() as database:
             for key in keys:
                 rows = database.execute("SELECT * FROM images WHERE key = ?", (key,)).fetchall()
-                for _, features, fingerprint, picture in rows:
-                    thumbnail = np.frombuffer(picture, np.uint8).reshape(3, *THUMBNAIL_SIZE)
+                for _, features, fingerprint, thumbnail in rows:
                     yield key, Entry(np.frombuffer(features, "<f4"), fingerprint, thumbnail)
 
     def put(self, entries: Mapping[bytes, Entry]) -> None:
         if not self.is_usable:
             return
         rows = [
-            (key, features.astype("<f4").tobytes(), fingerprint, thumbnail.tobytes())
+            (key, features.astype("<f4").tobytes(), fingerprint, thumbnail)
             for key, (features, fingerprint, thumbnail) in entries.items()
         ]
         with self._tolerating_faults(), self._opened() as database, database:

@@ -1,11 +1,12 @@
 """From unread images to their features: those that the cache lacks are streamed through the backbone."""
 
 import hashlib
+import io
 import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Protocol, TypeVar
@@ -13,9 +14,10 @@ from typing import Protocol, TypeVar
 import joblib
 import numpy as np
 import torch
+from PIL import Image
 
 from relvae.backbones.backbone import Backbone, batch_size
-from relvae.backbones.cache import THUMBNAIL_SIZE, Entry, FeatureCache
+from relvae.backbones.cache import Entry, FeatureCache
 from relvae.engine.hardware import arithmetic, choose_device
 from relvae.errors import InputError
 from relvae.progress import SILENT, Progress
@@ -24,6 +26,7 @@ from relvae.reading.images import Images
 from relvae.reading.pixels import Scale
 
 IMAGES_A_WRITE = 64
+THUMBNAIL_SIZE = (96, 96)
 
 Reader = Callable[[], np.ndarray]  # Decodes one image.
 Item = TypeVar("Item")
@@ -56,7 +59,8 @@ class Extracted:
         """Small pictures (3, H, W) of these images, by place. Without a usable cache there are none."""
         keys = {int(place): self.keys[place] for place in places}
         entries = dict(self.cache.get(keys.values()))
-        return {place: entries[key].thumbnail for place, key in keys.items() if key in entries}
+        files = {place: io.BytesIO(entries[key].thumbnail) for place, key in keys.items() if key in entries}
+        return {place: np.array(Image.open(file)).transpose(2, 0, 1) for place, file in files.items()}
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ def extract(
     digests: Sequence[bytes] | None = None,
 ) -> Extracted:
     """The features of `images` at `rows`, whose `digests` the caller may have. Few images are in memory at a time."""
-    recipe = repr((backbone.identity, float(scale.black), float(scale.white), scale.binary, scale.alpha, scale.ground))
+    recipe = repr((backbone.identity, astuple(replace(scale, black=float(scale.black), white=float(scale.white)))))
     keys = [hashlib.sha256(recipe.encode() + digest).digest() for digest in digests or images.digests(rows, progress)]
     missing: dict[bytes, list[int]] = {}  # Copies of an image share a key.
     for place, key in enumerate(keys):
@@ -123,11 +127,11 @@ def _new_entries(
     backbone: Backbone, readers: Iterator[tuple[bytes, Reader]], compute: Computer
 ) -> Iterator[tuple[bytes, Entry]]:
     started: deque[bytes] = deque()
-    described: dict[bytes, tuple[bytes, np.ndarray]] = {}
+    described: dict[bytes, tuple[bytes, bytes]] = {}
 
     def prepare(key: bytes, read: Reader) -> np.ndarray:
         resized = backbone.info.resize(image := read())
-        described[key] = pixels.fingerprint(image), pixels.resize(resized.transpose(2, 0, 1), THUMBNAIL_SIZE)
+        described[key] = pixels.fingerprint(image), _thumbnail(resized)
         return resized
 
     def preparations() -> Iterator[Reader]:
@@ -140,6 +144,12 @@ def _new_entries(
             raise InputError("the backbone gave a feature that is NaN or infinite. Mend it, or choose another.")
         key = started.popleft()
         yield key, Entry(features, *described.pop(key))
+
+
+def _thumbnail(image: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(image).resize(THUMBNAIL_SIZE).save(file, "JPEG", quality=90)
+    return file.getvalue()
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

@@ -59,8 +59,8 @@ class Pretrained(nn.Module):
             return self.model(images)
         last, maps = self.model.forward_intermediates(images, norm=True)
         spaced = maps[:: -max(1, len(maps) // DEPTHS)][:DEPTHS]
-        means = [activations.float().mean(dim=(2, 3)) for activations in spaced]
-        return torch.cat([self.model.forward_head(last, pre_logits=True).float(), *means], dim=1)
+        means = [activations.mean(dim=(2, 3)) for activations in spaced]
+        return torch.cat([self.model.forward_head(last, pre_logits=True), *means], dim=1)
 
 
 def load_pretrained(name: str) -> Pretrained:
