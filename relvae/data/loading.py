@@ -61,8 +61,9 @@ def load_dataset(
             read = contents.read_pixels(source, rows, config, progress)
         places = _places(rows, count)
         if read.fingerprints and not source.is_published:  # Files that differ may have the same pixels.
-            copies = splits.copy_numbers([read.fingerprints[at] if at >= 0 else row for row, at in enumerate(places)])
-            rows = splitter.rows(digests, copies, earlier)
+            alike = splits.copy_numbers([read.fingerprints[at] if at >= 0 else row for row, at in enumerate(places)])
+            if not np.array_equal(alike, copies):
+                rows, copies = splitter.rows(digests, alike, earlier), alike
         scored_rows = splits.without_copies(rows, copies)
         placed = _gather(source, known, digests, rows, read, places)
         scored = _scored(placed, rows, scored_rows, known, read, places)

@@ -85,6 +85,8 @@ def _guessed(path: Path, sheets: list[Sheet], folder: Folder, config: DataConfig
         numbered.sort(key=lambda pair: -len(pair[0].rows))
         longest, *others = (_chosen(sheet, matches, config) for sheet, matches in numbered)
         return [longest, *(other for other in others if folded(other.name) == folded(longest.name))]
+    if all(len(sheet.rows) == 1 for sheet in sheets):
+        raise InputError(f"{path} has no rows under its header.")
     for _, _, text in _cells(sheets[0]):
         if why := formats.why_unread(os.path.join(folder.path, text)):
             raise InputError(f"{why}.")

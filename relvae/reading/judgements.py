@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from relvae.errors import InputError
+from relvae.errors import InputError, notice
 from relvae.extensions import is_import_path
 from relvae.reading import tables
 from relvae.reading.columns import EMPTY_IN_TABLES, Columns
@@ -19,10 +19,11 @@ WINNER_COLUMNS = ("winner", "choice", "chosen", "selected", "preferred", "prefer
 YES, NO = ("yes", "y", "true", "t", "1", "1.0"), ("no", "n", "false", "f", "0", "0.0")
 TIES = ("tie", "tied", "draw", "equal", "same")
 BLANKS = (*EMPTY_IN_TABLES, "none")
-# Columns that say who judged and when, which cannot hold the answer.
+# Columns that say who judged, when and why, and so do not hold the answer.
 BOOKKEEPING = re.compile(
     r"(judge|rater|annotator|participant|subject|observer|worker|user|expert|session|batch|block|round|trial|pair|row)?"
-    r"[ _.]?(id|name|index|number|no)?|date|time|timestamp|rt|seconds|duration|notes?|comments?|column 1|unnamed: 0"
+    r"[ _.]?(id|name|index|number|no)?|date|time|timestamp|rt|seconds|duration|column 1|unnamed: 0"
+    r"|(note|comment|remark|reason)s?"
 )
 
 Find = Callable[[str], int]
@@ -57,7 +58,7 @@ def read_judgements(path: Path, find: Find, keep_empty: bool) -> Judged:
         raise InputError(f"{path} has {problem} with the columns a and b, or left, right and winner. It needs one.")
     ((sheet, (header_row, form)),) = sheets
     columns = sheet.under(header_row)
-    answer_column, relation_column = _answer_column(columns, form), columns.first_of("relation")
+    answer_column, relation_column = _answer_column(columns, form, keep_empty), columns.first_of("relation")
     names_winner = answer_column is not None and folded(answer_column) != "true"
     cells = [columns.texts(columns.named(name)) for name in form]
     for name, default in ((answer_column, "yes"), (relation_column, "")):
@@ -97,22 +98,25 @@ def _header(sheet: tables.Sheet) -> tuple[int, tuple[str, str]] | None:
     return next(((row, form) for form in FORMS if (row := sheet.row_with(*form)) is not None), None)
 
 
-def _answer_column(columns: Columns, form: tuple[str, str]) -> str | None:
+def _answer_column(columns: Columns, form: tuple[str, str], keep_empty: bool) -> str | None:
     """The column of answers. There is none only if each row says that the relation holds from first to second."""
     others = [name for name in columns.values if folded(name) not in (*form, "relation")]
     columns.first_of("winner", "true")  # Two columns of such a name are refused.
     answers = [name for name in others if folded(name) in ("winner", "true")]
     answers = answers or [name for name in others if folded(name) in WINNER_COLUMNS]
-    if answers or form == FORMS[0]:
-        doubtful = answers[1:] + [name for name in others if folded(name) in TIES] if answers else others
+    if answers:
+        doubtful = answers[1:] + [name for name in others if folded(name) in TIES]
     else:
         doubtful = [name for name in others if not BOOKKEEPING.fullmatch(folded(name)) and columns.distinct(name)[0]]
     if doubtful:
-        raise InputError(
-            f"{columns.source}: does the column {' or '.join(map(repr, doubtful[:8]))} hold the answers? Give "
-            f"them in one column: `winner`, with {form[0]}, {form[1]} or tie, or `true`, with yes or no. If every row "
+        question = (
+            f"{columns.source}: does the column {' or '.join(map(repr, doubtful[:8]))} hold the answers? Give them "
+            f"in one column: `winner`, with {form[0]}, {form[1]} or tie, or `true`, with yes or no. If every row "
             "is true, add a column `true` that says yes."
         )
+        if not keep_empty:
+            raise InputError(question)
+        notice(question)  # The config says that a row without an answer counts.
     if not answers and form == FORMS[0]:
         raise InputError(f"{columns.source} has left and right, and no column `winner`. Add it.")
     return answers[0] if answers else None

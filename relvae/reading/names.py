@@ -57,7 +57,7 @@ class ImageNames:
     @cached_property
     def _by_key(self) -> dict[object, list[int]]:
         """The images under each of the keys that `_keys` may give for them."""
-        by_key = defaultdict(list)
+        by_key: dict[object, list[int]] = defaultdict(list)
         for index, path in enumerate(self.paths):
             parts = folded(path).split("/")
             tails = ["/".join(parts[start:]) for start in range(len(parts))]

@@ -150,8 +150,7 @@ def content(file: File) -> bytes:
 
 
 def digest(file: File) -> bytes:
-    with _opened(file) as stream:
-        return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+    return hashlib.sha256(content(file)).digest()
 
 
 def as_bytes(image: np.ndarray, scale: Scale) -> np.ndarray:

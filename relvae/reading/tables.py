@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ TEXT, TABBED, WORKBOOKS = (".csv", ".txt"), (".tsv", ".tab"), (".xlsx", ".xlsm")
 PARQUET, JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")
 OTHER_TABLES = (".xls", ".xlsb", ".ods", ".numbers", ".json")
 SEPARATORS = "\t;|, "  # Those that values seldom hold come first.
+GROUPED_BY_POINTS = re.compile(r"-?\d{1,3}(\.\d{3})+,\d+")
 MAX_BYTES = 500_000_000
 HEAD_ROWS = 100  # The header is sought among this many rows that are not empty.
 
@@ -78,7 +80,16 @@ class Sheet:
             if counts[folded(name)] == 1
         }
         twice = {name: f"{self.name} has two columns '{name}'. Rename one." for name in names if name not in values}
-        return Columns(self.name, np.array(list(body)), values, True, self.separator == ";", twice, {}, self.remarks)
+        shows_points = any(GROUPED_BY_POINTS.fullmatch(cell) for row in self.head().values() for cell in row)
+        return Columns(
+            self.name,
+            np.array(list(body)),
+            values,
+            by_hand=True,
+            points_may_group=self.separator == ";" or shows_points,
+            unusable=twice,
+            remarks=self.remarks,
+        )
 
 
 def is_table(path: Path) -> bool:
@@ -160,9 +171,16 @@ def _read_workbook(path: Path) -> list[Sheet]:
 
 def _read_json_lines(path: Path) -> Sheet:
     text, remarks = _text_of(path)
-    records = {number: json.loads(line) for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    records = {}
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        try:
+            records[number] = dict(json.loads(line.strip() or "{}").items())
+        except (ValueError, AttributeError) as error:
+            raise InputError(
+                f"{path}, line {number}: it is not one JSON object ({error}). Write one a line."
+            ) from error
     names = list(dict.fromkeys(name for record in records.values() for name in record))
-    rows = {number: [cell_text(record.get(name)) for name in names] for number, record in records.items()}
+    rows = {number: [cell_text(record.get(name)) for name in names] for number, record in records.items() if record}
     return Sheet(str(path), {0: names} | rows if rows else {}, remarks=remarks)
 
 
@@ -177,7 +195,8 @@ def _read_parquet(path: Path) -> Sheet:
         if types.is_struct(kind) and kind.get_field_index("bytes") >= 0:  # Hugging Face's images.
             images = [((cell or {}).get("path"), (cell or {}).get("bytes")) for cell in cells]
             cells = [image_name for image_name, _ in images]
-            embedded |= {name: images} if any(content for _, content in images) else {}
+            if any(content for _, content in images):
+                embedded[name] = images
         elif isinstance(features.get(name), dict) and (classes := features[name].get("names")):
             cells = [None if number is None or number < 0 else classes[number] for number in cells]
         elif types.is_dictionary(kind):

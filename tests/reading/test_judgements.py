@@ -2,7 +2,7 @@
 
 import pytest
 
-from relvae.errors import InputError
+from relvae.errors import InputError, Notice
 from relvae.reading.judgements import Judgement, read_judgements
 from relvae.reading.names import ImageNames
 from tests.data.conftest import line, load
@@ -48,6 +48,11 @@ def test_rows_without_an_answer_or_images_are_counted_and_a_tie_has_a_word(read)
         "1 of the rows of pairs.csv, naming no image" in remarks and "2 of the rows of pairs.csv, without an" in remarks
     )
     assert [judgement.tie for judgement in read(text, keep_empty=True)[0]] == [False, True, True, False, True]
+
+
+def test_with_empty_answers_kept_another_column_is_only_asked_about(read):
+    with pytest.warns(Notice, match="does the column 'lab' hold"):
+        assert read("a,b,lab\np1,p0,Ulm\np2,p3,Bonn", keep_empty=True)[0] == WINS
 
 
 def test_an_empty_true_is_no_judgement_unless_it_is_kept(read):

@@ -128,6 +128,8 @@ def test_every_way_to_save_it_gives_the_same_data(folder, name):
         (CLEAN.replace("png/00007.png", "7x.nii.gz"), {}, "row 9: .*is NIfTI"),
         (as_frame().drop(columns="file").to_csv(), {}, "row numbers"),
         (as_frame().assign(file=lambda rows: "scan " + rows.index.astype(str)).to_csv(index_label="id"), {}, "row num"),
+        (HEADER, {}, "no rows under its header"),
+        (as_frame().assign(angle="1.234", mass="1.234,5").to_csv(sep="\t"), FIELDS, "a fraction or over a thousand"),
         ("", {}, "is empty"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) and "\n" not in value else "",

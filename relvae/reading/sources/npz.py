@@ -113,7 +113,9 @@ def from_arrays(name: str, arrays: Mapping[str, Array], features: np.ndarray | N
             unusable[key] = str(error)
     if None not in counts:
         values[SPLIT] = np.repeat([SPLITS[split] for split in counts if split is not None], list(counts.values()))
-    levels = {key: array.whole().tolist() if array.shape[0] else [] for key, array in declared.items()}
+    levels: dict[str, list[str]] = {
+        key: array.whole().tolist() if array.shape[0] else [] for key, array in declared.items()
+    }
     columns = Columns(name, np.arange(len(images)), values, unusable=unusable, levels=levels)
     label = columns.first_of(its_labels, "labels", "label", "y", "target")
     has_table = bool(values.keys() - {label, SPLIT})
