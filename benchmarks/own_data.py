@@ -49,7 +49,7 @@ def write_judged(folder: Path) -> dict[str, object]:
     left = random.integers(4000, size=12_000)
     right = (left + random.integers(1, 4000, size=12_000)) % 4000
     a, b = source.labels[left], source.labels[right]
-    winner = np.where(a == b, "", np.where(a > b, left, right).astype(str))
+    winner = np.where(a == b, "tie", np.where(a > b, left, right).astype(str))
     pandas.DataFrame({"left": left, "right": right, "winner": winner}).to_csv(folder / "pairs.csv", index=False)
     np.savez(folder / "judged.npz", images=source.images[:4000])
     return CONFIG | {"dataset": folder / "judged.npz", "pairs": "pairs.csv"}
@@ -103,6 +103,7 @@ def loading() -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as scratch:
             folder, rows = Path(scratch), np.arange(count) % len(source.labels)
             images, labels = source.images[rows, 0], source.labels[rows]
+            images[:, 0, 0] = np.arange(count) // len(source.labels)  # No image is a copy of another.
             np.savez(folder / "floats.npz", images=images / np.float32(255), labels=labels)
             names = [f"{label}/{index}.png" for index, label in enumerate(labels)]
             for name, image in zip(names, images, strict=True):

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_IMAGE_VALUES = 3 * 256 * 256
 THUMBNAIL_SIZE = (48, 48)
+GROUND_SAMPLES = 32  # With a backbone, so that a load from the cache decodes few images.
+MAX_DECODED = 500  # For thumbnails beside the user's own features, in each split.
 
 
 @dataclass(frozen=True)
@@ -79,14 +81,14 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 def compute_features(
     source: Source, rows: list[np.ndarray], config: DataConfig, progress: Progress, compute: "Computer | None"
 ) -> Contents:
-    """The backbone's features. Only a few images are in memory at a time, and none if all are in the cache."""
+    """The backbone's features. Only a few images are in memory at a time, and those in the cache are not read."""
     from relvae.backbones.backbone import load_backbone
     from relvae.backbones.extraction import HERE, extract
 
     with blaming("backbone"):
         backbone = load_backbone(str(config.backbone), config.size)
     check_size(len(source.images), (backbone.width, np.float32().itemsize))
-    scale = source.images.choose_scale(rows[TRAIN], config.alpha, progress)
+    scale = source.images.choose_scale(rows[TRAIN], config.alpha, progress, most=GROUND_SAMPLES)
     extracted = extract(backbone, source.images, np.concatenate(rows), scale, progress, compute or HERE)
     keys = np.frombuffer(b"".join(extracted.keys), np.uint8).reshape(len(extracted.keys), -1)
     return Contents(extracted.features, scale, extracted.fingerprints, keys, backbone.info, extracted.thumbnails)
@@ -104,7 +106,7 @@ def given_features(
     values = features[order if source.user_rows is None else source.user_rows[order]]
 
     def thumbnails(places: np.ndarray) -> dict[int, np.ndarray]:
-        if not (source.has_pictures and len(places)):
+        if not (source.has_pictures and 0 < len(places) <= MAX_DECODED):
             return {}
         scale = source.images.choose_scale(order[places], config.alpha, progress)
         images = source.images.decode(order[places], THUMBNAIL_SIZE, scale, progress).images

@@ -117,7 +117,7 @@ class ArrayImages(Images):
             lows[places], highs[places] = chunk.min(axis=(1, 2, 3)), chunk.max(axis=(1, 2, 3))
         return [Extremes(lows, highs, self.dtype)]
 
-    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress) -> Scale:
+    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress, most: int | None = None) -> Scale:
         """Unless `alpha` says so, a last channel is transparency only if it is opaque throughout."""
         if extremes := self.extremes(rows, bool(alpha), progress):
             scale = pixels.scale_for(extremes[0])

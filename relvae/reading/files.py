@@ -158,12 +158,12 @@ class FileImages(Images):
         """Whether all values are bytes of 0 or 1. Ordinary images answer at the first file."""
         return all(not self._headers[row].deep and raster.extremes(self.files[row], alpha)[1] <= 1 for row in rows)
 
-    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress) -> Scale:
+    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress, most: int | None = None) -> Scale:
         is_alpha = self._is_alpha(alpha, progress)
         # Test images decide only if no training image is deep, and so none is affected.
         by_type = self.extremes(rows, is_alpha, progress) or self.extremes(range(len(self)), is_alpha, progress)
         scale = replace(pixels.scale_for(Extremes.joined(by_type)) if by_type else Scale(), alpha=is_alpha)
-        if not (transparent := [row for row in rows if scale.has_alpha(self._headers[row].bands)]):
+        if not (transparent := [row for row in rows if scale.has_alpha(self._headers[row].bands)][:most]):
             return replace(scale, binary=self._are_binary(rows, is_alpha))
         looks = list(self._each(partial(raster.transparency, scale=scale), transparent, "finding a ground", progress))
         if alpha is None and 2 * sum(opaque for _, opaque in looks) < len(looks):

@@ -40,8 +40,8 @@ class Images(ABC):
         """The most channels that the images will have, and their commonest height and width."""
 
     @abstractmethod
-    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress) -> Scale:
-        """The scale for a run that trains on `rows`."""
+    def choose_scale(self, rows: np.ndarray, alpha: bool | None, progress: Progress, most: int | None = None) -> Scale:
+        """The scale for a run that trains on `rows`. At `most` so many files are decoded to choose a ground."""
 
     @abstractmethod
     def extremes(self, rows: np.ndarray, alpha: bool, progress: Progress) -> list[Extremes]:
