@@ -13,6 +13,7 @@ from relvae.errors import InputError, notice
 MAX_BANDS = 32
 OVERSHOOT = 0.3  # How far past black and white resampling may have pushed floats, as a share of the range.
 NEARLY_BLACK = 31  # Of 255.
+FAR_FROM_ONE = 8  # On a scale that runs this far, values in 0 to 1 are a mistake and not a dark image.
 DEPTHS = (10, 12, 14, 16)
 DARK_INK, PALE_INK = 64, 191
 BLACK, GREY, WHITE = 0, 128, 255
@@ -39,7 +40,7 @@ class Extremes(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Extremes"]) -> "Extremes":
-        """Those of integers, if there are any: beside them, floats are in 0 to 1."""
+        """Several types' extremes as one. Integers alone count if there are any, since floats are then in 0 to 1."""
         lows, highs, dtypes = zip(*([part for part in parts if part.whole] or parts), strict=True)
         return cls(np.concatenate(lows), np.concatenate(highs), dtypes[0])
 
@@ -96,8 +97,8 @@ class Scale:
         (black, white), (low, high) = self.range_of(extremes.dtype), extremes.usual()
         slack = OVERSHOOT * (white - black)
         # 16-bit values are often of 12 bits, which only training on them would have shown.
-        dimmest = 4095 if white == 65535 != self.white else white / 255
-        if low < black - slack or high > white + slack or (white > NEARLY_BLACK and low >= 0 and 0 < high <= dimmest):
+        dimmest = 4095 if white == 65535 != self.white else max(1, white / 255)
+        if low < black - slack or high > white + slack or (white >= FAR_FROM_ONE and low >= 0 and 0 < high <= dimmest):
             raise InputError(
                 f"these {extremes.dtype.name} images run from {low:g} to {high:g}, and this model takes "
                 f"{'integers' if extremes.whole else 'floats'} in {black:g} to {white:g}. Scale them, or give uint8."

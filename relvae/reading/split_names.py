@@ -11,6 +11,6 @@ FILLER = {"set", "data", "dataset", "split", "images", "imgs", "seg"}
 
 
 def split_named(name: str) -> int | None:
-    """`TRAIN` for `train`, `Training` or `train_set`."""
+    """The split that a name means, such as `TRAIN` for `train`, `Training` or `train_set`."""
     words = set(re.findall(r"[^\W_]+", name.lower())) - FILLER
     return SPELLINGS.get(words.pop()) if len(words) == 1 else None

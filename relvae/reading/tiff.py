@@ -29,7 +29,7 @@ def first_series(stream: IO[bytes]) -> Any:
 
 
 def header(series: Any) -> Header:
-    """Samples, or else the pages of a stack, are bands."""
+    """The image's header. Its bands are its samples, or else the pages of a stack."""
     page = series.keyframe
     further = [size for size, axis in zip(series.shape, series.axes, strict=True) if axis not in "YX" and size > 1]
     if len(further) > 1 or math.prod(further) > MAX_BANDS:

@@ -22,7 +22,7 @@ def flatten():
     return torch.nn.Flatten()
 
 
-def test_a_backbone_has_the_pixels_split_and_decodes_nothing_twice(save, grey, tmp_path, monkeypatch):
+def test_a_backbone_has_the_pixels_split_and_reads_its_cache(save, grey, tmp_path, monkeypatch):
     monkeypatch.setenv("RELVAE_CACHE", str(tmp_path / "cache"))
     folder = save()
     for number in range(0, 120, 6):
@@ -32,8 +32,10 @@ def test_a_backbone_has_the_pixels_split_and_decodes_nothing_twice(save, grey, t
     for split in cold.splits.values():
         numbers = [int(name[2:7]) for name in split.names]
         np.testing.assert_allclose(split.images[:, :128], grey[numbers].reshape(-1, 128) / 255, atol=1e-6)
-    monkeypatch.setattr(raster, "values", lambda file: pytest.fail(f"{file} was decoded again"))
+    decoded, decode = [], raster.values
+    monkeypatch.setattr(raster, "values", lambda file: decoded.append(file) or decode(file))
     warm = load_quietly(folder, **BACKBONE)
+    assert len(decoded) == 1  # It shows that the images are not masks.
     val = warm.splits["val"]
     assert warm.hash == cold.hash and len(samples(warm)) == 6
     brightness = val.inputs.pictures(range(len(val.labels))).mean(axis=(1, 2, 3))

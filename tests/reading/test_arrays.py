@@ -65,6 +65,7 @@ def test_a_mask_is_read_alike_beside_a_grey_image(npz, grey):
         ("12 bits", "0 to 255"),
         ("0 to 1", "0 to 255"),
         ("0 to 255", "0 to 1"),
+        ("0 to 16", "0 to 1"),
         ("-1 to 1", "0 to 16"),
         ("int64", "signed"),
     ],

@@ -91,7 +91,7 @@ def _md5(content: bytes) -> str:
 
 
 def download(mirrors: Sequence[str], resources: Sequence[tuple[str, str]], folder: Path, progress: Progress) -> None:
-    """Only a whole file with the right checksum is written. torchvision's own download has no timeout."""
+    """Fetches the archives, and writes those with the right checksum. torchvision's own download has no timeout."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         for archive, md5 in resources:

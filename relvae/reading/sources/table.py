@@ -147,7 +147,7 @@ def joined(folder: Path, parts: Mapping[Path, Listed]) -> Listed:
 def _embedded_files(
     columns: Columns, image_column: str, cells: Sequence[tuple[str | None, bytes | None]]
 ) -> tuple[list[str], list[File]]:
-    """The images go by their own names if those differ, and else by their rows, from 0."""
+    """The names and the files in a column of images. Without distinct names, they go by their rows, from 0."""
     names = [name or "" for name, _ in cells]
     if not all(names) or len(set(names)) < len(names):
         names = [str(row) for row in range(len(cells))]
