@@ -65,9 +65,10 @@ def of_cell(record: Record, table: Standings, result: Standing, experiment: str)
 
 def of_sweep(record: Record, table: Standings, experiment: str) -> str:
     more, best = searching_more(record, table), table.champion
+    heading = "**The best model.**" if table.complete else "**The best model so far.**"
     return _paragraphs(
         *map(_warning, caveats.alarms(record, table)[:MOST_ALARMS]),
-        best and f"**The best model{'' if table.complete else ' so far'}.** {of_cell(record, table, best, experiment)}",
+        f"{heading} {of_cell(record, table, best, experiment)}" if best else None,
         f"**Should I search more?** {as_text(more.verdict)}",
         _code(more.command or ""),
         *map(as_text, caveats.notes(record, table)),

@@ -70,7 +70,7 @@ def find_or_create(client: "MlflowClient", uri: str, record: Record) -> Place:
         tags = owner | {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
         experiment = client.get_experiment(
             create_under_first_free(
-                names if _free_up(client, names[0], owner) else names[1:],
+                names if _free_up(client, names[0], owner, record.manifest.copy_of) else names[1:],
                 lambda name: client.create_experiment(name, artifact_location(uri, root, name), tags),
             )
         )
@@ -89,10 +89,14 @@ def create_under_first_free(names: list[str], create: Callable[[str], Any]) -> A
     raise RunError(f"the name {names[-1]} is taken in this MLflow store. Rename what has it, and resume the sweep.")
 
 
-def _free_up(client: "MlflowClient", name: str, owner: dict[str, str]) -> bool:
-    """Whether the name is now free. An earlier sweep of the same root gives it up, and nothing else does."""
+def _free_up(client: "MlflowClient", name: str, owner: dict[str, str], original: str | None) -> bool:
+    """Whether the name is now free. An earlier sweep of the same root gives it up, and nothing else does.
+
+    `original` is the sweep that this one is a copy of. It has this root's id, but lives on in another folder.
+    """
     experiment, model = _experiment(client, name), _model(client, name)
-    if any(holder and holder.tags.get(ROOT_TAG) != owner[ROOT_TAG] for holder in (experiment, model)):
+    holders = [holder.tags for holder in (experiment, model) if holder]
+    if any(tags.get(ROOT_TAG) != owner[ROOT_TAG] or tags[SWEEP_TAG] == original for tags in holders):
         return False
     if model and model.tags[SWEEP_TAG] != owner[SWEEP_TAG]:
         client.rename_registered_model(name, f"{name}-{model.tags[SWEEP_TAG]}")

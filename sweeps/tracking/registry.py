@@ -68,8 +68,8 @@ class Registry:
         for run_id, result in winners.items():
             self._describe_winner(table, result, self.versions[run_id], champion, is_champion=run_id == best)
         cells = {result.cell.name for result in winners.values()}
-        for run_id, version in self.versions.items():
-            if run_id not in winners and version.tags.get("cell") in cells:
+        for version in self.versions.values():
+            if version.run_id not in winners and version.tags.get("cell") in cells:
                 text = f"A former winner: its cell now has a better one.\n\n{champion}"
                 self._set(version, {STANDING_TAG: FORMER}, text)
         text = f"The winners of a relvae sweep, one for each cell. {champion}"

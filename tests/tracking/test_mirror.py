@@ -127,6 +127,14 @@ def test_a_colleagues_model_or_experiment_of_the_same_name_is_left_alone(root, c
     assert state() == before and not client.search_registered_models(f"name = '{name}-x'")
 
 
+def test_a_copy_that_became_a_sweep_of_its_own_leaves_its_original_the_name(root, client):
+    record = mirrored(recorded(root / "copied", lambda _: 0.9, weights=True, search={}, confirm_seeds=0))
+    record.manifest = record.manifest.model_copy(update={"id": "y", "copy_of": "x"})
+    with pytest.warns(Notice, match="copied-y"):
+        mirrored(record)
+    assert [client.get_registered_model(name).tags["relvae.sweep"] for name in ("copied", "copied-y")] == ["x", "y"]
+
+
 def test_the_ui_ends_the_runs_of_a_driver_that_was_killed(root, client):
     mirrored(made.under_way(root / "killed", weights=True), ended=False)
     assert runs(client, "killed", "attributes.status = 'RUNNING'")
