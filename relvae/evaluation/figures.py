@@ -25,15 +25,16 @@ MAX_POINTS, MAX_MAPS = 1500, 4
 
 
 @torch.no_grad()
-def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor) -> dict[str, bytes]:
-    """`codes` are those of the validation images."""
+def draw_all(
+    model: TrainedModel, dataset: Dataset, codes: Tensor, predicted: np.ndarray | None = None
+) -> dict[str, bytes]:
+    """`codes` are those of the validation images, and `predicted` their classes' probabilities, if there are any."""
     inputs, labels, points = dataset.splits["val"].inputs, dataset.splits["val"].labels, codes.cpu().numpy()
     withheld = dataset.withheld(model.config)
     present = [label for label in dict.fromkeys([*withheld, *range(len(dataset.classes))]) if label in labels]
     shown = sorted(present[:MAX_CLASSES_SHOWN])
     members = [np.flatnonzero(labels == label) for label in shown]
     names, held = [short(dataset.classes[label], 11) for label in shown], [label in withheld for label in shown]
-    predicted = None
     figures = galleries.draw_all(model, dataset, codes, predicted) | {"latents": _maps(dataset, points[:MAX_POINTS])}
     if isinstance(inputs, Pixels):
         examples = list(dict.fromkeys([*(member[0] for member in members), *range(len(inputs))]))[:IN_A_ROW]

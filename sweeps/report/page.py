@@ -79,7 +79,7 @@ def _champion(record: Record, table: Standings) -> dict[str, Any] | None:
         return None
     return {
         "certainty": answers.certainty(record, table),
-        "get": wording.get_command(record, winner),
+        "fetch": wording.get_command(record, winner),
         "rerun": wording.rerun_command(record, winner, anywhere=True),
         "config": folders.config_bytes(RunConfig.parse(winner.config)).decode(),
         "figures": _figures(record, winner, tuple(CAPTIONS)),
