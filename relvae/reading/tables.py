@@ -197,6 +197,8 @@ def _read_parquet(path: Path) -> Sheet:
             cells = [image_name for image_name, _ in images]
             if any(content for _, content in images):
                 embedded[name] = images
+        elif any(isinstance(cell, bytes) and b"\0" in cell for cell in cells[:HEAD_ROWS]):  # Files, and not text.
+            embedded[name], cells = [(None, cell) for cell in cells], [None] * len(cells)
         elif isinstance(features.get(name), dict) and (classes := features[name].get("names")):
             cells = [None if number is None or number < 0 else classes[number] for number in cells]
         elif types.is_dictionary(kind):

@@ -19,7 +19,9 @@ def first_series(stream: IO[bytes]) -> Any:
     """The file's image, or None if it is in a colour space that Pillow must convert, such as CMYK."""
     import tifffile
 
-    series = tifffile.TiffFile(stream, name="image").series[0]
+    series, *others = tifffile.TiffFile(stream, name="image").series
+    if any(other.size >= series.size for other in others):  # Smaller ones are previews.
+        raise ValueError(f"it holds {len(others) + 1} images, and only one is read")
     page = series.keyframe
     if page.photometric in (WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE):
         return series

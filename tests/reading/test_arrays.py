@@ -46,7 +46,7 @@ def test_new_images_get_the_training_scale_whatever_stands_beside_them(npz, grey
     for images in (written, path, expected):
         assert np.array_equal(as_model_sees(images, dataset), expected)
     assert np.array_equal(as_model_sees(expected / 255, dataset, dataset.scale.with_unit_floats()), expected)
-    bright = np.maximum(written[:1], (written.max() + written.min() + 1) // 2 if kind != "-1 to 1" else 0.2)
+    bright = np.maximum(written[:1], written.dtype.type(0.6 * written.max()))
     beside_others = as_model_sees(np.concatenate([bright, written]), dataset)
     assert np.array_equal(as_model_sees(bright, dataset), beside_others[:1])
 

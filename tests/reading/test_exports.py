@@ -87,3 +87,6 @@ def test_hugging_face_parquet_holds_its_images_and_names_its_classes(tmp_path, g
     assert_read(dataset := load_quietly(tmp_path), grey)
     assert len(dataset.splits["test"].labels) == 30
     assert len(split_by_name(load_quietly(tmp_path / "train-00000-of-00001.parquet"))) == 90
+    plain = {"png": [cell(n)["bytes"] for n in NUMBERS], "label": [b"abc"[n % 3 : n % 3 + 1] for n in NUMBERS]}
+    parquet.write_table(pyarrow.table(plain), tmp_path / "plain.parquet")
+    assert_read(load_quietly(tmp_path / "plain.parquet"), grey)

@@ -49,6 +49,15 @@ def test_what_pillow_writes_is_read_as_pillow_reads_it(tmp_path, mode, options):
     assert raster.header(path) == ((9, 7), len(expected), False, mode.endswith("A"))
 
 
+def test_a_preview_is_passed_over_and_a_second_image_is_refused(tmp_path):
+    for image in (GREY[0, 0], GREY[0, 0, ::3, ::3]):
+        tifffile.imwrite(path := str(tmp_path / "0.tif"), image, append=True)
+    assert np.array_equal(raster.values(path), GREY[0])
+    tifffile.imwrite(path, GREY[1, 0], append=True)
+    with pytest.raises(InputError, match="it holds 3 images"):
+        raster.header(path)
+
+
 def test_premultiplied_transparency_is_not_applied_twice(tmp_path):
     image = np.broadcast_to(np.uint8([100, 50, 20, 128]), (4, 5, 4))
     tifffile.imwrite(path := str(tmp_path / "0.tif"), image, photometric="rgb", extrasamples=["assocalpha"])
