@@ -8,10 +8,10 @@ from sweeps.results.caveats import disagreement
 from sweeps.results.intervals import difference
 from sweeps.results.standings import Standing, Standings
 from sweeps.results.verdicts import verdict
-from sweeps.results.wording import cell_title, resume_command
+from sweeps.results.wording import better, cell_title, resume_command
 
 MOST_NAMED = 4
-HELPS, HARMS, NOISE = "better", "worse", "within the noise"
+HELPS, HARMS, NOISE = "a gain", "a loss", "within the noise"
 DISPUTED, MOOT = "in doubt, since validation and test disagree", "of no account, since neither model is of use"
 VERDICTS = {
     HELPS: "Yes.",
@@ -42,7 +42,7 @@ def certainty(record: Record, table: Standings) -> str:
     gap = difference(best.values(objective), sound[0].values(objective))
     return (
         f"Its cell is clearly ahead of the others{' of its group' if len(table.groups) > 1 else ''}: "
-        f"it differs from the next, {cell_title(sound[0].cell)}, by {gap} in {objective}."
+        f"it leads the next, {cell_title(sound[0].cell)}, by {abs(gap)} in {objective}."
     )
 
 
@@ -99,7 +99,7 @@ def _against(record: Record, table: Standings, result: Standing, baseline: Stand
         outcome = {1: HELPS, -1: HARMS, 0: NOISE}[round(objective.merit(on_test.sign))]
     figures = " and ".join(f"{'+' if gap.mean >= 0 else ''}{gap} in {name}" for name, gap in gaps.items())
     lost = " Seeds that gave no fit model are left out." if result.lost_seeds or baseline.lost_seeds else ""
-    return outcome, f"{names}: {figures}, which is {outcome}.{lost}"
+    return outcome, f"{names}: {figures}. {better(objective.maximise).capitalize()}, and this is {outcome}.{lost}"
 
 
 def _no_comparison(record: Record) -> Answer:

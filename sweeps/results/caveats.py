@@ -51,7 +51,7 @@ def _without_winner(table: Standings) -> list[str]:
         dead = [trial for trial in result.trials if trial.state in (State.UNFIT, State.DIVERGED)]
         if result.searched and not result.winner and dead:
             lines.append(
-                f"The cell {cell_title(result.cell)} has no fit model, and so no winner. "
+                f"There is no fit model in {cell_title(result.cell)}, and so no winner. "
                 f"Trial {dead[-1].number} is {dead[-1].state}: {last_line(dead[-1].error or '')}"
             )
     if table.complete and table.champion is None:
@@ -66,8 +66,8 @@ def _flawed_winners(record: Record, table: Standings) -> list[str]:
         finding = judged[result.cell.name].finding if result.winner else None
         is_best = any(result is leader for leader in table.leaders)
         if finding and (is_best or finding.flaw in (Flaw.UNFIT, Flaw.AT_CHANCE)):
-            subject = "The best model, that" if result is table.champion else "The winner"
-            lines.append(f"{subject} of {cell_title(result.cell)}: {finding.sentence}")
+            subject = "the best model, the winner" if result is table.champion else "the winner"
+            lines.append(f"Beware of {subject} of {cell_title(result.cell)}. {finding.sentence}")
     return lines
 
 

@@ -15,6 +15,9 @@ class Estimate:
     def __str__(self) -> str:
         return f"{self.mean:.3f}" + ("" if self.margin is None else f" ± {self.margin:.3f}")
 
+    def __abs__(self) -> "Estimate":
+        return Estimate(abs(self.mean), self.margin)
+
     @property
     def sign(self) -> int:
         """The side of 0 on which the whole interval lies: 1 or -1, and else 0."""

@@ -44,10 +44,9 @@ class Lead(NamedTuple):
     gap: Estimate
 
     def __str__(self) -> str:
-        size = Estimate(abs(self.gap.mean), self.gap.margin)
         outcome = {
-            1: f"It is ahead of the plain probe by {size}",
-            -1: f"The plain probe is ahead of it by {size}",
+            1: f"It is ahead of the plain probe by {abs(self.gap)}",
+            -1: f"The plain probe is ahead of it by {abs(self.gap)}",
             0: f"It is level with the plain probe, at a difference of {self.gap}",
         }[self.sign]
         basis = "The interval is over the test images." if self.split == "test" else "This has no interval."

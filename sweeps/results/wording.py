@@ -31,6 +31,8 @@ def searched_values(cell: Cell, trial: Trial) -> str:
 
 def cell_title(cell: Cell) -> str:
     """A cell's name in a sentence, where "none" would read as "no cell"."""
+    if not cell.choices and cell.name == "all":
+        return "the only cell"
     parts = cell.name.split("/")
     return "/".join("no relations" if part == "none" and not cell.config.context else part for part in parts)
 

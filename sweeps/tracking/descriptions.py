@@ -77,13 +77,13 @@ def of_sweep(record: Record, table: Standings, experiment: str) -> str:
 
 def of_experiment(record: Record, table: Standings, state: str) -> str:
     """One line, for the list of experiments."""
-    start = f"{state.capitalize()}, {wording.progress(record, table.results)}."
-    if (best := table.champion) is None:
-        return f"{start} No champion."
-    judged = verdict(record, table, best)
-    flaw = f", {judged.flaw}" if judged.flaw else ""
-    score = f"{record.manifest.spec.objective} {judged.score:.3f}"
-    return as_text(f"{start} {judged.place.capitalize()}{flaw}: {wording.cell_title(best.cell)}, {score}.")
+    best, done = table.champion, wording.progress(record, table.results)
+    if best is None:
+        return f"{state.capitalize()}: no champion. {done}."
+    judged, cell = verdict(record, table, best), wording.cell_title(best.cell)
+    flaw = f"{judged.flaw}, " if judged.flaw else ""
+    score = f"{judged.score:.3f} in {record.manifest.spec.objective}"
+    return as_text(f"{state.capitalize()}: {flaw}{cell}, {score}, is the {judged.place}. {done}.")
 
 
 def champion_line(table: Standings, version: str | None) -> str:
@@ -99,7 +99,7 @@ def of_version(result: Standing, judged: Verdict, champion: str, loading: str) -
     values = wording.searched_values(result.cell, winner)
     trial = f"trial {winner.number}{f', with {values}' if values else ''}"
     return _paragraphs(
-        as_text(f"{judged.standing.capitalize()}. The winner of the cell {wording.cell_title(result.cell)}: {trial}."),
+        as_text(f"{judged.standing.capitalize()}. The winner of {wording.cell_title(result.cell)}: {trial}."),
         champion,
         _judged(judged),
         loading,

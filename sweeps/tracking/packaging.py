@@ -14,7 +14,7 @@ from sweeps import pyfunc
 from sweeps.tracking import relvae_model
 
 # What loading imports. relvae is not among them: it travels in the model, since an index may give its name to another.
-REQUIREMENTS = ("torch", "numpy", "pillow", "pydantic", "pyyaml", "safetensors", "threadpoolctl")
+REQUIREMENTS = ("torch", "numpy", "pillow", "platformdirs", "pydantic", "pyyaml", "safetensors", "threadpoolctl")
 
 
 def _pack_code(path: Path) -> None:

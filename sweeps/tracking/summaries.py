@@ -12,7 +12,7 @@ from sweeps.results.verdicts import verdict
 from sweeps.spec.spec import Spec
 
 FIELD = "config/"  # With a field's name, a metric. MLflow sorts params as text.
-LOG_FIELD = "config/log10_"  # Its charts have no log scale.
+LOG_FIELD = "log10/"  # Its charts have no log scale.
 
 
 class Summary(NamedTuple):

@@ -21,8 +21,11 @@ from sweeps.tracking.views import link
 
 HOST = "127.0.0.1"
 WATCH_SECONDS = 5
-# MLflow's own links lead to its GenAI pages, unless the browser has stored another choice.
-MODEL_TRAINING = b"""<script>localStorage["mlflow.workflowType_v1"] = '"machine_learning"'</script>"""
+# Unless the browser has stored otherwise, MLflow's links lead to its GenAI pages, and a chat covers the scores.
+PREFERENCES = b"""<script>
+localStorage["mlflow.workflowType_v1"] = '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
+</script>"""
 
 
 def _catch_up(root: Path, uri: str, names: Iterable[str]) -> None:
@@ -57,10 +60,10 @@ def _site(root: Path, uri: str) -> Any:
     from mlflow.server import app, fastapi_app, handlers
 
     @app.after_request
-    def choose_model_training(response: Any) -> Any:
+    def add_preferences(response: Any) -> Any:
         if request.path == "/" and response.status_code == 200:
             response.direct_passthrough = False
-            response.set_data(response.get_data().replace(b"<head>", b"<head>" + MODEL_TRAINING, 1))
+            response.set_data(response.get_data().replace(b"<head>", b"<head>" + PREFERENCES, 1))
             response.cache_control.no_store = True
         return response
 

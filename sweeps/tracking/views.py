@@ -39,7 +39,7 @@ def _view(query: str, order: str, ascending: bool, widths: dict[str, int], names
         "orderByAsc": ascending,
         "selectedColumns": list(widths),
         "columnOrder": ["attributes.`Run Name`", *widths],
-        "columnWidths": {"attributes.`Run Name`": names} | widths,
+        "columnWidths": {"attributes.`Run Name`": names, "runDateAndNestInfo": 50} | widths,
     }
 
 
@@ -53,7 +53,7 @@ def _view_tags(spec: Spec) -> dict[str, str]:
     numeric = [field for field, bounds in spec.search.items() if all(map(is_number, bounds.ends()))]
     fields = _scores(*(FIELD + field for field in numeric))
     fields |= {f"params.`{field}`": 140 for field in spec.search if field not in numeric}
-    ranking = {_tag("standing"): 210, _tag("score"): 80, _tag("winner_values"): 250}
+    ranking = {_tag("standing"): 175, _tag("score"): 80, _tag("winner_values"): 250}
     if spec.confirm_seeds:
         ranking |= {_tag("retrained_val"): 130, _tag("retrained_test"): 135, _tag("confirmed_on"): 130}
     ranking |= {_metric("rank"): 80, _tag("warning"): 600}
@@ -76,9 +76,9 @@ def _view_tags(spec: Spec) -> dict[str, str]:
     warning, progress = {_tag("warning"): 600}, {_tag("state"): 100, _tag("progress"): 140}
     by_rank, by_score = (_metric("rank"), True), (_metric(objective.val), not objective.maximise)
     views = {
-        FIRST: _view("tags.kind = 'cell'", *by_rank, ranking, 170),
-        "summary": _view("tags.kind = 'sweep'", *by_rank, progress | {_tag("champion_cell"): 160} | ranking, 170),
-        "winners": _view("tags.winner = 'true'", *by_rank, ranking, 170),
+        FIRST: _view("tags.kind = 'cell'", *by_rank, ranking, 150),
+        "summary": _view("tags.kind = 'sweep'", *by_rank, progress | {_tag("champion_cell"): 160} | ranking, 150),
+        "winners": _view("tags.winner = 'true'", *by_rank, ranking, 150),
         "trials": _view(trials, *by_score, {_tag("state"): 100} | scored | fields | warning, 300) | charts,
         "all-trials": _view(trials, _metric("step_reached"), True, outcome | scored | fields | warning),
         "progress": _view("tags.kind = 'cell'", *by_rank, progress | {_tag("score"): 80} | ranking),

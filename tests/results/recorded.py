@@ -1,7 +1,9 @@
 """Sweeps whose workers' reports are made up, so that they need no Ray. Each finished run gets the same real weights."""
 
 import functools
+import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import relvae
@@ -29,8 +31,11 @@ def _run_folder():
         }
 
 
-def recorded(folder, outcome, runs=10**6, weights=False, base=None, **fields):
-    """`outcome(trial)` is its score, its row of metrics, or its state and error. It stops after so many `runs`."""
+def recorded(folder, outcome, runs=10**6, weights=False, unjudged=False, base=None, **fields):
+    """`outcome(trial)` is its score, its row of metrics, or its state and error. It stops after so many `runs`.
+
+    With `unjudged`, a trial without rungs is recorded as it reports itself, however unfit.
+    """
     plain = {"name": folder.name, "base": BASE | (base or {}), "cells": {}, "finalists": 1, "objective": F1}
     driver = dispatcher(folder, **plain | fields)
     record = driver.record
@@ -43,7 +48,13 @@ def recorded(folder, outcome, runs=10**6, weights=False, base=None, **fields):
             else:
                 row = result if isinstance(result, dict) else {record.manifest.spec.objective.val: result}
                 row = {k: v for k, v in row.items() if trial.role is Role.CONFIRMATION or not k.startswith("test/")}
-                update = Update(step, {step: row}, outcome=State.FINISHED if step == last else None)
+                update = Update(step, {step: row})
+                if step == last:
+                    checksum = json.loads(_run_folder()[folders.INFO])["weights_sha256"] if weights else None
+                    update = replace(update, outcome=State.FINISHED, weights=checksum)
+            if unjudged:
+                record.update(trial, update)
+                break
             if not driver.on_message("slot", Message("node", update)):
                 break
         if weights and record.trials[trial.key].finished:
@@ -65,7 +76,7 @@ def collapsed(folder, **options):
 
 def dead_winners(folder, **options):
     """Collapsed models that finished and won, as in a sweep that was stored before they were told apart."""
-    return recorded(folder, lambda _: {F1: 2 / 3, "val/kl": 0.001}, cells=BOTH, trials=1, **options)
+    return recorded(folder, lambda _: {F1: 2 / 3, "val/kl": 0.001}, cells=BOTH, trials=1, unjudged=True, **options)
 
 
 def minimised(folder, **options):

@@ -70,9 +70,11 @@ def test_a_sweep_with_no_fit_model_has_no_champion_and_says_so(tmp_path):
 )
 def test_a_champions_flaw_is_said_before_its_score(tmp_path, objective, row, flaw):
     direction = "minimise" if objective == "probe_mae" else "maximise"
-    record = recorded(tmp_path / "demo", lambda _: row, search={}, objective=objective, direction=direction)
+    record = recorded(
+        tmp_path / "demo", lambda _: row, unjudged=True, search={}, objective=objective, direction=direction
+    )
     assert champions_verdict(record).flaw is flaw
-    assert relvae("best", "demo", "--root", tmp_path).out.startswith("warning: The best model") == bool(flaw)
+    assert relvae("best", "demo", "--root", tmp_path).out.startswith("warning: Beware of the best model") == bool(flaw)
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ for (const cell of document.querySelectorAll('[role=row][row-index] [role=gridce
         (cell.querySelector('a[href*="/runs/"]') ?? cell).innerText.trim();
 return rows.filter(Boolean);
 """
+SHOW_MORE = "[...document.querySelectorAll('button')].find(button => button.innerText == 'Show more')?.click()"
 pytestmark = pytest.mark.xdist_group("browser")
 
 
@@ -79,7 +80,7 @@ class Pages:
         return self.browser.find_element("tag name", "body").text
 
     def run_as_pasted(self, folder, start):
-        self.says(start)
+        harness.wait_for(lambda: self.browser.execute_script(SHOW_MORE) or start in self.text(), 60)
         line = next(line.strip() for line in self.text().splitlines() if line.strip().startswith(start))
         with chdir(folder):
             return harness.relvae(*shlex.split(line)[1:]).out
@@ -124,13 +125,13 @@ def test_dead_winners_say_so_in_the_views_and_in_the_list_of_experiments(pages):
     for view in ("cells", "winners", "summary"):
         assert all(row["standing"].startswith("unfit") for row in pages.view("dead", view))
     pages.open(f"{pages.address}/#/experiments")
-    pages.says("Champion, unfit: no relations")
-    pages.says("Interrupted, 6 of 9 trials")
+    pages.says("Finished: unfit, no relations")
+    pages.says("Interrupted: the only cell, 0.820")
 
 
 def test_the_charts_begin_with_the_parallel_coordinates_of_pruned_trials_too(pages):
     pages.open(pages.link("rough", "trials") + "&compareRunsMode=CHART")
-    axis = pages.browser.find_element("xpath", "//*[contains(@class, 'parcoords')]//*[contains(text(), 'log10_')]")
+    axis = pages.browser.find_element("xpath", "//*[contains(@class, 'parcoords')]//*[contains(text(), 'log10/')]")
     assert axis.rect["y"] < 800
     ticks = pages.browser.find_elements("css selector", ".parcoords .dimension:last-of-type .tick text")
     assert min(float(tick.text) for tick in ticks if tick.text) < 0.3  # Only the pruned trial is under 0.8.
@@ -142,7 +143,7 @@ def test_the_link_leads_to_the_champions_weights_and_figures(pages, finished, tm
     browser.find_element("link text", winner["cell"]).click()
     pages.run_as_pasted(tmp_path, "relvae get")
     assert list(tmp_path.glob("*/model.safetensors"))
-    assert "Traces" not in pages.text() and "Runs" in pages.text()  # The side bar is still that of model training.
+    assert "Model registry" in pages.text()  # The side bar is still that of model training.
     browser.get(browser.find_element("link text", f"trial {winner['trial']}").get_attribute("href"))
     assert winner["run_id"] in browser.current_url
     browser.find_element("xpath", "//*[text()='figures']").click()

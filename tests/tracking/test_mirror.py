@@ -1,5 +1,6 @@
 """What MLflow is told of sweeps whose workers' reports are made up."""
 
+import html
 import re
 import shlex
 import textwrap
@@ -9,6 +10,7 @@ import pytest
 
 from relvae.errors import Notice
 from sweeps.record.roots import store_uri
+from sweeps.report import write_report
 from sweeps.tracking import descriptions, ui
 from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.removal import remove
@@ -49,10 +51,13 @@ def test_every_descriptions_code_runs_as_it_is_shown(root, client, tmp_path, cap
     def outcome(trial):
         return 0.9 - trial.number / 2
 
-    mirrored(recorded(root / "pasted", outcome, weights=True, trials=2, confirm_seeds=1))
+    record = mirrored(recorded(root / "pasted", outcome, weights=True, trials=2, confirm_seeds=1))
     notes = [run.data.tags[NOTE] for run in runs(client, "pasted")]
     notes += [version.description for version in client.search_model_versions("name = 'pasted'")]
     blocks = {textwrap.dedent(block).strip() for note in notes for block in re.findall(r"(?m)(?:^    .*\n?)+", note)}
+    page = write_report(record)[0].read_text()
+    printed = {html.unescape(block) for block in re.findall("<pre>(.*?)</pre>", page)}
+    assert len(printed) > 2 and all(block.startswith("relvae resume") for block in printed - blocks)
     resumes = {block for block in blocks if block.startswith("relvae resume")}  # They need Ray. See test_verdicts.
     monkeypatch.setattr("mlflow.tracking._tracking_service.utils._tracking_uri", None)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "")  # Both are put back after the snippet has set them.
@@ -140,7 +145,7 @@ def test_the_ui_ends_the_runs_of_a_driver_that_was_killed(root, client):
     assert runs(client, "killed", "attributes.status = 'RUNNING'")
     ui._catch_up(root, client.tracking_uri, ui._shown_as_running(root, client.tracking_uri))
     assert not runs(client, "killed", "attributes.status = 'RUNNING'")
-    assert client.get_experiment_by_name("killed").tags[NOTE].startswith("Interrupted, 6 of 9 trials. Best so far")
+    assert client.get_experiment_by_name("killed").tags[NOTE].startswith("Interrupted: the only cell, 0.820")
 
 
 @pytest.mark.parametrize("name", ["[a](b)", "<img>", "@champion", "http://a.b", "www.a.b", "_a_", "`a`", "*a*"])
