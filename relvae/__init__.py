@@ -24,6 +24,7 @@ def train(
     images: Any = None,
     labels: Any = None,
     table: Any = None,
+    features: Any = None,
     out: str | Path | None = None,
     set: Mapping[str, Any] | Sequence[str] = (),
     device: str = "auto",
@@ -34,9 +35,12 @@ def train(
 
     Args:
         config: A dict of run config fields, another model's `config`, a file, a run folder or a preset's name.
-        images: An array or a tensor, (N, H, W), (N, C, H, W) or (N, H, W, C). It takes the place of `dataset`.
+            A table or a folder of images stands for the preset `photos` with that dataset.
+        images: In place of `dataset`: an array or a tensor, (N, H, W), (N, C, H, W) or (N, H, W, C), a list of paths
+            or PIL images, or a torchvision dataset.
         labels: Each image's class, and None or NaN where it is unknown.
         table: A DataFrame with a row an image, whose columns `label`, `factors`, `split` and `group` can name.
+        features: An array (N, D) with a row an image, which the VAE then sees in place of pixels.
         out: The run folder to write. It gets these arrays too, as `dataset.npz`. After an interruption,
             the same call goes on from its checkpoint.
         set: Changes to `config`, as a dict or as `KEY=VALUE` strings.
@@ -61,12 +65,12 @@ def train(
         from relvae.config.data import SAVED_ARRAYS
         from relvae.config.files import parse_config
         from relvae.reading.sources.npz import given_arrays
-        from relvae.runs.request import read_request
+        from relvae.runs.request import fields_for, read_request
 
-        document, arrays = read_request(config, set, is_config=True), given_arrays(images, labels, table)
+        document, arrays = read_request(config, set, is_config=True), given_arrays(images, labels, table, features)
         folder = None if out is None else Path(out).expanduser()
-        if arrays:
-            document.assign("dataset", str((folder or Path()) / SAVED_ARRAYS), "the arrays")
+        for field, value in fields_for(arrays, (folder or Path()) / SAVED_ARRAYS).items():
+            document.assign(field, value, "the arrays")
         parse_config(document)  # A typo is reported before torch is imported.
         included = extensions.include(include)
 

@@ -32,6 +32,8 @@ ADDED_IN_FORMAT_2: dict[str, Any] = {
     "view_shift": 0.1,
 }
 ADDED_IN_FORMAT_3: dict[str, Any] = {
+    "backbone": None,
+    "features": None,
     "split_rule": "shuffled",
     "empty_answers": "keep",
     "centre": False,
@@ -64,8 +66,17 @@ def upgrade_run(info: dict[str, Any], where: object) -> dict[str, Any]:
     """The content of a run folder's run.json."""
     check_format(where, info.get("format"), FORMAT)
     if info["format"] < 2:
-        info = info | {"scale": {"black": 0, "white": 65535, "ground": None}}
+        info = info | {"scale": {"black": 0, "white": 65535, "binary": False, "alpha": True, "ground": None}}
+    if info["format"] < 3:
+        scale = info["scale"] | {"trained_on": _type_of_training_values(**info["scale"])}
+        info = info | {"scale": scale, "backbone": None, "predictors": None}
     return info | {"format": FORMAT}
+
+
+def _type_of_training_values(black: float, white: float, binary: bool, **_: object) -> str:
+    if binary or (black, white) == (0, 255):
+        return "bytes"
+    return "integers" if black == 0 and white in (1023, 4095, 16383, 65535) else "floats"
 
 
 def upgrade_checkpoint(state: dict[str, Any]) -> dict[str, Any]:

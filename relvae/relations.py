@@ -102,11 +102,3 @@ class Relation(NamedTuple):
     def holds(self, a: Any, b: Any) -> Any:
         """Where it holds between two arrays or tensors of values."""
         return (PREDICATES.get(self.predicate) or extensions.resolve(self.predicate))(a, b)
-
-
-def split_relation(relation: str) -> tuple[str, str | None]:
-    return Relation.parse(relation)
-
-
-def is_order(relation: str) -> bool:
-    return Relation.parse(relation).is_order

@@ -18,7 +18,7 @@ from relvae.relations import PREDICATES
 # Runs that agree in these can share one gradient graph. The weights of the loss's terms are inputs of the graph.
 GRAPH_FIELDS = (
     *(field for field in ModelConfig.names() if field != "mask_sparsity"),
-    *("image_size", "batch_size", "shift", "triples_per_image", "replicas", "threads"),
+    *("image_size", "backbone", "features", "batch_size", "shift", "triples_per_image", "replicas", "threads"),
 )
 
 
@@ -51,7 +51,7 @@ class RunConfig(EvaluationConfig, TrainingConfig, ModelConfig, DataConfig):
 
     def import_paths(self) -> list[str]:
         """The user's code that this config names."""
-        names = (self.dataset, self.architecture, *self.context, self.decoder, *self.evaluations)
+        names = (self.dataset, self.backbone or "", self.architecture, *self.context, self.decoder, *self.evaluations)
         return [name for name in names if is_import_path(name)]
 
     def idle_fields(self) -> set[str]:

@@ -16,6 +16,7 @@ from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation.baseline import fit_baselines
 from relvae.metrics import Metrics
+from relvae.models.intake import Intake
 from relvae.models.joint import JointModel
 from relvae.models.trained import TrainedModel, posterior_means
 from relvae.parsing.documents import FieldError
@@ -71,7 +72,7 @@ class EvaluationContext:
         if config.fits_baseline:
             baselines = fit_baselines(config, dataset, *self.coded("train").labelled())
         return [
-            TrainedModel(config, dataset.shape, dataset.classes, dataset.scale, joint, baseline)
+            TrainedModel(config, Intake.of(config, dataset), dataset.classes, joint, baseline)
             for joint, baseline in zip(self.joints, baselines, strict=True)
         ]
 
@@ -87,7 +88,6 @@ class Findings:
 class Evaluation(ABC):
     """One way to judge a model. A built-in one is the `EVALUATION` of its module."""
 
-    confirmation: ClassVar[Mapping[str, Any]] = {}  # Fields that a winner's confirmation sets.
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:  # noqa: B027
         """Raise a `FieldError` if it cannot run."""
@@ -100,7 +100,7 @@ class Evaluation(ABC):
         return True
 
     def is_default(self, config: RunConfig, dataset: Dataset) -> bool:
-        """Whether it runs where `evaluations` is left out, and in a winner's confirmation."""
+        """Whether it runs where `evaluations` is left out."""
         return self.supports(config, dataset)
 
     @abstractmethod

@@ -14,13 +14,6 @@ from relvae.parsing.documents import FieldError
 BUILT_IN: dict[str, Evaluation] = {
     name: importlib.import_module(f"relvae.evaluation.{name}").EVALUATION for name in EVALUATIONS
 }
-built_in_metric = built_in
-
-
-def owner(metric: str) -> str | None:
-    return (known := built_in(metric)) and known.evaluation
-
-
 OBJECTIVES = ("zero_shot_f1", "probe_kappa", "probe_accuracy", "probe_r2", "relation_accuracy", "rpm_accuracy")
 SUFFIXES = ("_std", "_ci95")  # Added to a metric's name for its spread over replicas, and over seeds.
 

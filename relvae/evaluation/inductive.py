@@ -146,8 +146,6 @@ def draw_puzzle(tiles: np.ndarray, example: Example) -> bytes:
 
 
 class Inductive(Evaluation):
-    confirmation = {"reasoners": list(REASONERS)}
-
     def check(self, config: RunConfig, dataset: Dataset) -> None:
         if not config.reasoners:
             raise FieldError(("reasoners",), "the inductive evaluation needs rows, wren or both")

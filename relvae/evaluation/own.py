@@ -14,6 +14,7 @@ from relvae.engine.randomness import seeded
 from relvae.errors import InputError
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.metrics import Metrics, on_split
+from relvae.models.intake import Intake
 from relvae.models.trained import TrainedModel
 from relvae.parsing.documents import FieldError
 
@@ -28,7 +29,7 @@ class OwnEvaluation(Evaluation):
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         """Its metrics, which a try on an untrained model and the validation images shows."""
-        model = TrainedModel.untrained(config, dataset.shape, dataset.classes, dataset.scale)
+        model = TrainedModel.untrained(config, Intake.of(config, dataset), dataset.classes)
         try:
             extensions.resolve(self.path)
         except InputError as error:
@@ -54,7 +55,7 @@ class OwnEvaluation(Evaluation):
         for seed, model, replica in zip(subject.config.seeds, subject.models, scores, strict=True):
             for split in subject.splits:
                 # A copy, so that a function which fine-tunes it cannot change the run.
-                copy = TrainedModel.untrained(model.config, model.shape, model.classes, model.scale).to(subject.device)
+                copy = TrainedModel.untrained(model.config, model.intake, model.classes).to(subject.device)
                 copy.load_state_dict(model.state_dict())
                 replica |= on_split(split, self._call(copy, subject.dataset, split, seed))
         return Findings(scores)

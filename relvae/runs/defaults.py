@@ -14,7 +14,8 @@ from relvae.extensions import is_import_path
 from relvae.runs.checks import check_context
 from relvae.sampling.sources import factor_of, why_values_cannot_teach
 
-LAMBDA_A_VALUE = 0.5  # The reconstruction error is summed over an input's values, and λ has to keep up with it.
+# The reconstruction error is summed over an image's values. λ keeps up with those that it has beyond an MNIST digit's.
+LAMBDA_A_VALUE, MNIST_VALUES = 0.5, 784
 LEAST_AGREEMENT = 0.7  # Of the judged pairs whose images both have a label. Unrelated ones agree on half.
 
 
@@ -28,7 +29,7 @@ def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict
             fitted[field] = value
             config = config.replace({field: value})
 
-    settle("lambda", max(config.lambda_, LAMBDA_A_VALUE * math.prod(dataset.shape)))
+    settle("lambda", config.lambda_ + LAMBDA_A_VALUE * max(0, math.prod(dataset.shape) - MNIST_VALUES))
     settle("centre", not is_import_path(config.architecture))  # The user's own network is promised values in 0 to 1.
     # The usual held-out classes are the built-in datasets', and views would show them to Eq all the same.
     settle("held_out", config.held_out if config.dataset in DATASETS and not config.has_views else ())

@@ -25,10 +25,6 @@ def unfitness(metrics: Metrics) -> str | None:
     return None
 
 
-def diagnose(config: object, metrics: Metrics) -> list[str]:
-    return signs_of_failure(metrics)
-
-
 def signs_of_failure(metrics: Metrics) -> list[str]:
     """The warnings for a finished run. An unfit model gets that one alone, since all else follows from it."""
     if reason := unfitness(metrics):

@@ -47,9 +47,8 @@ def pack(
     weights = safetensors.torch.save(tensors)
     info = {
         "format": migration.FORMAT,
-        "shape": models[0].shape,
+        **models[0].intake.plain(),
         "classes": models[0].classes,
-        "scale": models[0].scale and vars(models[0].scale),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "environment": environment,
     }
@@ -113,8 +112,8 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
 
 
 def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
+    from relvae.models.intake import Intake
     from relvae.models.trained import TrainedModel
-    from relvae.reading.pixels import Scale
 
     info, config = read_info(folder), read_config(folder)
     if replica not in range(config.replicas):
@@ -122,18 +121,10 @@ def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedMo
     extensions.check_trusted(config.import_paths(), folder)
     prefix = f"{replica}."
     weights = {key.removeprefix(prefix): value for key, value in read_weights(folder).items() if key.startswith(prefix)}
-    scale = Scale(**info["scale"])
-    model = TrainedModel.untrained(config, tuple(info["shape"]), tuple(info["classes"]), scale, read_metrics(folder))
+    model = TrainedModel.untrained(config, Intake.parse(config, info), tuple(info["classes"]))
+    model.metrics = read_metrics(folder)
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"{folder}: the weights do not fit {CONFIG} or the model's code. {error}") from error
     return model.to(device)
-
-
-READ_DIFFERENTLY = migration.READ_DIFFERENTLY
-
-
-@contextmanager
-def explaining_old_data(is_old: bool) -> Iterator[None]:
-    yield

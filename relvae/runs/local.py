@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from relvae import atomic, extensions, memory
+from relvae.backbones.extraction import OnThisMachine
 from relvae.config import EvaluationConfig, RunConfig
 from relvae.config.data import PLACE_FIELDS, SAVED_ARRAYS
 from relvae.config.files import parse_config, read_document
@@ -56,14 +57,14 @@ def check(
     arrays: npz.Arrays | None = None,
 ) -> Checked:
     """Load the data, and refuse all that can be found wrong before training."""
-    config, mode = parse_config(document), None
-    if stored := _stored_run(document):
+    config, stored = parse_config(document), _stored_run(document)
+    earlier = mode = None
+    if stored:
         extensions.check_trusted(config.import_paths(), stored)
-        if config.compile == folders.read_config(stored).compile:
-            mode = folders.read_info(stored)["environment"].get("compile")
+        earlier, mode = _split_of(stored, config), _mode_of(stored, config)
     code = extensions.refresh(extensions.own_modules(config.import_paths()) | dict(included))
     with document.blame():
-        dataset = load_dataset(config, arrays, progress)
+        dataset = load_dataset(config, arrays, progress, earlier, OnThisMachine(device))
         progress.say(summary(dataset, config))
         config = config.replace(defaults.fitting(config, dataset, given=document.data))
         check_run(config, dataset)
@@ -79,9 +80,25 @@ def check(
 
 
 def _stored_run(document: Document) -> Path | None:
-    """The run folder whose config this is, if any."""
+    """The folder of the stored run whose config this is, if any."""
     path = document.path
-    return path.parent if path and path.name == folders.CONFIG and path.with_name(folders.INFO).exists() else None
+    if path and path.name == folders.CONFIG and any(path.with_name(name).exists() for name in (folders.INFO, folders.SPLITS)):
+        return path.parent
+    return None
+
+
+def _split_of(stored: Path, config: RunConfig) -> Path | None:
+    """A stored run's list of splits, which stands unless the config now asks for another split."""
+    fields, then = ("split", "split_rule", "group"), parse_config(read_document(stored / folders.CONFIG))
+    is_asked_alike = config.values(fields) == then.values(fields)
+    return stored / folders.SPLITS if is_asked_alike and (stored / folders.SPLITS).exists() else None
+
+
+def _mode_of(stored: Path, config: RunConfig) -> str | None:
+    """How a finished run was trained, which stands unless the config now asks for another way."""
+    if (stored / folders.INFO).exists() and config.compile == folders.read_config(stored).compile:
+        return folders.read_info(stored)["environment"].get("compile")
+    return None
 
 
 def check_out(out: Path) -> None:

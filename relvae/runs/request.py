@@ -12,6 +12,7 @@ from relvae.errors import InputError, suggest
 from relvae.migration import upgrade_config
 from relvae.parsing.documents import Document, key_name
 from relvae.parsing.fields import Strict
+from relvae.reading.sources.npz import FEATURES, Arrays
 from relvae.reading.tables import is_table
 from relvae.runs.folders import CONFIG
 
@@ -40,6 +41,12 @@ def read_request(source: Source, changes: Changes, is_config: bool) -> Document:
     for key, value in changes.items():
         document.assign(key, _plain(value), f"set['{key}']")
     return document
+
+
+def fields_for(arrays: Arrays, saved: Path) -> dict[str, str | None]:
+    """The fields by which a config names arrays that were passed in, and will be `saved`."""
+    fields: dict[str, str | None] = {"features": str(saved), "backbone": None} if FEATURES in arrays else {}
+    return fields | {"dataset": str(saved)} if arrays.keys() - {FEATURES} else fields
 
 
 def _read_named(source: str, is_config: bool) -> Document:

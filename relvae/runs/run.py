@@ -215,6 +215,3 @@ def _difference(then: str, now: str) -> str:
     if then == now:
         return "in some image, label or split, though its size and classes are the same"
     return f'from "{then}" to "{now}"'
-
-
-Unfit = Unusable

@@ -40,8 +40,9 @@ def rerun(
         document = read_document(original / folders.CONFIG)
         document.name, document.origins = f"run {logged.run_id}", {}
         before = parse_config(document).plain()
-        if Path(before["dataset"]).name == SAVED_ARRAYS and (root / logged.sweep / SAVED_ARRAYS).exists():
-            document.data["dataset"] = str(root / logged.sweep / SAVED_ARRAYS)  # The root may have moved.
+        for field in PLACE_FIELDS:
+            if Path(before[field] or "").name == SAVED_ARRAYS and (root / logged.sweep / SAVED_ARRAYS).exists():
+                document.data[field] = str(root / logged.sweep / SAVED_ARRAYS)  # The root may have moved.
         # A config from a server must not decide what gets imported here, not even an installed module.
         for path in parse_config(document.override(assignments)).import_paths():
             if (module := extensions.top_module(path)) not in included:
@@ -53,7 +54,8 @@ def rerun(
         info = folders.read_info(original) if finished else {"environment": {}}
         checked = local.check(document, included, device, Printed())
         if logged.data_hash not in (None, checked.dataset.hash):
-            notice(f"this is not the data that the logged run was trained on. {READ_DIFFERENTLY}")
+            kept = " Its images keep their splits." if (original / folders.SPLITS).exists() else ""
+            notice(f"this is not the data that the logged run was trained on.{kept} {READ_DIFFERENTLY}")
         if modules := extensions.changed(folders.code_hashes(info), checked.code):
             notice(f"the code of {modules} has changed since the logged run.")
         print(f"Re-running {logged.name} ({logged.run_id})")
@@ -103,7 +105,7 @@ def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> N
         for key, value in there["environment"].items()
         if value != here["environment"].get(key)
     ]
-    unexplained = "nothing that relvae records. Some GPU kernels do not repeat exactly, and code can change."
+    unexplained = "nothing that relvae records. A library that your code calls may have changed."
     print("\nWhat differs:\n  " + "\n  ".join(changes or [unexplained]))
 
 
