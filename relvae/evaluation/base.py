@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -87,7 +87,6 @@ class Findings:
 
 class Evaluation(ABC):
     """One way to judge a model. A built-in one is the `EVALUATION` of its module."""
-
 
     def check(self, config: RunConfig, dataset: Dataset) -> None:  # noqa: B027
         """Raise a `FieldError` if it cannot run."""

@@ -16,7 +16,7 @@ from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
 from relvae.engine.randomness import send, stream
 from relvae.evaluation.base import Coded, Evaluation, EvaluationContext, Findings
-from relvae.evaluation.figures import HELD_OUT, RIGHT, png
+from relvae.evaluation.drawing import HELD_OUT, RIGHT, png
 from relvae.metrics import Metrics, rise_of
 from relvae.models.reasoners import REASONERS
 from relvae.parsing.documents import FieldError

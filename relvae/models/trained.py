@@ -1,6 +1,6 @@
 """A trained model, as `relvae.load` gives it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch

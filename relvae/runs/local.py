@@ -82,7 +82,11 @@ def check(
 def _stored_run(document: Document) -> Path | None:
     """The folder of the stored run whose config this is, if any."""
     path = document.path
-    if path and path.name == folders.CONFIG and any(path.with_name(name).exists() for name in (folders.INFO, folders.SPLITS)):
+    if (
+        path
+        and path.name == folders.CONFIG
+        and any(path.with_name(name).exists() for name in (folders.INFO, folders.SPLITS))
+    ):
         return path.parent
     return None
 

@@ -20,7 +20,7 @@ from relvae.data.summary import summary
 from relvae.engine import hardware
 from relvae.engine.modes import new_learner
 from relvae.engine.randomness import seeded
-from relvae.evaluation import figures, galleries, scoring
+from relvae.evaluation import figures, scoring
 from relvae.evaluation.base import EvaluationContext, Findings
 from relvae.metrics import INFORMATION, LOSS_RATIO, Metrics, on_split
 from relvae.models.joint import JointModel
@@ -158,7 +158,6 @@ class Run:
             seeded("figures", device=self.device),
         ):
             drawn = figures.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0])
-            drawn |= galleries.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0])
             drawn |= {name: draw() for name, draw in findings.figures.items()}
         return {f"figures/{name}.png": content for name, content in drawn.items()}
 
