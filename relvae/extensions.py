@@ -69,6 +69,16 @@ def check_trusted(code: Iterable[str | Path], folder: Path) -> None:
                 )
 
 
+def check_named(names: Iterable[str], included: Mapping[str, Path]) -> None:
+    """Refuse import paths of modules that are not included. A config from a server must not decide what is imported."""
+    for path in filter(is_import_path, names):
+        if (module := top_module(path)) not in included:
+            raise InputError(
+                f"this run uses {path}, and relvae imports only code that you name. "
+                f"Pass --include {module}.py, or --include {module} if it is installed."
+            )
+
+
 def _files_run_by(import_path: str) -> Iterator[Path]:
     """The packages and the module that importing it would run, but for installed libraries."""
     search: list[str] | None = None

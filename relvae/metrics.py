@@ -10,6 +10,11 @@ Metrics = dict[str, float]
 INFORMATION = "health/information"  # How many nats the codes can carry past the posterior's noise.
 LOSS_RATIO = "health/loss_ratio"  # The training loss over the untrained model's, or its reconstruction error's if more.
 
+# Between a split and a `probe_` metric, as in `test/reference/probe_kappa`.
+REFERENCE = "reference"  # The same probe on the VAE's inputs.
+MAJORITY = "majority"  # Always the commonest class, or the mean.
+LEAD, LEAD_MARGIN = "lead", "lead_margin"  # The score less the reference's, and half of that's 95% interval.
+
 
 class Floor(NamedTuple):
     """The score of a model that has learned nothing, and how it gets there."""
@@ -58,6 +63,7 @@ _ZERO_SHOT = Metric(
 )
 _ZERO_SHOT_F1 = _ZERO_SHOT._replace(floor=Floor(2 / 3, 'always "equal"'))
 _RAVEN = Metric("inductive", floor=Floor(1 / 6), is_share=True, scored_on=ScoredOn.LABELLED)
+_PROBE = Metric("latents", scored_on=ScoredOn.LABELLED, needs=f"{_LABELS}, and an order of them")
 _LOSS = Metric(None, maximise=False)
 
 METRICS = {
@@ -69,6 +75,10 @@ METRICS = {
     "rpm_accuracy": _RAVEN._replace(needs="'rows' among the reasoners"),
     "rpm_wren_accuracy": _RAVEN._replace(needs="'wren' among the reasoners"),
     "probe_accuracy": Metric("latents", is_share=True, scored_on=ScoredOn.LABELLED, needs=f"{_LABELS}, or that factor"),
+    "probe_balanced_accuracy": _PROBE._replace(is_share=True, needs=_LABELS),
+    "probe_kappa": _PROBE._replace(floor=Floor(0.0)),
+    "probe_spearman": _PROBE._replace(floor=Floor(0.0)),
+    "probe_mae": _PROBE._replace(maximise=False),
     "probe_r2": Metric("latents", floor=Floor(0.0, "the mean"), needs="that continuous factor"),
     "mig": Metric("latents", needs=f"{_LABELS}, or a factor"),
     "dci": Metric("latents", needs="two factors, or a factor and the label"),

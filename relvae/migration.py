@@ -38,7 +38,7 @@ ADDED_IN_FORMAT_3: dict[str, Any] = {
     "empty_answers": "keep",
     "centre": False,
     "labels_join_pairs": False,
-    "input_dropout": 0.0,
+    "guess_labels": False,
     "probe": "plain",
 }
 LEVELS_LOG_VARIANCE = -4.0  # Before format 3, `latent_levels` added this to `initial_log_variance`.
@@ -69,7 +69,7 @@ def upgrade_run(info: dict[str, Any], where: object) -> dict[str, Any]:
         info = info | {"scale": {"black": 0, "white": 65535, "binary": False, "alpha": True, "ground": None}}
     if info["format"] < 3:
         scale = info["scale"] | {"trained_on": _type_of_training_values(**info["scale"])}
-        info = info | {"scale": scale, "backbone": None, "predictors": None}
+        info = info | {"scale": scale, "backbone": None}
     return info | {"format": FORMAT}
 
 

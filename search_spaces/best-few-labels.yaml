@@ -25,7 +25,6 @@ steepness: 0
 beta: 1
 batch_size: 64
 relation_learning_rate: 0.01
-input_dropout: 0
 shift: 0
 view_shift: 0.1
 probe: plain

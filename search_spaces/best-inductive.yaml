@@ -23,7 +23,6 @@ steepness: 0
 steps: 12000
 batch_size: 64
 relation_learning_rate: 0.01
-input_dropout: 0
 shift_fill: black
 view_weight: 0
 probe: plain

@@ -22,7 +22,6 @@ steepness: 0
 mask_sparsity: 0.3
 batch_size: 64
 relation_learning_rate: 0.01
-input_dropout: 0
 shift_fill: black
 view_weight: 0
 probe: plain

@@ -21,7 +21,6 @@ standardise: false
 initial_log_variance: 0
 precision: float32
 batch_size: 64
-input_dropout: 0
 shift: 0
 view_weight: 0
 probe: plain

@@ -22,7 +22,6 @@ base:
   learning_rate: 0.001
   relation_learning_rate: 0.01
   triples_per_image: 2
-  input_dropout: 0
   shift: 0
   view_weight: 0
 search:

@@ -20,7 +20,6 @@ base:
   ntn_slices: 1
   batch_size: 64
   triples_per_image: 2
-  input_dropout: 0
   shift: 0
   view_weight: 0
 cells:

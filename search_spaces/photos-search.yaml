@@ -1,24 +1,11 @@
-# Do labels help on these photographs? relvae sweep photos-search --set base.dataset=FOLDER_OR_TABLE
+# A search around the preset `photos`: relvae sweep TABLE_OR_FOLDER
 name: photos-search
 base:
-  image_size: 32
-  architecture: conv-mlp
-  standardise: true
-  initial_log_variance: -6
-  shift: 2
-  shift_fill: edge
-  held_out: []
-  triples_per_image: 16
-  view_weight: 1  # Lower view_rotation if turning a photograph can change its class.
-  learning_rate: 2e-3
-  steps: 3000
-  evaluations: [latents, relations]
-cells:
-  context: [[], [Eq]]
+  backbone: vit_small_patch14_dinov2.lvd142m
 search:
-  beta: {low: 0.1, high: 4, log: true}
-  lambda: {low: 300, high: 10000, log: true}
-objective: val/probe_accuracy
-trials: 6
+  lambda: {low: 3000, high: 100000, log: true}
+  learning_rate: {low: 5e-4, high: 5e-3, log: true}
+start_from: [{lambda: 30000, learning_rate: 2e-3}]
+trials: 12
+asha: null  # Scoring at a rung takes longer than the training that pruning would save.
 confirm_seeds: 3
-confirm: {evaluations: [latents, relations]}

@@ -17,7 +17,6 @@ base:
   precision: float32
   batch_size: 64
   learning_rate: 0.001
-  input_dropout: 0
   shift: 0
   probe: plain
   reasoners: [rows]

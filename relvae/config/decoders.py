@@ -35,4 +35,9 @@ class DecoderOptions(SharedDcOptions, NtnOptions):
     """The options of all decoders."""
 
 
-DECODERS: dict[str, type[Strict]] = {"dc": DcOptions, "ntn": NtnOptions, "dc-shared": SharedDcOptions}
+DECODERS: dict[str, type[Strict]] = {
+    "dc": DcOptions,
+    "ntn": NtnOptions,
+    "dc-shared": SharedDcOptions,
+    "distance": Strict,
+}

@@ -51,7 +51,7 @@ class _Networks(Strict):
         "a name in the pairs; or `module:function`. `[]` is unsupervised.",
     )
     decoder: Annotated[str, BeforeValidator(one_of(DECODERS, {"ntn+": "ntn"}, importable=True))] = Field(
-        default="dc", description="The relation decoder: `dc`, `ntn`, `dc-shared` or `module:Class`"
+        default="dc", description="The relation decoder: `dc`, `ntn`, `dc-shared`, `distance` or `module:Class`"
     )
 
 

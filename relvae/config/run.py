@@ -59,6 +59,8 @@ class RunConfig(EvaluationConfig, TrainingConfig, ModelConfig, DataConfig):
         idle = set(DecoderOptions.names()).difference(self.decoder_options)
         if not self.context:
             idle |= {"lambda", "triples_per_image", "mask_sparsity"}
+        if not (self.context and (self.backbone or self.features)):
+            idle.add("guess_labels")
         if not (self.context or self.fits_baseline):
             idle |= {"decoder", *self.decoder_options, "relation_learning_rate"}
         if "Eq" not in self.context:

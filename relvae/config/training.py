@@ -39,6 +39,9 @@ class _Training(Strict):
     labels_join_pairs: bool = Field(
         default=True, description="Whether the labels help to teach a relation that the judged pairs teach"
     )
+    guess_labels: bool = Field(
+        default=False, description="On features, let the unlabelled training images teach too, by guessed labels"
+    )
     held_out: ClassSet = Field(default=(2, 5, 7), description="The classes that Eq never sees")
     selection_held_out: ClassSet = Field(
         default=(), description="More such classes, on which `val/zero_shot_*` is then scored"
@@ -50,9 +53,6 @@ class _Training(Strict):
     threads: Whole = Field(default=1, ge=1, le=256, description="CPU threads. The count changes rounding.")
     compile: Annotated[str, BeforeValidator(_compile)] = Field(
         default="auto", description="`always`, `never` (traced, not compiled) or `eager` (plain autograd)"
-    )
-    input_dropout: Number = Field(
-        default=0.0, ge=0, le=0.95, description="Hide this share of each input from the encoder"
     )
     shift: Whole = Field(default=0, ge=0, le=32, description="Move each training image by up to this many pixels")
     shift_fill: Annotated[str, BeforeValidator(one_of(("black", "edge")))] = Field(

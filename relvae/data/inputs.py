@@ -45,11 +45,11 @@ class Inputs(ABC):
             yield self.as_floats(on_device(self.values[start : start + CHUNK], device))
 
     @cached_property
-    def moments(self) -> tuple[Tensor, float]:
-        """The mean input, and the deviation of all values from it."""
-        mean = sum(chunk.double().sum(dim=0) for chunk in self.chunks()) / len(self)
-        squares = sum((chunk - mean).square().sum().item() for chunk in self.chunks())
-        return torch.as_tensor(mean).float(), (squares / self.values.size) ** 0.5
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """The mean of each of an input's values, and its variance."""
+        mean = torch.stack([chunk.double().sum(dim=0) for chunk in self.chunks()]).sum(dim=0) / len(self)
+        squares = torch.stack([(chunk - mean).square().sum(dim=0) for chunk in self.chunks()]).sum(dim=0)
+        return mean, squares / len(self)
 
     @abstractmethod
     def pictures(self, indices: Sequence[int] | np.ndarray) -> np.ndarray | None:

@@ -14,6 +14,9 @@ from relvae.data.datasets import Dataset
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
+from relvae.evaluation import probing
+from relvae.prediction.calibration import Fitted
+from relvae.prediction.predictor import Predictions
 from relvae.evaluation.baseline import fit_baselines
 from relvae.metrics import Metrics
 from relvae.models.intake import Intake
@@ -65,8 +68,20 @@ class EvaluationContext:
         return self._coded[name]
 
     @cached_property
+    def fitted(self) -> list[Fitted]:
+        """Each replica's predictor. There is none if the data has nothing to predict."""
+        fits = []
+        for replica in range(len(self.joints)):
+            codes = {name: self.coded(name).codes[replica].cpu().numpy() for name in ("train", "val")}
+            fits.append(probing.fit(self.config, self.dataset, codes))
+        return list(filter(None, fits))
+
+    def predictions(self, replica: int, split: str) -> Predictions:
+        return probing.predict(self.fitted[replica], self.dataset, split, self.coded(split).codes[replica])
+
+    @cached_property
     def models(self) -> list[TrainedModel]:
-        """The replicas as a user loads them. If the config asks for a baseline, this fits it."""
+        """The replicas as a user loads them, but for their predictors. This fits their baselines, if any."""
         config, dataset = self.config, self.dataset
         baselines: Sequence[Any] = [None] * len(self.joints)
         if config.fits_baseline:

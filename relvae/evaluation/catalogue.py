@@ -8,13 +8,13 @@ from relvae.config.evaluation import EVALUATIONS
 from relvae.data.datasets import Dataset
 from relvae.evaluation.base import Evaluation
 from relvae.evaluation.own import OwnEvaluation
-from relvae.metrics import LOSSES, METRICS, built_in, family
+from relvae.metrics import LEAD, LEAD_MARGIN, LOSSES, MAJORITY, METRICS, REFERENCE, built_in, family
 from relvae.parsing.documents import FieldError
 
 BUILT_IN: dict[str, Evaluation] = {
     name: importlib.import_module(f"relvae.evaluation.{name}").EVALUATION for name in EVALUATIONS
 }
-OBJECTIVES = ("zero_shot_f1", "probe_kappa", "probe_accuracy", "probe_r2", "relation_accuracy", "rpm_accuracy")
+OBJECTIVES = ("zero_shot_f1", "probe_kappa", "probe_accuracy", "probe_spearman", "probe_r2", "relation_accuracy", "rpm_accuracy")
 SUFFIXES = ("_std", "_ci95")  # Added to a metric's name for its spread over replicas, and over seeds.
 
 
@@ -49,7 +49,7 @@ def measured(config: RunConfig, dataset: Dataset) -> list[str]:
 
 
 def _check_clash(path: str, name: str, earlier: list[str]) -> None:
-    for other in (*METRICS, "mi", "mask", *earlier):
+    for other in (*METRICS, "mi", "mask", REFERENCE, MAJORITY, LEAD, LEAD_MARGIN, *earlier):
         a, b = (family(name) if other not in earlier else name).lower(), other.lower()
         if a == b or any(a == b + suffix or b == a + suffix for suffix in SUFFIXES):
             whose = "another of your metrics" if other in earlier and not built_in(other) else "the built-in"

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from relvae.config import RunConfig
+from relvae.config.data import DATASETS
 from relvae.data.datasets import Dataset
 from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
@@ -165,6 +166,10 @@ class Inductive(Evaluation):
                     f"a puzzle may need any class, and no {name} image is labelled {dataset.classes[sizes.argmin()]}. "
                     "Label more, or drop inductive from `evaluations`.",
                 )
+
+    def is_default(self, config: RunConfig, dataset: Dataset) -> bool:
+        """Whether the data is a built-in one. Sums of a user's classes seldom mean anything."""
+        return config.dataset in DATASETS and self.supports(config, dataset)
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         return [METRIC_OF[reasoner] for reasoner in config.reasoners]

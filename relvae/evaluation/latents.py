@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor, Split
-from relvae.evaluation import disentanglement
+from relvae.evaluation import disentanglement, probing
+from relvae.prediction.scores import probe_metrics, score
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.disentanglement import POINTS, Sample
 from relvae.metrics import Metrics, metric_part, on_split
@@ -21,14 +22,6 @@ from relvae.models.decoders import DynamicComparator
 from relvae.relations import FactorKind
 
 ACTIVE_VARIANCE = 0.01
-
-
-def fit_probe(train: Sample) -> Pipeline:
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")  # One label a class is a fair budget.
-        probe = make_pipeline(StandardScaler(), Ridge() if train.continuous else LogisticRegression(max_iter=200))
-        return probe.fit(*train.head()[:2])
 
 
 def joint_information(train: Sample, sample: Sample) -> float:
@@ -40,7 +33,9 @@ def joint_information(train: Sample, sample: Sample) -> float:
     known = np.isin(sample.values, train.head().values)
     if not active.any() or not known.any():
         return 0.0
-    probe, labels = fit_probe(Sample(train.codes[:, active], train.values)), sample.values[known]
+    probe, labels = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200)), sample.values[known]
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # It may not converge.
+        probe.fit(*Sample(train.codes[:, active], train.values).head()[:2])
     said = probe.predict_proba(sample.codes[known][:, active].astype(np.float64))
     loss = log_loss(labels, said, labels=probe.classes_)
     return max(0.0, float(entropy(np.bincount(labels.astype(int))) - loss))
@@ -56,12 +51,6 @@ def _targets(dataset: Dataset) -> list[Factor | None]:
     return [target for target in (None, *dataset.factors) if all(varies(split.values(target)) for split in splits)]
 
 
-def _probe_metric(target: Factor | None) -> str:
-    if target is None:
-        return "probe_accuracy"
-    return f"{'probe_r2' if target.kind is FactorKind.CONTINUOUS else 'probe_accuracy'}/{metric_part(target.name)}"
-
-
 def _sample(codes: np.ndarray, split: Split, target: Factor | None) -> Sample:
     known = ~np.isnan(values := split.values(target))
     return Sample(codes[known], values[known], target is not None and target.kind is FactorKind.CONTINUOUS)
@@ -72,44 +61,47 @@ class Latents(Evaluation):
         targets = _targets(dataset)
         given = {"mig": targets, "dci": len(targets) > 1, "sap": any(targets)}
         given |= dict.fromkeys(("mi_total", "mi_joint"), None in targets)
-        return [*map(_probe_metric, targets), *(name for name, holds in given.items() if holds), "active_units"]
+        return [*probe_metrics(dataset), *(name for name, holds in given.items() if holds), "active_units"]
 
     def score(self, subject: EvaluationContext) -> Findings:
         scores: list[Metrics] = [{} for _ in subject.joints]
-        for replica, (joint, own) in enumerate(zip(subject.joints, scores, strict=True)):
-            codes = {name: subject.coded(name).codes[replica].cpu().numpy() for name in ("train", *subject.splits)}
-            own |= self._score_codes(subject, codes)
+        for replica, (joint, metrics) in enumerate(zip(subject.joints, scores, strict=True)):
+            for split in subject.splits:
+                metrics |= on_split(split, _probe_scores(subject, replica, split))
+                metrics |= on_split(split, self._unit_scores(subject, replica, split))
             if isinstance(joint.relations, DynamicComparator):
                 for relation, mask in zip(subject.config.context, joint.relations.masks().tolist(), strict=True):
-                    own |= {f"val/mask/{metric_part(relation)}/dim{unit}": share for unit, share in enumerate(mask)}
+                    metrics |= {f"val/mask/{metric_part(relation)}/dim{unit}": share for unit, share in enumerate(mask)}
         return Findings(scores)
 
-    def _score_codes(self, subject: EvaluationContext, codes: dict[str, np.ndarray]) -> Metrics:
-        targets, given = _targets(subject.dataset), self.gives(subject.config, subject.dataset)
-        samples = {
-            name: [_sample(own, subject.dataset.splits[name], t) for t in targets] for name, own in codes.items()
-        }
-        probes = list(map(fit_probe, samples["train"]))
-        scores: Metrics = {}
-        for split in subject.splits:
-            found = {
-                _probe_metric(target): float(probe.score(sample.codes.astype(np.float64), sample.values))
-                for target, probe, sample in zip(targets, probes, samples[split], strict=True)
-            }
-            if "mig" in given:
-                found["mig"] = disentanglement.mig(samples[split])
-            if "dci" in given and subject.wants("dci"):
-                found["dci"] = disentanglement.dci(samples[split])
-            if "sap" in given and subject.wants("sap"):
-                found["sap"] = disentanglement.sap(samples["train"], samples[split])
-            found["active_units"] = float((codes[split].var(axis=0) > ACTIVE_VARIANCE).sum())
-            if "mi_total" in given:
-                nats = disentanglement.information(samples[split][0])
-                found |= {"mi_total": float(nats.sum())} | {f"mi/dim{unit}": float(n) for unit, n in enumerate(nats)}
-            if "mi_joint" in given and subject.wants("mi_joint"):
-                found["mi_joint"] = joint_information(samples["train"][0], samples[split][0])
-            scores |= on_split(split, found)
-        return scores
+    def _unit_scores(self, subject: EvaluationContext, replica: int, split: str) -> Metrics:
+        dataset, codes = subject.dataset, {name: subject.coded(name).codes[replica].cpu().numpy() for name in ("train", split)}
+        trains, samples = ([_sample(codes[name], dataset.splits[name], t) for t in _targets(dataset)] for name in codes)
+        wanted = set(filter(subject.wants, self.gives(subject.config, dataset)))
+        metrics = {"active_units": float((codes[split].var(axis=0) > ACTIVE_VARIANCE).sum())}
+        if "mig" in wanted:
+            metrics["mig"] = disentanglement.mig(samples)
+        if "dci" in wanted:
+            metrics["dci"] = disentanglement.dci(samples)
+        if "sap" in wanted:
+            metrics["sap"] = disentanglement.sap(trains, samples)
+        if "mi_total" in wanted:
+            nats = disentanglement.information(samples[0])
+            metrics |= {"mi_total": float(nats.sum())} | {f"mi/dim{unit}": float(n) for unit, n in enumerate(nats)}
+        if "mi_joint" in wanted:
+            metrics["mi_joint"] = joint_information(trains[0], samples[0])
+        return metrics
+
+
+def _probe_scores(subject: EvaluationContext, replica: int, split: str) -> Metrics:
+    """The predictor's scores and, unless only some metrics are wanted, those of its references."""
+    if not any(map(subject.wants, probe_metrics(subject.dataset))):
+        return {}
+    predictions = subject.predictions(replica, split)
+    metrics = score(predictions, subject.dataset, split)
+    if subject.wanted is None:
+        metrics |= probing.beside_references(subject.config, subject.dataset, split, predictions)
+    return metrics
 
 
 EVALUATION = Latents()

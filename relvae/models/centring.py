@@ -3,27 +3,30 @@
 import torch
 from torch import Tensor, nn
 
-from relvae.data.inputs import Inputs, Shape
+from relvae.data.inputs import Inputs, Shape, kind_of
 
+ROUNDING = 1e-6  # A value that varies by less than this share of its size is constant.
 LEAST_DEVIATION = 0.02  # Added to an image's, so that a blank one is not stretched into noise.
 
 
 class Centring(nn.Module):
-    """Subtracts the training inputs' mean, and divides by one deviation for all their values. Nothing is lost.
+    """Subtracts the training inputs' mean, and divides by their deviation. Nothing is lost.
 
-    Photographs differ little from each other, so without it their first codes are nearly equal. The two are frozen
-    weights, since a module with buffers cannot be traced.
+    Photographs differ little from each other, so without it their first codes are nearly equal. Each feature has its
+    own deviation, and all pixels share one. Both are frozen weights, since a module with buffers cannot be traced.
     """
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.mean = nn.Parameter(torch.zeros(shape), requires_grad=False)
-        self.deviation = nn.Parameter(torch.ones(()), requires_grad=False)
+        self.deviation = nn.Parameter(torch.ones(shape if kind_of(shape).is_unbounded else ()), requires_grad=False)
 
     def fit(self, inputs: Inputs) -> None:
-        mean, deviation = inputs.moments
+        mean, variance = inputs.moments
+        deviation = (variance if inputs.is_unbounded else variance.mean()).sqrt()
+        varies = deviation > ROUNDING * (mean.abs() if inputs.is_unbounded else 1)
         self.mean.copy_(mean)
-        self.deviation.fill_(deviation or 1.0)
+        self.deviation.copy_(deviation.where(varies, 1))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return (inputs - self.mean) / self.deviation

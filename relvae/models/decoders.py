@@ -78,9 +78,30 @@ class NeuralTensorNetwork(nn.Module):
         return (self.output[..., None] * inner.tanh()).sum(dim=1).t()
 
 
+class Distance(nn.Module):
+    """A decoder that reads all latent units alike, with m + 2 parameters a relation. With d = z_i − z_j:
+
+    f = σ(w − g · ‖d‖₂ + vᵀd)
+
+    Eq comes to use the distance, and an order the direction v.
+    """
+
+    def __init__(self, latent_size: int, relations: int) -> None:
+        super().__init__()
+        self.width = nn.Parameter(torch.full((relations,), 3.0))
+        self.gain = nn.Parameter(torch.ones(relations))
+        self.direction = nn.Parameter(torch.zeros(latent_size, relations))
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        difference = a - b
+        distance = ((difference * difference).sum(dim=1, keepdim=True) + 1e-12).sqrt()  # A finite gradient at 0.
+        return self.width - self.gain * distance + difference @ self.direction
+
+
 # How each built-in decoder is made, for so many relations. Their options are in relvae.config.decoders.
 DECODERS: dict[str, Callable[[ModelConfig, int], nn.Module]] = {
     "dc": lambda config, count: DynamicComparator(config.latent_size, count, False, config.steepness),
     "dc-shared": lambda config, count: DynamicComparator(config.latent_size, count, True, config.steepness),
     "ntn": lambda config, count: NeuralTensorNetwork(config.latent_size, count, config.ntn_slices, config.steepness),
+    "distance": lambda config, count: Distance(config.latent_size, count),
 }

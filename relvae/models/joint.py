@@ -61,14 +61,12 @@ class JointModel(nn.Module):
             loss = loss + weights.lambda_ * weights.view_weight * views
         return terms | {"loss": loss}
 
-    def posterior(self, inputs: Tensor, kept: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Each input's mean and log-variance. `kept` hides some values, as in `Batch`."""
+    def posterior(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Each input's mean and log-variance."""
         if self.centring is not None:
             inputs = self.centring(inputs)
         if self.standardise:
             inputs = standardised(inputs)
-        if kept is not None:
-            inputs = inputs * kept
         with self._precision(inputs):
             mean, log_variance = self.vae.encode(inputs)
         if self.initial_log_variance:
@@ -88,10 +86,9 @@ class JointModel(nn.Module):
     def _encode_batch(self, inputs: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The posterior's means and log-variances, and the means of the views, which share the images' pass."""
         if batch.views is None:
-            mean, log_variance = self.posterior(inputs, batch.kept)
+            mean, log_variance = self.posterior(inputs)
             return mean, log_variance, mean[:0]
-        kept = None if batch.kept is None else torch.cat([batch.kept, batch.kept.flip(0)])
-        means, log_variances = self.posterior(torch.cat([inputs, warp(inputs, batch.views.warps)]), kept)
+        means, log_variances = self.posterior(torch.cat([inputs, warp(inputs, batch.views.warps)]))
         mean, view_means = means.chunk(2)
         return mean, log_variances[: len(inputs)], view_means
 

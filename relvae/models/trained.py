@@ -1,6 +1,6 @@
 """A trained model, as `relvae.load` gives it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,9 +16,13 @@ from relvae.metrics import Metrics
 from relvae.models.intake import Intake
 from relvae.models.joint import JointModel, build_decoder
 from relvae.parsing.fields import one_of
+from relvae.prediction.predictor import Predictor, as_table
 from relvae.progress import SILENT, Progress
 from relvae.reading.pixels import Scale
 from relvae.relations import LONG_NAMES
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @torch.no_grad()
@@ -52,6 +56,7 @@ class TrainedModel(nn.Module):
         super().__init__()
         self.config, self.intake, self.classes = config, intake, classes
         self.joint, self.baseline = joint, baseline
+        self.predictor: Predictor | None = None
         self.metrics: Metrics = {}
         self.eval()
 
@@ -93,6 +98,24 @@ class TrainedModel(nn.Module):
         names, parts = self.intake.take(images, self.device, progress)
         with float_precision(self.config.precision):
             return names, torch.cat([posterior_means(self.joint, part).cpu() for part in parts])
+
+    def predict(self, images: Any, progress: Progress = SILENT) -> "DataFrame":
+        """A row an image, with `file`, `label`, `confidence`, `p_CLASS`, `score` and each factor, as far as they apply."""
+        if self.predictor is None:
+            raise InputError(
+                "this run has no predictor. If its data has labels, factors or judged pairs, "
+                "`relvae evaluate DIR` fits one."
+            )
+        names, parts = self.intake.take(images, self.device, progress)
+        with float_precision(self.config.precision):
+            chunks = (chunk for part in parts for chunk in part.chunks(self.device))
+            predictions = self.predictor.predict(self.predictor_rows(chunk, self.joint.posterior(chunk)[0]) for chunk in chunks)
+        return as_table(predictions, names)
+
+    def predictor_rows(self, inputs: Tensor, codes: Tensor) -> Tensor:
+        """What the predictor reads: the codes and, if it was fitted on those too, the features beside them."""
+        assert self.predictor is not None
+        return codes if self.predictor.width == codes.shape[1] else torch.cat([codes, inputs], dim=1)
 
     @torch.no_grad()
     def encode_unit(self, images: Any) -> Tensor:

@@ -58,6 +58,8 @@ def check_pairs_are_used(configs: Collection[RunConfig], dataset: Dataset) -> No
 def _check_pixel_options(config: RunConfig, dataset: Dataset) -> None:
     if config.shift >= min(dataset.shape[1:]):
         raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
+    if config.guess_labels:
+        raise FieldError(("guess_labels",), "needs a `backbone` or `features`. On pixels, use view_weight.")
     if config.has_views and not next(s for s in sources(config, dataset) if s.relation == Relation("Eq")).has_values:
         raise FieldError(("view_weight",), "views need labels to teach Eq, and the pairs teach it. Set it to 0.")
 
@@ -66,6 +68,8 @@ def _refuse_pixel_options(config: RunConfig) -> None:
     for field in ("shift", "view_weight"):
         if getattr(config, field):
             raise FieldError((field,), "moves pixels, and this VAE sees features. Set it to 0.")
+    if config.guess_labels and (config.held_out or config.selection_held_out):
+        raise FieldError(("guess_labels",), "would show Eq the held-out classes under other labels. Set it to false.")
     if config.architecture in ARCHITECTURES and ARCHITECTURES[config.architecture].needs_pixels:
         raise FieldError(
             ("architecture",), f"{config.architecture} needs pixels, and this VAE sees features. Use linear."

@@ -1,7 +1,7 @@
 """The defaults that depend on the data. A stored config holds the values that they came to."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from relvae.config import RunConfig
 from relvae.config.data import DATASETS
 from relvae.data.datasets import Dataset
+from relvae.data.inputs import Features, kind_of
+from relvae.relations import Relation
 from relvae.evaluation import catalogue
 from relvae.extensions import is_import_path
 from relvae.runs.checks import check_context
@@ -16,6 +18,16 @@ from relvae.sampling.sources import factor_of, why_values_cannot_teach
 
 # The reconstruction error is summed over an image's values. λ keeps up with those that it has beyond an MNIST digit's.
 LAMBDA_A_VALUE, MNIST_VALUES = 0.5, 784
+# Features are good already, so a linear model that is trained briefly, and mostly by its relations, does best on them.
+FOR_FEATURES = {
+    "architecture": "linear",
+    "latent_size": 32,
+    "decoder": "distance",
+    "steps": 300,
+    "learning_rate": 2e-3,
+    "triples_per_image": 16,
+}
+LAMBDA_A_FEATURE = 40
 LEAST_AGREEMENT = 0.7  # Of the judged pairs whose images both have a label. Unrelated ones agree on half.
 
 
@@ -29,11 +41,18 @@ def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict
             fitted[field] = value
             config = config.replace({field: value})
 
-    settle("lambda", config.lambda_ + LAMBDA_A_VALUE * max(0, math.prod(dataset.shape) - MNIST_VALUES))
-    settle("centre", not is_import_path(config.architecture))  # The user's own network is promised values in 0 to 1.
+    values = math.prod(dataset.shape)
+    if on_features := kind_of(dataset.shape) is Features:
+        for field, value in (FOR_FEATURES | {"lambda": LAMBDA_A_FEATURE * values}).items():
+            settle(field, value)
+    else:
+        settle("lambda", config.lambda_ + LAMBDA_A_VALUE * max(0, values - MNIST_VALUES))
+    settle("centre", on_features or not is_import_path(config.architecture))  # A user's network takes 0 to 1.
     # The usual held-out classes are the built-in datasets', and views would show them to Eq all the same.
     settle("held_out", config.held_out if config.dataset in DATASETS and not config.has_views else ())
-    settle("context", _context(config, dataset))
+    settle("context", _context(("Eq", "Gr") if on_features else config.context, dataset))
+    # A held-out class's images would be guessed to be of others, and so reach Eq.
+    settle("guess_labels", on_features and not (config.held_out or config.selection_held_out))
     settle("labels_join_pairs", _labels_agree_with_pairs(config, dataset))
     if "evaluations" not in given:
         check_context(config, dataset)
@@ -41,10 +60,10 @@ def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict
     return fitted
 
 
-def _context(config: RunConfig, dataset: Dataset) -> list[str]:
+def _context(usual: Sequence[str], dataset: Dataset) -> list[str]:
     """The usual relations, as far as the labels can teach them, and those of the pairs."""
-    usual = [str(relation) for relation in config.relations if not why_values_cannot_teach(relation, dataset, [])]
-    return [*usual, *dataset.splits["train"].pairs]
+    taught = [name for name in usual if not why_values_cannot_teach(Relation.parse(name), dataset, [])]
+    return [*taught, *dataset.splits["train"].pairs]
 
 
 def _labels_agree_with_pairs(config: RunConfig, dataset: Dataset) -> bool:

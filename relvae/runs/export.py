@@ -37,3 +37,11 @@ def encode(model: TrainedModel, source: Path, out: Path, progress: Progress) -> 
         progress.say(
             f"Its rows are the images sorted by path, as text: {some(names)}. A .csv or an .npz also holds the names."
         )
+
+
+def predict(model: TrainedModel, source: Path, out: Path, progress: Progress) -> None:
+    """Write the images' predictions."""
+    check_out(out, (".csv",))
+    table = model.predict(source, progress)
+    owned.write(out, csv_bytes([table.columns, *zip(*(table[name].to_numpy() for name in table), strict=True)]))
+    progress.say(f"Wrote predictions for {len(table):,} images to {out}")

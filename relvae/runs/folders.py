@@ -1,4 +1,4 @@
-"""The run folder: config.yaml, model.safetensors, metrics.json, run.json, splits.csv and figures/."""
+"""The run folder: config.yaml, model.safetensors, predictor.safetensors, metrics.json, run.json, splits.csv and figures/."""
 
 import hashlib
 import json
@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     import torch
 
     from relvae.models.trained import TrainedModel
+    from relvae.prediction.predictor import Predictor
 
 CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
-CHECKPOINT, SPLITS = "checkpoint.pt", "splits.csv"
-RESULTS = (CONFIG, WEIGHTS, METRICS, SPLITS, "figures")
+CHECKPOINT, SPLITS, PREDICTOR = "checkpoint.pt", "splits.csv", "predictor.safetensors"
+RESULTS = (CONFIG, WEIGHTS, METRICS, SPLITS, PREDICTOR, "figures")
 CODE = "code."  # In the environment, this and a module's name is the key of its hash.
 
 
@@ -33,10 +34,15 @@ def json_bytes(value: Any) -> bytes:
 
 
 def pack(
-    models: Sequence["TrainedModel"], metrics: Mapping[str, float], environment: Mapping[str, str]
+    models: Sequence["TrainedModel"],
+    predictors: Sequence["Predictor"],
+    metrics: Mapping[str, float],
+    environment: Mapping[str, str],
 ) -> dict[str, bytes]:
     """The folder's files by name. run.json is last, so a folder that has it is whole."""
     import safetensors.torch
+
+    from relvae.runs.predictors import pack as pack_predictors
 
     tensors = {
         f"{replica}.{name}": tensor.to("cpu", copy=True).contiguous()
@@ -44,15 +50,16 @@ def pack(
         for name, tensor in model.state_dict().items()
     }
     weights = safetensors.torch.save(tensors)
+    checksum = hashlib.sha256(weights).hexdigest()
     info = {
         "format": migration.FORMAT,
         **models[0].intake.plain(),
         "classes": models[0].classes,
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "weights_sha256": checksum,
         "environment": environment,
     }
-    config = config_bytes(models[0].config)
-    return {CONFIG: config, WEIGHTS: weights, METRICS: json_bytes(metrics), INFO: json_bytes(info)}
+    files = {PREDICTOR: pack_predictors(predictors, checksum)} if predictors else {}
+    return files | {CONFIG: config_bytes(models[0].config), WEIGHTS: weights, METRICS: json_bytes(metrics), INFO: json_bytes(info)}
 
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -113,6 +120,7 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
 def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
     from relvae.models.intake import Intake
     from relvae.models.trained import TrainedModel
+    from relvae.runs import predictors
 
     info, config = read_info(folder), read_config(folder)
     if replica not in range(config.replicas):
@@ -126,4 +134,6 @@ def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedMo
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"{folder}: the weights do not fit {CONFIG} or the model's code. {error}") from error
+    if (folder / PREDICTOR).exists():
+        model.predictor = predictors.read(folder / PREDICTOR, replica, info["weights_sha256"])
     return model.to(device)

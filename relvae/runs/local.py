@@ -26,7 +26,7 @@ from relvae.parsing.documents import Document
 from relvae.progress import SILENT, Progress
 from relvae.reading.files import some
 from relvae.reading.sources import npz
-from relvae.runs import defaults, folders, footprint
+from relvae.runs import defaults, folders, footprint, predictors
 from relvae.runs.checks import check_pairs_are_used, check_run
 from relvae.runs.diagnosis import signs_of_failure, still_rising
 from relvae.runs.run import Run, Unusable, curve_steps
@@ -184,7 +184,7 @@ def _train_to_the_end(run: Run, out: Path | None, arrays: npz.Arrays | None, pro
 def evaluate(
     folder: Path, assignments: Sequence[str], included: Mapping[str, Path], device: torch.device
 ) -> tuple[Metrics, bool]:
-    """Score a run folder's weights again. Returns the metrics, and whether they were stored."""
+    """Score a run folder again, and fit its predictor. Returns the metrics, and whether the two were stored."""
     info, stored = folders.read_info(folder), folders.read_config(folder).plain()
     checked = check(read_document(folder / folders.CONFIG).override(assignments), included, device)
     config, allowed = checked.config, [*PLACE_FIELDS, *EvaluationConfig.names()]
@@ -198,7 +198,8 @@ def evaluate(
     joints = [folders.read_model(folder, replica, device).joint for replica in range(config.replicas)]
     try:
         with hardware.arithmetic(config.threads, config.precision, device):
-            scores = scoring.score(EvaluationContext(config, checked.dataset, joints, ("val", "test"))).scores
+            subject = EvaluationContext(config, checked.dataset, joints, ("val", "test"))
+            scores, fits = scoring.score(subject).scores, subject.fitted
         metrics = scoring.summarise(scores, config.steps)
     except Diverged as error:
         raise RunError(f"the evaluation failed: {error}.") from error
@@ -206,5 +207,8 @@ def evaluate(
         notice(warning)
     # metrics.json always belongs to the config.yaml beside it.
     if belongs := set(changed) <= set(PLACE_FIELDS):
-        folders.write(folder, {folders.METRICS: folders.json_bytes(folders.read_metrics(folder) | metrics)})
+        files = {folders.METRICS: folders.json_bytes(folders.read_metrics(folder) | metrics)}
+        if fits:
+            files[folders.PREDICTOR] = predictors.pack([fitted.predictor for fitted in fits], info["weights_sha256"])
+        folders.write(folder, files)
     return metrics, belongs

@@ -25,6 +25,7 @@ from relvae.evaluation.base import EvaluationContext, Findings
 from relvae.metrics import INFORMATION, LOSS_RATIO, Metrics, on_split
 from relvae.models.joint import JointModel
 from relvae.parsing.documents import FieldError
+from relvae.prediction.predictor import Role
 from relvae.runs import folders
 from relvae.sampling.batches import Batches
 from relvae.training import joint_task, measure_losses
@@ -149,15 +150,19 @@ class Run:
         """Run every evaluation of the config, and return the run folder's files."""
         subject = EvaluationContext(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
         findings, metrics = self._score(subject), self.history[self.step]
+        with self._working():
+            predictors = [fitted.predictor for fitted in subject.fitted]
         pictures = self._figures(subject, findings) if is_worth_drawing(metrics) else {}
-        return pictures | folders.pack(subject.models, metrics, self.environment())
+        return pictures | folders.pack(subject.models, predictors, metrics, self.environment())
 
     def _figures(self, subject: EvaluationContext, findings: Findings) -> dict[str, bytes]:
         with (
             hardware.arithmetic(self.config.threads, self.config.precision, self.device),
             seeded("figures", device=self.device),
         ):
-            drawn = figures.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0])
+            answers = subject.predictions(0, "val") if subject.fitted else {}
+            classes = next((values for output, values in answers.items() if output.role is Role.LABEL), None)
+            drawn = figures.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0], classes)
             drawn |= {name: draw() for name, draw in findings.figures.items()}
         return {f"figures/{name}.png": content for name, content in drawn.items()}
 

@@ -33,7 +33,6 @@ class Batch(NamedTuple):
         indices: (N,), the images' rows in the split.
         noise: (N, latent_size), with which codes are sampled from the posterior.
         corners: (2, N), where each shifted image starts within its padded one.
-        kept: For each input value, 0 if it is hidden from the encoder, and else what makes up for the hidden ones.
     """
 
     indices: Tensor
@@ -41,4 +40,3 @@ class Batch(NamedTuple):
     triples: Triples | None = None
     views: Views | None = None
     corners: Tensor | None = None
-    kept: Tensor | None = None

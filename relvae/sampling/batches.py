@@ -23,12 +23,12 @@ class Batches:
     """The batches of one split, as a function of the seed and the block's number.
 
     A batch starts with the places that are reserved for scarce lessons. The rest go through all images in turn.
-    `stored` has the split's inputs on the device, padded if they are shifted. Only training shifts and hides inputs.
+    `stored` has the split's inputs on the device, padded if they are shifted. Only training shifts them.
     """
 
     def __init__(self, config: RunConfig, dataset: Dataset, split: str, device: torch.device) -> None:
         self.config, self.split, self.device, self.shape = config, split, device, dataset.shape
-        self.shift, self.dropout = (config.shift, config.input_dropout) if split == "train" else (0, 0.0)
+        self.shift = config.shift if split == "train" else 0
         values, labels = dataset.splits[split].inputs.values, dataset.splits[split].labels
         if self.shift:
             margins = [(0, 0), (0, 0), (self.shift, self.shift), (self.shift, self.shift)]
@@ -59,7 +59,6 @@ class Batches:
             self._triples(indices, places, random) if self.lessons else None,
             self._views(indices, seed, block) if self.config.has_views else None,
             send(corners, self.device) if self.shift else None,
-            self._kept(size, seed, block) if self.dropout else None,
         )
 
     @cached_property
@@ -116,7 +115,3 @@ class Batches:
         random, (steps, size) = stream(seed, self.split, "warps", block), indices.shape
         warps = draw_warps(self.config, steps, size, self.shape[2] / self.shape[1], random)
         return Views(send(warps, self.device), self._shown_labels[indices])
-
-    def _kept(self, size: int, seed: int, block: int) -> Tensor:
-        draws = torch.rand(self.steps, size, *self.shape, generator=stream(seed, self.split, "dropout", block))
-        return send((draws >= self.dropout) / (1 - self.dropout), self.device)

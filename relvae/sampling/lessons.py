@@ -11,12 +11,15 @@ from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import send
+from relvae.prediction.guessing import guess_labels
 from relvae.relations import Relation
 from relvae.sampling.batch import Triples
 from relvae.sampling.sources import sources
 from relvae.sampling.triples import allowed_pairs, draw_triples
 
 PLENTIFUL = 0.5  # If this share of the images has a value, a random batch has enough of them.
+
+_guesses: dict[object, np.ndarray] = {}
 
 
 class Lesson(ABC):
@@ -90,6 +93,16 @@ class FromPairs(Lesson):
         return Triples(*(part.expand(len(indices), -1, -1) for part in (pairs, truth[:, None], weights[:, None])))
 
 
+def _guessed_labels(dataset: Dataset) -> np.ndarray:
+    """The training labels with a guess for each unlabelled image, and NaN without one. A worker's trials share them."""
+    key, train = (dataset.hash, dataset.ordered), dataset.splits["train"]
+    if key not in _guesses:
+        _guesses.clear()
+        labels = guess_labels(train.inputs.values, train.labels, dataset.ordered)
+        _guesses[key] = np.where(labels >= 0, labels, np.nan)
+    return _guesses[key]
+
+
 def lessons(config: RunConfig, dataset: Dataset, name: str, device: torch.device) -> list[Lesson]:
     """One lesson for each judged relation, and one for the label and for each factor that relations are on."""
     split, first = dataset.splits[name], dataset.first_index(name)
@@ -105,6 +118,7 @@ def lessons(config: RunConfig, dataset: Dataset, name: str, device: torch.device
             by_factor.setdefault(source.factor, {})[column] = source.relation
     for factor, relations in by_factor.items():
         levels, withheld = (len(factor.levels), []) if factor else (len(dataset.classes), dataset.withheld(config))
-        values = on_device(split.values(factor), device)
+        is_guessed = config.guess_labels and name == "train" and factor is None
+        values = on_device(_guessed_labels(dataset) if is_guessed else split.values(factor), device)
         taught.append(FromValues(list(relations), list(relations.values()), values, levels, withheld))
     return taught

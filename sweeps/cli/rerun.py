@@ -43,13 +43,7 @@ def rerun(
         for field in PLACE_FIELDS:
             if Path(before[field] or "").name == SAVED_ARRAYS and (root / logged.sweep / SAVED_ARRAYS).exists():
                 document.data[field] = str(root / logged.sweep / SAVED_ARRAYS)  # The root may have moved.
-        # A config from a server must not decide what gets imported here, not even an installed module.
-        for path in parse_config(document.override(assignments)).import_paths():
-            if (module := extensions.top_module(path)) not in included:
-                raise InputError(
-                    f"this run uses {path}, and rerun imports only code that you name. "
-                    f"Pass --include {module}.py, or --include {module} if it is installed."
-                )
+        extensions.check_named(parse_config(document.override(assignments)).import_paths(), included)
         finished = logged.state == State.FINISHED and (original / folders.INFO).exists()
         info = folders.read_info(original) if finished else {"environment": {}}
         checked = local.check(document, included, device, Printed())

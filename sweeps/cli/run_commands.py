@@ -1,7 +1,8 @@
 """The commands on one run."""
 
+import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,7 +11,11 @@ from relvae import extensions
 from sweeps.cli.options import Device, Folder, Include, Out, Ref, Replica, Root, Set, TrackingUri
 from sweeps.record.roots import find_root, named_tracking_uri, store_uri
 
+if TYPE_CHECKING:
+    from relvae.models.trained import TrainedModel
+
 app = typer.Typer()
+Images = Annotated[Path, typer.Argument(help="A folder of images, a table, one image, an .npy or an .npz.")]
 
 
 @app.command()
@@ -43,7 +48,7 @@ def rerun(
 
 @app.command()
 def train(
-    config: Annotated[str, typer.Argument(help="A run config file, or a preset's name.")],
+    config: Annotated[str, typer.Argument(help="A run config, a preset's name, or a table or folder of images.")],
     out: Out,
     assignments: Set = None,
     device: Device = "auto",
@@ -73,7 +78,7 @@ def evaluate(folder: Folder, assignments: Set = None, device: Device = "auto", i
 @app.command()
 def encode(
     folder: Folder,
-    images: Annotated[Path, typer.Argument(help="A folder of images, one image, an .npy or an .npz.")],
+    images: Images,
     out: Annotated[Path, typer.Option(metavar="FILE", help="An .npy, .npz or .csv to write.")],
     replica: Replica = 0,
     device: Device = "auto",
@@ -85,6 +90,42 @@ def encode(
 
     model = relvae.load(folder, replica=replica, device=device, include=include or [])
     export.encode(model, images.expanduser(), out.expanduser(), Printed())
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(metavar="DIR_OR_REF", help="A run folder, or a REF as for `get`.")],
+    images: Images,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv to write.")],
+    replica: Replica = 0,
+    device: Device = "auto",
+    include: Include = None,
+    root: Root = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Write each image's class with its probability, its place on the order, and its factors."""
+    from relvae.progress import Printed
+    from relvae.runs import export
+
+    export.check_out(out.expanduser(), (".csv",))
+    loaded = load_model(model, replica, device, include or [], root, tracking_uri)
+    export.predict(loaded, images.expanduser(), out.expanduser(), Printed())
+
+
+def load_model(
+    name: str, replica: int, device: str, include: list[str], root: Path | None, tracking_uri: str | None
+) -> "TrainedModel":
+    """The model in a run folder or, if there is no such folder, the one that a REF names."""
+    from relvae.runs import folders
+    from sweeps.cli import references
+
+    if (Path(name).expanduser() / folders.INFO).exists():
+        return relvae.load(name, replica=replica, device=device, include=include)
+    with tempfile.TemporaryDirectory() as scratch:
+        references.get(name, find_root(root), store_uri(find_root(root), named_tracking_uri(tracking_uri)), Path(scratch))
+        config = folders.read_config(Path(scratch))
+        extensions.check_named([config.architecture, config.decoder, config.backbone or ""], extensions.include(include))
+        return relvae.load(scratch, replica=replica, device=device)
 
 
 @app.command()

@@ -127,9 +127,3 @@ def test_features_are_reconstructed_by_their_squared_error_whatever_their_units(
         torch.testing.assert_close(model.reconstruct(torch.zeros(1, 10))[0], torch.tensor(values.mean(axis=0)))
     assert [terms["reconstruction"].item() for terms in losses] == pytest.approx([3, 3], rel=1e-4)
     assert losses[0]["kl"].item() == pytest.approx(losses[1]["kl"].item(), rel=1e-4)
-
-
-def test_dropout_hides_its_share_in_training_alone(digits):
-    train, val = (Batches(RunConfig(input_dropout=0.25), digits, split, CPU).draw(0, 0) for split in ("train", "val"))
-    assert (train.kept == 0).float().mean().item() == pytest.approx(0.25, abs=0.01) and val.kept is None
-    assert train.kept.mean().item() == pytest.approx(1, abs=0.01)
