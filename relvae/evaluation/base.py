@@ -15,14 +15,14 @@ from relvae.engine.hardware import on_device
 from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation import probing
-from relvae.prediction.calibration import Fitted
-from relvae.prediction.predictor import Predictions
 from relvae.evaluation.baseline import fit_baselines
 from relvae.metrics import Metrics
 from relvae.models.intake import Intake
 from relvae.models.joint import JointModel
 from relvae.models.trained import TrainedModel, posterior_means
 from relvae.parsing.documents import FieldError
+from relvae.prediction.calibration import Fitted
+from relvae.prediction.predictor import Predictions
 
 
 class Coded(NamedTuple):

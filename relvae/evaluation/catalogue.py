@@ -14,7 +14,15 @@ from relvae.parsing.documents import FieldError
 BUILT_IN: dict[str, Evaluation] = {
     name: importlib.import_module(f"relvae.evaluation.{name}").EVALUATION for name in EVALUATIONS
 }
-OBJECTIVES = ("zero_shot_f1", "probe_kappa", "probe_accuracy", "probe_spearman", "probe_r2", "relation_accuracy", "rpm_accuracy")
+OBJECTIVES = (
+    "zero_shot_f1",
+    "probe_kappa",
+    "probe_accuracy",
+    "probe_spearman",
+    "probe_r2",
+    "relation_accuracy",
+    "rpm_accuracy",
+)
 SUFFIXES = ("_std", "_ci95")  # Added to a metric's name for its spread over replicas, and over seeds.
 
 

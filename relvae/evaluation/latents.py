@@ -4,21 +4,20 @@ import warnings
 
 import numpy as np
 from scipy.stats import entropy
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor, Split
 from relvae.evaluation import disentanglement, probing
-from relvae.prediction.scores import probe_metrics, score
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.disentanglement import POINTS, Sample
 from relvae.metrics import Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
+from relvae.prediction.scores import probe_metrics, score
 from relvae.relations import FactorKind
 
 ACTIVE_VARIANCE = 0.01
@@ -75,7 +74,10 @@ class Latents(Evaluation):
         return Findings(scores)
 
     def _unit_scores(self, subject: EvaluationContext, replica: int, split: str) -> Metrics:
-        dataset, codes = subject.dataset, {name: subject.coded(name).codes[replica].cpu().numpy() for name in ("train", split)}
+        dataset, codes = (
+            subject.dataset,
+            {name: subject.coded(name).codes[replica].cpu().numpy() for name in ("train", split)},
+        )
         trains, samples = ([_sample(codes[name], dataset.splits[name], t) for t in _targets(dataset)] for name in codes)
         wanted = set(filter(subject.wants, self.gives(subject.config, dataset)))
         metrics = {"active_units": float((codes[split].var(axis=0) > ACTIVE_VARIANCE).sum())}

@@ -87,5 +87,6 @@ def _reference(config: EvaluationConfig, dataset: Dataset) -> _Reference:
 def _small_enough(inputs: Inputs) -> Inputs:
     if isinstance(inputs, Features) or (excess := math.prod(inputs.shape) / MAX_PIXEL_VALUES) <= 1:
         return inputs
-    size = [max(1, round(side / math.sqrt(excess))) for side in inputs.shape[1:]]
+    height, width = (max(1, round(side / math.sqrt(excess))) for side in inputs.shape[1:])
+    size = height, width
     return Features(torch.cat([adaptive_avg_pool2d(chunk, size).flatten(1) for chunk in inputs.chunks()]).numpy())

@@ -100,7 +100,7 @@ class TrainedModel(nn.Module):
             return names, torch.cat([posterior_means(self.joint, part).cpu() for part in parts])
 
     def predict(self, images: Any, progress: Progress = SILENT) -> "DataFrame":
-        """A row an image, with `file`, `label`, `confidence`, `p_CLASS`, `score` and each factor, as far as they apply."""
+        """A row an image: `file`, `label`, `confidence`, `p_CLASS`, `score` and each factor, where they apply."""
         if self.predictor is None:
             raise InputError(
                 "this run has no predictor. If its data has labels, factors or judged pairs, "
@@ -109,7 +109,9 @@ class TrainedModel(nn.Module):
         names, parts = self.intake.take(images, self.device, progress)
         with float_precision(self.config.precision):
             chunks = (chunk for part in parts for chunk in part.chunks(self.device))
-            predictions = self.predictor.predict(self.predictor_rows(chunk, self.joint.posterior(chunk)[0]) for chunk in chunks)
+            predictions = self.predictor.predict(
+                self.predictor_rows(chunk, self.joint.posterior(chunk)[0]) for chunk in chunks
+            )
         return as_table(predictions, names)
 
     def predictor_rows(self, inputs: Tensor, codes: Tensor) -> Tensor:

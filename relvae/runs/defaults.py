@@ -10,9 +10,9 @@ from relvae.config import RunConfig
 from relvae.config.data import DATASETS
 from relvae.data.datasets import Dataset
 from relvae.data.inputs import Features, kind_of
-from relvae.relations import Relation
 from relvae.evaluation import catalogue
 from relvae.extensions import is_import_path
+from relvae.relations import Relation
 from relvae.runs.checks import check_context
 from relvae.sampling.sources import factor_of, why_values_cannot_teach
 

@@ -1,4 +1,4 @@
-"""The run folder: config.yaml, model.safetensors, predictor.safetensors, metrics.json, run.json, splits.csv and figures/."""
+"""The run folder: its config, weights, predictor, metrics, description, list of splits and figures."""
 
 import hashlib
 import json
@@ -59,7 +59,12 @@ def pack(
         "environment": environment,
     }
     files = {PREDICTOR: pack_predictors(predictors, checksum)} if predictors else {}
-    return files | {CONFIG: config_bytes(models[0].config), WEIGHTS: weights, METRICS: json_bytes(metrics), INFO: json_bytes(info)}
+    return files | {
+        CONFIG: config_bytes(models[0].config),
+        WEIGHTS: weights,
+        METRICS: json_bytes(metrics),
+        INFO: json_bytes(info),
+    }
 
 
 def write(folder: Path, files: Mapping[str, bytes]) -> None:

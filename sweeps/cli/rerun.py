@@ -8,7 +8,7 @@ from relvae import extensions
 from relvae.config.data import PLACE_FIELDS, SAVED_ARRAYS
 from relvae.config.files import parse_config, read_document
 from relvae.engine.hardware import choose_device, describe
-from relvae.errors import InputError, notice
+from relvae.errors import notice
 from relvae.metrics import is_per_unit
 from relvae.migration import READ_DIFFERENTLY
 from relvae.progress import Printed

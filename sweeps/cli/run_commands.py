@@ -122,9 +122,13 @@ def load_model(
     if (Path(name).expanduser() / folders.INFO).exists():
         return relvae.load(name, replica=replica, device=device, include=include)
     with tempfile.TemporaryDirectory() as scratch:
-        references.get(name, find_root(root), store_uri(find_root(root), named_tracking_uri(tracking_uri)), Path(scratch))
+        references.get(
+            name, find_root(root), store_uri(find_root(root), named_tracking_uri(tracking_uri)), Path(scratch)
+        )
         config = folders.read_config(Path(scratch))
-        extensions.check_named([config.architecture, config.decoder, config.backbone or ""], extensions.include(include))
+        extensions.check_named(
+            [config.architecture, config.decoder, config.backbone or ""], extensions.include(include)
+        )
         return relvae.load(scratch, replica=replica, device=device)
 
 
