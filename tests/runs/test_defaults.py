@@ -124,3 +124,32 @@ def test_data_in_place_of_a_config_or_a_spec_gets_the_presets_for_photographs(tm
     config, spec = (read_request(path.rstrip("/"), (), is_config) for is_config in (True, False))
     assert (config.path.stem, spec.path.stem, spec.data["name"]) == ("photos", "photos-search", name)
     assert config.data["dataset"] == spec.data["base"]["dataset"] == path.rstrip("/")
+
+
+@pytest.mark.filterwarnings("ignore::relvae.errors.Notice")
+def test_an_images_code_does_not_depend_on_its_batch(arrays):
+    images = arrays["images"] / np.float32(127.5) - 1
+    model = relvae.train({"steps": 20, "compile": "eager", "evaluations": [], "context": []}, images=images)
+    bright = np.abs(images[:1])  # All in 0 to 1, like an image on the usual scale.
+    torch.testing.assert_close(model.encode(bright), model.encode(np.concatenate([bright, images[1:2]]))[:1])
+    torch.testing.assert_close(model.encode_unit(arrays["images"][:5] / 255), model.encode(images[:5]))
+    with pytest.raises(relvae.InputError, match="floats in -1 to 1"):
+        model.encode(images * 255)
+
+
+@pytest.mark.filterwarnings("ignore::relvae.errors.Notice")
+def test_a_stored_run_keeps_its_split_on_changed_data(arrays, tmp_path):
+    def splits(folder):
+        return dict(line.split(",")[:2] for line in (folder / "splits.csv").read_text().splitlines())
+
+    fields = {
+        "steps": 1,
+        "compile": "eager",
+        "evaluations": [],
+        "split_rule": "shuffled",
+        "dataset": tmp_path / "x.npz",
+    }
+    for count, config, out in ((300, fields, "first"), (330, tmp_path / "first", "second")):
+        np.savez(tmp_path / "x.npz", **{name: values[:count] for name, values in arrays.items()})
+        relvae.train(config, out=tmp_path / out)
+    assert splits(tmp_path / "first").items() < splits(tmp_path / "second").items()

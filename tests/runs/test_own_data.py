@@ -48,7 +48,10 @@ def test_an_objective_that_the_data_cannot_give_lists_those_that_it_can(x, y, tm
 
 
 def test_hidden_labels_reach_neither_training_nor_the_probe_nor_the_reasoner(x, y, tmp_path):
-    config, split = QUICK | {"steps": 60, "split": "part", "evaluations": ["inductive", "latents"]}, np.repeat(["train", "val", "test"], 599)
+    config, split = (
+        QUICK | {"steps": 60, "split": "part", "evaluations": ["inductive", "latents"]},
+        np.repeat(["train", "val", "test"], 599),
+    )
     budgeted = relvae.train(config | {"label_budget": 60}, images=x, labels=y, table={"part": split}, out=tmp_path)
     rows = csv.DictReader((tmp_path / "splits.csv").read_text().splitlines())
     hidden = np.isin(np.arange(len(y)), [int(row["image"]) for row in rows if not row["label"]])

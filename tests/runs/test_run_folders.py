@@ -45,7 +45,11 @@ def test_a_run_folder_is_complete(folder):
         )
     }
     files = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
-    assert files == {"config.yaml", "model.safetensors", "metrics.json", "run.json", "splits.csv", "predictor.safetensors"} | figures
+    assert (
+        files
+        == {"config.yaml", "model.safetensors", "metrics.json", "run.json", "splits.csv", "predictor.safetensors"}
+        | figures
+    )
     metrics = json.loads((folder / "metrics.json").read_text())
     assert all(isinstance(value, float) for value in metrics.values())
     assert {"test/zero_shot_f1", "test/rpm_accuracy", "test/rpm_wren_accuracy", "val/mig"} <= metrics.keys()
