@@ -83,10 +83,6 @@ def all_images(folder: Path) -> Listing:
     return listing
 
 
-def warn_of_dangling_links(listing: Listing) -> None:
-    pass
-
-
 def some(names: Sequence[str]) -> str:
     """The first three names, and how many more there are."""
     return ", ".join(map(readable, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

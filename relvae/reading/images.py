@@ -65,12 +65,6 @@ class Images(ABC):
             stored.check(extremes)
         return stored
 
-    def adapt_scale(self, stored: Scale | None, progress: Progress) -> Scale:
-        return self.checked_scale(stored or Scale(0, 65535, ground=None, trained_on="integers"), progress)
-
-    def read(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> np.ndarray:
-        return self.decode(rows, size, scale, progress).images
-
 
 def check_size(count: int, shape: Sequence[int]) -> None:
     values, what = count * math.prod(shape), f"{count:,} images of shape {tuple(shape)}"

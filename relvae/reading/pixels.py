@@ -46,7 +46,7 @@ class Extremes(NamedTuple):
 
     @property
     def whole(self) -> bool:
-        return self.dtype if isinstance(self.dtype, bool) else self.dtype.kind != "f"
+        return self.dtype.kind != "f"
 
     def usual(self) -> tuple[float, float]:
         """The range without the outermost hundredth of the images, so that one stray value decides nothing."""
