@@ -37,10 +37,10 @@ class _Networks(Strict):
         default=False, description="Also give each image a mean of 0 and a deviation of 1, which hides its lighting"
     )
     initial_log_variance: Number = Field(
-        default=-6.0,
+        default=0.0,
         ge=-16,
         le=12,
-        description="Added to the encoder's log-variance. At 0, noise can drown the first codes.",
+        description="Added to the encoder's log-variance. Lower, it keeps noise from drowning the first codes.",
     )
     precision: Annotated[str, BeforeValidator(one_of(PRECISIONS))] = Field(
         default="float32", description="Or `tf32` (CUDA only) or `bf16`"

@@ -22,6 +22,7 @@ LAMBDA_A_VALUE, MNIST_VALUES = 0.5, 784
 FOR_FEATURES = {
     "architecture": "linear",
     "latent_size": 32,
+    "initial_log_variance": -6,
     "decoder": "distance",
     "steps": 300,
     "learning_rate": 2e-3,

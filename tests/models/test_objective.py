@@ -26,9 +26,7 @@ class FixedVAE(torch.nn.Module):
 
 
 def test_the_loss_of_a_batch_worked_out_by_hand():
-    model = JointModel(
-        RunConfig(latent_size=2, context=["Gr"], decoder="dc-shared", initial_log_variance=0), (1, 1, 2)
-    ).requires_grad_(False)
+    model = JointModel(RunConfig(latent_size=2, context=["Gr"], decoder="dc-shared"), (1, 1, 2)).requires_grad_(False)
     model.vae = FixedVAE()
     model.relations.mask[:] = 0
     model.relations.form[0, 1] = 50

@@ -104,6 +104,7 @@ def test_a_dead_model_is_told_from_a_sound_one_at_its_first_rung(digits, fields,
 def test_one_code_for_all_images_is_collapsed_however_far_from_the_prior(digits):
     run = Run(RunConfig.parse(QUICK | {"compile": "eager"}), digits, CPU)
     run.joints[0].vae.encoder[-1].weight.data.zero_()
+    run.joints[0].vae.encoder[-1].bias.data.fill_(2)
     metrics = run.evaluate([])
     assert metrics["val/kl"] > 10 and "collapsed" in unfitness(metrics)
 

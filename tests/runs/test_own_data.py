@@ -97,7 +97,7 @@ def test_the_defaults_learn_from_images_that_differ_little(x, y):
     ground = np.random.default_rng(0).uniform(0.4, 0.8, x.shape[1:])
     fields, arrays = {"steps": 300, "evaluations": ["latents"]}, {"images": ground + x / 255 * 0.08, "labels": y}
     with pytest.warns(Notice):
-        stalled = relvae.train(fields | {"centre": False, "initial_log_variance": 0}, **arrays)
+        stalled = relvae.train(fields | {"centre": False}, **arrays)
     learned = relvae.train(fields, **arrays)
     assert stalled.metrics["val/relation_loss"] > 0.68 and learned.metrics["val/relation_loss"] < 0.5
     assert learned.metrics["val/probe_accuracy"] > 0.85
