@@ -15,7 +15,7 @@ from relvae.relations import FactorSpec
 DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
 SAVED_ARRAYS = "dataset.npz"  # The file in a run's or a sweep's folder for arrays that were passed in.
 # Where the data is. It may move, since its hash stands for it.
-PLACE_FIELDS = ("dataset", "image_folder", "pairs", "features")
+PLACE_FIELDS = ("dataset", "image_folder", "pairs", "features", "more_labels")
 SIDE: TypeAdapter[int] = TypeAdapter(Annotated[Whole, Field(ge=1, le=1024)])
 
 
@@ -37,6 +37,18 @@ def _text(value: Any) -> str:
     if not isinstance(value, str | int | Path) or not str(value):
         raise ValueError(f"needs one name, not {value!r:.80}")
     return str(value)
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if len(set(texts := tuple(map(_text, values)))) < len(texts):
+        raise ValueError("names a table twice. List each once")
+    return texts
+
+
+def _one_or_more(value: Any) -> str | tuple[str, ...] | None:
+    texts = _texts(value)
+    return texts[0] if len(texts) == 1 else texts or None
 
 
 def _text_or_false(value: Any) -> str | Literal[False]:
@@ -85,13 +97,18 @@ class DataConfig(Strict):
         description="A label that means none, as an empty one does. By default `no_label` and `unlabelled` do, "
         "and images beside the class folders have none. With `false`, every label is a class.",
     )
+    more_labels: Annotated[tuple[str, ...], BeforeValidator(_texts)] = Field(
+        default=(), description="Tables with the columns `file` and `label`, whose labels are added to the dataset's"
+    )
     label_budget: Annotated[Whole, Field(ge=0)] | None = Field(
         default=None, description="Keep only this many training labels, evenly by class"
     )
     factors: Annotated[tuple[str, ...], BeforeValidator(_factors)] = Field(
         default=(), description="More columns: ordered, continuous or categories"
     )
-    pairs: Text | None = Field(default=None, description="A table of judged pairs")
+    pairs: Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_or_more)] = Field(
+        default=None, description="A table of judged pairs, or a list of them"
+    )
     empty_answers: Annotated[str, BeforeValidator(one_of(["skip", "keep"]))] = Field(
         default="skip",
         description="`skip` leaves out a pair without an answer. `keep` reads an empty `winner` as a tie, and an "
@@ -133,6 +150,10 @@ class DataConfig(Strict):
         if self.backbone and self.features:
             raise FieldError(("features",), "takes the place of a backbone. Set `backbone: null`, or remove it")
         return self
+
+    def tables(self, field: Literal["pairs", "more_labels"]) -> list[Path]:
+        """The paths in a field of tables. A relative one is beside the dataset."""
+        return [Path(self.dataset).parent / name for name in _texts(getattr(self, field))]
 
     @property
     def size(self) -> tuple[int, int] | None:

@@ -23,14 +23,14 @@ NO_LABEL = ("no_label", "no label", "unlabeled", "unlabelled", "ungraded")
 MAYBE_NO_LABEL = ("-1", "-99", "-999", "?", "unknown", "missing")
 
 
-def read_labels(columns: Columns, name: str | None, config: DataConfig) -> tuple[Classes, np.ndarray]:
-    """The classes, and each image's position among them or -1."""
+def read_labels(columns: Columns, name: str | None, config: DataConfig, labelling: bool) -> tuple[Classes, np.ndarray]:
+    """The classes, and each image's position among them or -1. While `labelling`, classes may be small or missing."""
     if name is None:
-        return _in_order([], config.classes), np.full(len(columns.rows), -1, dtype=np.int64)
-    unlabelled = _unlabelled(config)
+        return _in_order([], () if labelling else config.classes), np.full(len(columns.rows), -1, dtype=np.int64)
+    unlabelled = words_for_none(config)
     names, positions = _class_names(columns, name, config.classes, unlabelled)
     distinct = [value for value in dict.fromkeys(names) if folded(str(value)) not in unlabelled]
-    if len(distinct) == 1 or len(distinct) > MAX_CLASSES:
+    if (len(distinct) == 1 and not labelling) or len(distinct) > MAX_CLASSES:
         raise InputError(
             f"the dataset has {len(distinct):,} classes. It needs 2 to {MAX_CLASSES:,}, or none. "
             "A measurement belongs in `factors`."
@@ -44,14 +44,17 @@ def read_labels(columns: Columns, name: str | None, config: DataConfig) -> tuple
                 f"does the label '{value}' mean that an image has none? Then set `unlabelled: \"{value}\"`. "
                 "If it is a class, set `unlabelled: false`.",
             )
+    if labelling:
+        order = [stated for stated in order if folded(str(stated)) in {folded(str(value)) for value in distinct}]
     classes = _in_order(distinct, order)
     places = {value: place for place, value in enumerate(classes.names)}
     labels = np.array([*(places.get(value, -1) for value in names), -1], dtype=np.int64)[positions]
-    _check_sizes(classes.names, labels)
+    if not labelling:
+        _check_sizes(classes.names, labels, are_coming=bool(config.more_labels))
     return classes, labels
 
 
-def _unlabelled(config: DataConfig) -> set[str]:
+def words_for_none(config: DataConfig) -> set[str]:
     """The labels, folded, that mean none."""
     if config.unlabelled is None:
         return set(NO_LABEL) - {folded(str(name)) for name in config.classes}
@@ -93,12 +96,13 @@ def _is_finite(name: ClassName) -> bool:
         return False
 
 
-def _check_sizes(names: Sequence[ClassName], labels: np.ndarray) -> None:
+def _check_sizes(names: Sequence[ClassName], labels: np.ndarray, are_coming: bool) -> None:
+    """Mostly small classes are refused as measurements, unless the labels `are_coming` in rounds."""
     counts = np.bincount(labels[labels >= 0], minlength=len(names))
     if rare := [(name, count) for name, count in zip(names, counts, strict=True) if count < ENOUGH]:
         problem = f"class '{rare[0][0]}' has {rare[0][1]} images"
         problem += f", and {len(rare) - 1} more classes have under {ENOUGH}" if len(rare) > 1 else ""
-        if 2 * len(rare) > len(names):
+        if 2 * len(rare) > len(names) and not are_coming:
             raise InputError(
                 f"{problem}. Each needs {ENOUGH} or more, two a split. Label more, or if these are measurements, "
                 "name the column in `factors`."

@@ -34,6 +34,7 @@ def load_dataset(
     progress: Progress = SILENT,
     earlier: Path | None = None,
     compute: "Computer | None" = None,
+    labelling: bool = False,
 ) -> Dataset:
     """The config's data, read, split and checked.
 
@@ -41,13 +42,14 @@ def load_dataset(
         arrays: Those of the config's .npz, if it has not been written yet.
         earlier: A stored splits.csv. Its images keep their splits, and only others are placed.
         compute: Where a backbone's features are computed, if not on this machine's best device.
+        labelling: Whether it is read to choose what to label, so that it need not be fit to train on.
     """
     with blaming("features"):
         features = read_features(config, arrays or {})
     with blaming("dataset"):
         source = open_source(config, arrays or {}, progress, features)
-        known = read_known(source, config)
-        splitter, count = splits.Splitter(source, known, config), len(source.images)
+        known = read_known(source, config, labelling)
+        splitter, count = splits.Splitter(source, known, config, labelling), len(source.images)
         if not (config.backbone or config.features):
             contents.check_pixels_fit(source, config, progress)
         digests = [] if source.is_published else source.images.digests(np.arange(count), progress)
@@ -64,6 +66,8 @@ def load_dataset(
             alike = splits.copy_numbers([read.fingerprints[at] if at >= 0 else row for row, at in enumerate(places)])
             if not np.array_equal(alike, copies):
                 rows, copies = splitter.rows(digests, alike, earlier), alike
+        if not labelling:
+            splitter.check_scored(rows)
         scored_rows = splits.without_copies(rows, copies)
         placed = _gather(source, known, digests, rows, read, places)
         scored = _scored(placed, rows, scored_rows, known, read, places)
@@ -107,7 +111,7 @@ def _gather(
     """The splits as they were placed. Each has the pairs whose later image it holds."""
     count, table = len(places), None
     if source.has_table:
-        table = source.columns.frame([source.image_column, known.group_column]).drop(columns=SPLIT, errors="ignore")
+        table = known.columns.frame([source.image_column, known.group_column]).drop(columns=SPLIT, errors="ignore")
     names = np.array(source.names, dtype=object) if source.names else np.arange(count)
     content_ids = np.array([content_id(digest) for digest in digests], dtype=object)
     judged = {relation: pairs.as_pairs(judgements) for relation, judgements in known.judged.by_relation.items()}
@@ -187,4 +191,4 @@ def _remarks(
         if named := [f"{what} from the column {column}" for what, column in used.items() if column]:
             remarks.append(", ".join(named))
     remarks += [f"left out {len(names):,}, {why} ({some(names)})" for why, names in source.left_out.items()]
-    return (*remarks, *source.columns.remarks)
+    return (*remarks, *known.columns.remarks)

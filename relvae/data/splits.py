@@ -28,13 +28,15 @@ class Splitter:
         remarks: In words, how the images are split.
     """
 
-    def __init__(self, source: Source, known: Known, config: DataConfig) -> None:
-        self.source, self.known, self.scored = source, known, known.scored()
+    def __init__(self, source: Source, known: Known, config: DataConfig, labelling: bool) -> None:
+        """While `labelling`, a given split without labels stays as it is, to get some."""
+        # Labels that come later have no say, so that every round has the same split.
+        self.source, self.known, self.scored = source, known.before_more_labels(), known.scored()
         self.is_shuffled = source.is_published or config.split_rule == "shuffled"
         with blaming("split"):
             column = source.columns.named(config.split) if config.split else source.split
             self.given = _given_parts(source.columns, column) if column else np.full(len(known.labels), TRAIN)
-        self.wanted = [split for split in (VAL, TEST) if not self.scored[self.given == split].any()]
+        self.wanted = [split for split in (VAL, TEST) if not (self.scored | labelling)[self.given == split].any()]
         self.remarks = [self._how(column)]
         for split in self.wanted:
             if (split == TEST or self.is_shuffled) and (count := (self.given == split).sum()):
@@ -74,12 +76,13 @@ class Splitter:
         """The images of each split, in a random order. `copies` has a number that each shares with its copies."""
         known, count = self.known, len(self.given)
         if self.source.is_published or (self.is_shuffled and not earlier):
-            parts = shuffled.carve(self.given, known.labels, self.scored, known.groups)
+            parts = shuffled.carve(self.given, known.labels, known.scored(), known.groups)
         else:
             kept = read_stored_split(earlier, self.source.names, digests) if earlier else np.full(count, UNUSED)
             parts = self._stable(digests, copies, kept)
             if earlier and not self.is_broken:
                 self._check_groups(parts, "stored")
+        parts = self._as_stated(parts)
         for split, name in enumerate(SPLITS):
             if (size := (parts == split).sum()) < 2:
                 among = "" if known.group_names is None else f", in {len(known.group_names)} groups"
@@ -90,6 +93,24 @@ class Splitter:
         else:
             order = np.argsort(stable.words(digests)[:, 2], kind="stable")
         return [order[parts[order] == split] for split in range(len(SPLITS))]
+
+    def _as_stated(self, parts: np.ndarray) -> np.ndarray:
+        """`parts`, with each image and its group in the split that a table of `more_labels` states for it."""
+        groups, stated = self.known.groups, self.known.added.splits
+        for split in (TRAIN, VAL, TEST):
+            moved = stated == split if groups is None else np.isin(groups, groups[stated == split])
+            parts = np.where(moved, split, parts)
+        return parts
+
+    def check_scored(self, rows: list[np.ndarray]) -> None:
+        """Refuses a split that labels from `more_labels` have passed by."""
+        for name, members in zip(SPLITS, rows, strict=True):
+            if self.known.added.is_added.any() and (count := self.scored[members].sum()) < 2:
+                raise FieldError(
+                    ("more_labels",),
+                    f"{count} of the {len(members):,} {name} images have a label, and two are needed. "
+                    "`relvae suggest` with the same fields draws some.",
+                )
 
     def _stable(self, digests: Sequence[bytes], copies: np.ndarray, kept: np.ndarray) -> np.ndarray:
         known, parts, pool = self.known, self.given.copy(), np.flatnonzero(self.given == TRAIN)
@@ -103,7 +124,7 @@ class Splitter:
         links = known.links()
         links = np.searchsorted(pool, links[:, (self.given[links] == TRAIN).all(axis=0)])
         kept = np.where(np.isin(kept, [UNUSED, *self.wanted]), kept, TRAIN)  # The user's own split comes first.
-        images = stable.Pool(keys, copies[pool], groups, known.labels[pool], self.scored[pool], kept[pool], links)
+        images = stable.Pool(keys, copies[pool], groups, known.labels[pool], known.scored()[pool], kept[pool], links)
         parts[pool] = stable.place(images, self.wanted)
         return parts
 

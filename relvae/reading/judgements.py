@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class Judgement(NamedTuple):
 
 
 class Judged(NamedTuple):
-    """A table's judgements by relation, and remarks on how it was read."""
+    """Judgements by relation, and remarks on how they were read."""
 
     by_relation: dict[str, list[Judgement]]
     remarks: tuple[str, ...]
@@ -50,8 +50,23 @@ class _NoAnswer(InputError):
     """A value that cannot be an answer. The message goes on from its column's name."""
 
 
-def read_judgements(path: Path, find: Find, keep_empty: bool) -> Judged:
-    """A table's judgements. `find` gives a name's image. With `keep_empty`, an empty answer is a tie or a yes."""
+def read_judgements(paths: Sequence[Path], find: Find, keep_empty: bool) -> Judged:
+    """The tables' judgements. `find` gives a name's image. With `keep_empty`, an empty answer is a tie or a yes."""
+    by_relation: dict[str, list[Judgement]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    remarks: list[str] = []
+    for path in paths:
+        rows, its_remarks = _read_table(path, find, keep_empty)
+        remarks += its_remarks
+        for relation, judgement in rows:
+            by_relation[spellings.setdefault(folded(relation), relation)].append(judgement)
+    if paths and not by_relation:
+        raise InputError(f"{paths[0]} has no row with two images and an answer.")
+    return Judged(dict(sorted(by_relation.items())), tuple(dict.fromkeys(remarks)))
+
+
+def _read_table(path: Path, find: Find, keep_empty: bool) -> tuple[list[tuple[str, Judgement]], list[str]]:
+    """Each judgement with its relation, and remarks."""
     sheets = [(sheet, header) for sheet in tables.read_sheets(path, _header) if (header := _header(sheet))]
     if len(sheets) != 1:
         problem = "several sheets" if sheets else "no header"
@@ -63,8 +78,7 @@ def read_judgements(path: Path, find: Find, keep_empty: bool) -> Judged:
     cells = [columns.texts(columns.named(name)) for name in form]
     for name, default in ((answer_column, "yes"), (relation_column, "")):
         cells.append(columns.texts(name) if name else [default] * len(columns.rows))
-    by_relation: dict[str, list[Judgement]] = defaultdict(list)
-    spellings: dict[str, str] = {}
+    rows = []
     left_out: Counter[str] = Counter()
     for index, (first, second, answer, relation) in enumerate(zip(*cells, strict=True)):
         is_blank = folded(answer) in BLANKS and answer not in filter(None, (first, second))
@@ -86,12 +100,10 @@ def read_judgements(path: Path, find: Find, keep_empty: bool) -> Judged:
                 raise columns.error(index, f"{answer_column} {error}.") from error
             except ValueError as error:
                 raise columns.error(index, f"{error}.") from error
-            by_relation[spellings.setdefault(folded(relation), relation)].append(judgement)
-    if not by_relation:
-        raise InputError(f"{path} has no row with two images and an answer.")
+            rows.append((relation, judgement))
     remarks = [f"answers from the column {answer_column}"] if answer_column else []
     remarks += [f"left out {count:,} of the rows of {path.name}, {why}" for why, count in left_out.items()]
-    return Judged(dict(sorted(by_relation.items())), (*remarks, *columns.remarks))
+    return rows, [*remarks, *columns.remarks]
 
 
 def _header(sheet: tables.Sheet) -> tuple[int, tuple[str, str]] | None:

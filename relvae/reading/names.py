@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from relvae.errors import InputError
 from relvae.reading import formats
+from relvae.spreadsheets import FORMULA_STARTS
 
 ADDRESS = re.compile(r"\w{2,}://[^/]*|/data/local-files/\?d=")  # The start of a URL, or of Label Studio's own.
 UPLOADED = re.compile(r"/upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")  # Label Studio puts a random prefix on an upload.
@@ -41,6 +42,11 @@ def natural(name: object) -> list[str | int]:
     """A sort key that puts `stage3` before `stage10`."""
     parts = re.split(r"([0-9]{1,18})", str(name).casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def unquoted(name: str) -> str:
+    """A name without the apostrophe that relvae's own tables put before what looks like a formula."""
+    return name[1:] if name.startswith("'") and name[1:].startswith(FORMULA_STARTS) else name
 
 
 def with_slashes(name: str) -> str:
@@ -91,6 +97,7 @@ def _keys(name: str) -> Iterator[object]:
     # An absolute path may be another machine's, so only its end need fit.
     tails = ["/".join(parts[start:]) for start in (range(len(parts)) if re.match(r"/|\w:/", path) else [0])]
     yield from tails
+    yield folded(unquoted(path))
     if upload := UPLOADED.search(folded(unquote(path))):
         yield _as_uploaded(upload[1])
     if number := WHOLE_NUMBER.fullmatch(path):  # A spreadsheet drops leading zeros.

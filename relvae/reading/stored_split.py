@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from relvae.errors import InputError
+from relvae.reading.names import unquoted
 from relvae.reading.split_names import SPLITS, UNUSED
-from relvae.spreadsheets import FORMULA_STARTS
 
 
 def content_id(digest: bytes) -> str:
@@ -28,7 +28,7 @@ def read_stored_split(path: Path, names: Sequence[str] | None, digests: Sequence
         with open(path, newline="", encoding="utf-8") as file:
             rows = list(csv.DictReader(file))
         splits = [SPLITS.index(row["split"]) for row in rows]
-        stored_names = [_unquoted(row["image"]) for row in rows]
+        stored_names = [unquoted(row["image"]) for row in rows]
     except (OSError, ValueError, KeyError, AttributeError, csv.Error) as error:
         raise InputError(f"cannot read the stored split {path} ({error!r}). Copy it again.") from error
     stored_contents, contents = [row.get("content") for row in rows], [content_id(digest) for digest in digests]
@@ -45,10 +45,6 @@ def read_stored_split(path: Path, names: Sequence[str] | None, digests: Sequence
         by_key = dict(sorted(zip(stored_keys, splits, strict=True), key=lambda pair: -pair[1]))
         parts = np.where(parts == UNUSED, [by_key.get(key, UNUSED) for key in keys], parts)
     return parts
-
-
-def _unquoted(name: str) -> str:
-    return name[1:] if name.startswith("'") and name[1:].startswith(FORMULA_STARTS) else name
 
 
 def _moved(paths: Sequence[str], others: Sequence[str], unmatched: str) -> list[object]:

@@ -15,7 +15,7 @@ WINS = [Judgement(1, 0, True, reverse_is_false=True), Judgement(2, 3, True, reve
 def read(tmp_path):
     def of_text(text, keep_empty=False):
         (tmp_path / "pairs.csv").write_text(text)
-        judged = read_judgements(tmp_path / "pairs.csv", FIND, keep_empty)
+        judged = read_judgements([tmp_path / "pairs.csv"], FIND, keep_empty)
         return judged.by_relation["Gr"], "; ".join(judged.remarks)
 
     return of_text

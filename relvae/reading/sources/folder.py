@@ -34,7 +34,7 @@ def from_folder(folder: Path, config: DataConfig) -> Source:
     if any(_is_used(folder / name, config) for name in exported):
         return _from_exported(folder, exported, listing, config)
     source = _from_layout(folder, listing, config)
-    if not (source.label or config.pairs):
+    if not (source.label or config.pairs or config.more_labels):
         exported = [name for name in others if tables.is_table(Path(name))]
     if exported:
         labels = "the folders' names are the labels" if source.label else "no image has a label"

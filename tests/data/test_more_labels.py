@@ -1,0 +1,81 @@
+"""Labels and judgements that arrive in rounds."""
+
+import numpy as np
+import pytest
+
+from relvae.data.changes import describe_changes
+from relvae.data.summary import splits_csv
+from relvae.errors import InputError
+from tests.data.conftest import in_source_order, line, load, load_quietly, split_by_name
+
+CLASSES = ("mild", "severe")
+
+
+def filled(path, rows, header="file,label"):
+    path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+    return path.name
+
+
+@pytest.fixture
+def partly(save):
+    """A folder in which the first 40 images have a label."""
+    return save(path=lambda n: f"{CLASSES[n % 2]}/{n}.png" if n < 40 else f"{n}.png")
+
+
+def test_filled_tables_add_their_labels_and_move_no_image(partly, tmp_path):
+    first = filled(tmp_path / "1.csv", [(f"{n}.png", CLASSES[n % 2].upper() if n < 60 else "") for n in range(40, 65)])
+    second = filled(tmp_path / "2.csv", [(CLASSES[n % 2], n) for n in range(30, 70)], "Label,File")
+    before, after = load(partly), load_quietly(partly, more_labels=[first, second])
+    assert in_source_order(after, "labels").tolist() == [0, 1] * 35 + [-1] * 50 and after.classes == CLASSES
+    assert split_by_name(after) == split_by_name(before)
+    assert "20 labels added from 1.csv, where 5 rows are empty; 10 labels added from 2.csv" in line(after)
+    assert describe_changes(splits_csv(before), line(before), after) == "30 labels were added"
+
+
+def test_data_without_any_label_keeps_its_split_too(npz, tmp_path):
+    path, table = npz(labels=None), filled(tmp_path / "1.csv", [(n, n % 2) for n in range(60)])
+    before, after = load(path), load_quietly(path, more_labels=table)
+    assert split_by_name(after) == split_by_name(before) and after.classes == (0, 1)
+    only_training = filled(tmp_path / "2.csv", [(n, n % 2) for n in before.splits["train"].names])
+    with pytest.raises(InputError, match=r"0 of the \d+ val images have a label"):
+        load(path, more_labels=only_training)
+
+
+def test_a_table_may_state_a_new_labels_split(partly, tmp_path):
+    table = filled(tmp_path / "1.csv", [(50, "test", "mild"), (51, "", "severe"), (52, "val", "")], "file,split,label")
+    before, after = split_by_name(load(partly)), split_by_name(load(partly, more_labels=[table]))
+    assert after == before | {"50.png": "test"} != before
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([(41, "mild"), (2, "severe")], r"2\.csv, row 3: 2 is 'severe' here, and 'mild' in .*data\."),
+        ([(40, "severe")], r"2\.csv, row 2: 40 is 'severe' here, and 'mild' in .*1\.csv"),
+        ([(400, "mild")], "row 2: there is no image '400'"),
+    ],
+    ids=range(3),
+)
+def test_a_contradiction_or_an_unknown_image_is_named(partly, tmp_path, rows, message):
+    tables = [filled(tmp_path / "1.csv", [(40, "mild")]), filled(tmp_path / "2.csv", rows)]
+    with pytest.raises(InputError, match=message):
+        load(partly, more_labels=tables)
+
+
+def test_a_list_of_pairs_is_read_as_one_table(npz, tmp_path):
+    rows = [(a, b, "left") for a, b in np.random.default_rng(0).permutation(120).reshape(60, 2)]
+    parts = {"1.csv": rows[:40], "2.csv": rows[40:], "empty.csv": [(1, 2, "")], "all.csv": rows}
+    *rounds, whole = (filled(tmp_path / name, part, "left,right,winner") for name, part in parts.items())
+    path = npz()
+    assert load(path, pairs=rounds).hash == load(path, pairs=whole).hash
+    first = load(path, pairs=rounds[:1])
+    (tmp_path / "splits.csv").write_bytes(stored := splits_csv(first))
+    later = load(path, tmp_path / "splits.csv", pairs=rounds)
+    assert describe_changes(stored, line(first), later) == "20 judged pairs were added"
+
+
+def test_other_changes_are_counted(npz, grey, labels):
+    before = load(npz(images=grey[:100], labels=labels[:100] % 2))
+    after = load(npz(images=grey[1:102], labels=np.append(0, labels[2:102] % 2)))
+    expected = "2 images were added, 1 image was removed, 2 labels were added, 1 label was changed"
+    assert sorted(describe_changes(splits_csv(before), "", after).split(", ")) == sorted(expected.split(", "))
