@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.optimize import nnls
+from scipy.optimize import minimize_scalar, nnls
 from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 from torch import Tensor
@@ -20,6 +20,8 @@ from relvae.prediction.targets import Target, targets_of
 FOLDS = 5
 SHARPNESSES = np.array([10, *np.geomspace(0.25, 128, 19)], np.float32)  # The first serves if nothing can choose.
 BIAS_DEVIATION = 3.0  # Of the prior on what calibration adds to a class's logit.
+# In calibrating grades, a rare one weighs a little more. Otherwise the ends of the scale are seldom the likeliest.
+RARITY_POWER = 0.25
 PRIOR_ROWS = 2.0  # The weight of the belief that a regression needs no correction, in validation images.
 
 
@@ -149,25 +151,40 @@ class _Head:
             terms.append(_weighted([probe], [SHARPNESSES[sharpness]]))
         labels, levels = self.target.val.values[rows].astype(int), np.arange(len(terms[0].bias))
         if self.plain:
-            return terms[0]
+            return self._tempered(terms[0], rows)
         if number is not None:
             errors = np.square(number(self.rows[rows])[:, 0] - labels)
             variance = (errors.sum() + self.target.deviation**2) / (len(labels) + 1)
             terms.append(Linear(number.weight * levels / variance, (number.bias - levels / 2) * levels / variance))
-        shares, biases = _stacked(np.stack([term(self.rows[rows]) for term in terms]), labels)
+        weights = np.bincount(labels)[labels] ** (-RARITY_POWER if number is not None else 0.0)
+        shares, biases = _stacked(np.stack([term(self.rows[rows]) for term in terms]), labels, weights)
         blend = _weighted(terms, shares)
-        return Linear(blend.weight, blend.bias + biases)
+        return self._tempered(Linear(blend.weight, blend.bias + biases), rows)
+
+    def _tempered(self, classifier: Linear, rows: np.ndarray) -> Linear:
+        """The classifier at the temperature at which its confidence best foretells whether it is right."""
+        logits, doubt = classifier(self.rows[rows]), 1 / (rows.sum() + 2)
+        is_right = (logits.argmax(axis=1) == self.target.val.values[rows]) * (1 - 2 * doubt) + doubt
+        logits -= logits.max(axis=1, keepdims=True)
+
+        def loss(log_sharpness: float) -> float:
+            confidence = (1 / np.exp(np.exp(log_sharpness) * logits).sum(axis=1)).clip(max=1 - 1e-9)
+            error = -(is_right @ np.log(confidence) + (1 - is_right) @ np.log1p(-confidence))
+            return error + log_sharpness**2 / 2
+
+        best = minimize_scalar(loss, bounds=(-1, 1), options={"xatol": 0.01}).x
+        return _weighted([classifier], [np.exp(best)])
 
 
 def _weighted(maps: Sequence[Linear], shares: Sequence[float] | np.ndarray) -> Linear:
     return Linear(*(np.tensordot(shares, np.stack(parts), 1) for parts in zip(*maps, strict=True)))
 
 
-def _stacked(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The terms' weights and the classes' biases that make `logits` (terms, images, classes) fit the labels."""
+def _stacked(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The terms' shares and the classes' biases that make `logits` (terms, images, classes) fit weighted labels."""
     terms, count, classes = logits.shape
     doubt = 1 / (count + 2)  # As in Platt's scaling: no mistake in a few images is no ground for certainty.
-    targets = np.eye(classes)[labels] * (1 - doubt) + doubt / classes
+    targets = (np.eye(classes)[labels] * (1 - doubt) + doubt / classes) * (count * weights / weights.sum())[:, None]
     prior = np.append(np.full(terms, 1 / terms), np.zeros(classes))
     precisions = np.append(np.ones(terms), np.full(classes, BIAS_DEVIATION**-2))
 

@@ -84,9 +84,9 @@ Evaluated = tuple[float, np.ndarray]  # A loss and its gradient.
 
 
 def cross_entropy(logits: np.ndarray, targets: np.ndarray) -> Evaluated:
-    """Summed over the rows."""
+    """Summed over the rows, each of which weighs as much as its targets sum to."""
     logs = log_softmax(logits, axis=1)
-    return -float((targets * logs).sum(dtype=np.float64)), np.exp(logs) - targets
+    return -float((targets * logs).sum(dtype=np.float64)), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
 
 
 def descend(
