@@ -10,6 +10,7 @@ from relvae.evaluation.base import Evaluation
 from relvae.evaluation.own import OwnEvaluation
 from relvae.metrics import LEAD, LEAD_MARGIN, LOSSES, MAJORITY, METRICS, REFERENCE, built_in, family
 from relvae.parsing.documents import FieldError
+from relvae.prediction.guessing import are_grades
 
 BUILT_IN: dict[str, Evaluation] = {
     name: importlib.import_module(f"relvae.evaluation.{name}").EVALUATION for name in EVALUATIONS
@@ -30,9 +31,12 @@ def evaluation(name: str) -> Evaluation:
     return BUILT_IN.get(name) or OwnEvaluation(name)
 
 
-def default_objective(measured: Sequence[str]) -> str:
+def default_objective(measured: Sequence[str], config: RunConfig, dataset: Dataset) -> str:
     """Of the metrics that a sweep's runs will have, the one that says most about their use."""
     for wanted in OBJECTIVES:
+        # Classes may have numbers without being grades. An order that the config states is believed.
+        if wanted == "probe_kappa" and not (len(config.classes) > 2 or are_grades(dataset)):
+            continue
         for name in measured:
             if family(name) == wanted:
                 return name

@@ -1,13 +1,19 @@
 """Guessed labels for the unlabelled training images, which is how those teach a model on features."""
 
+import math
+
 import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
+from relvae.data.datasets import Dataset
+from relvae.data.inputs import Features
 from relvae.prediction.linear import Basis
 from relvae.prediction.probes import deviations_of
 
 MAX_UNLABELLED = 10_000  # Further images get no guess.
+TELLING_IMAGES, TELLING_VALUES = 300, 4096  # Enough to tell grades from classes.
+LEAST_HITS = 0.8
 ROUNDS = 4
 SHARPNESS = 20.0
 FIRST_PENALTY = 0.1  # Of the ridge on the known labels.
@@ -38,6 +44,20 @@ def guess_labels(features: np.ndarray, labels: np.ndarray, ordered: bool) -> np.
     return guessed
 
 
+@threadpool_limits.wrap(limits=1)
+def are_grades(dataset: Dataset) -> bool:
+    """Whether the labels are steps along one line, as the training images show, and not classes that have numbers."""
+    train = dataset.splits["train"]
+    known = np.flatnonzero(train.labels >= 0)[:TELLING_IMAGES]
+    classes, positions = np.unique(train.labels[known], return_inverse=True)
+    if not dataset.ordered or len(classes) < 3:
+        return False
+    rows = train.inputs.values[known].reshape(len(known), -1)
+    rows = rows[:, :: math.ceil(rows.shape[1] / TELLING_VALUES)].astype(np.float64)
+    deviations = deviations_of(rows) if isinstance(train.inputs, Features) else 1.0
+    return _lie_on_a_line(Basis.of(rows - rows.mean(axis=0), deviations), np.eye(len(classes))[positions])
+
+
 def _from_others(basis: Basis, targets: np.ndarray, penalty: float) -> np.ndarray:
     """What a ridge on all the other rows predicts for each row."""
     leverages = (np.square(basis.coordinates) @ (1 / (basis.squares + penalty)) + 1 / len(targets))[:, None]
@@ -46,10 +66,12 @@ def _from_others(basis: Basis, targets: np.ndarray, penalty: float) -> np.ndarra
 
 
 def _lie_on_a_line(labelled: Basis, truth: np.ndarray) -> bool:
-    """Whether guesses along a line miss the known labels by fewer levels than a choice among classes does."""
+    """Whether guesses along a line miss the known labels by less than choices among classes, and not far more often."""
     scores, positions = _from_others(labelled, truth, FIRST_PENALTY), truth.argmax(axis=1)
-    on_line, among_classes = _along_a_line(scores, positions), (scores - scores.mean(axis=0)).argmax(axis=1)
-    return truth.shape[1] > 2 and np.abs(on_line - positions).sum() < np.abs(among_classes - positions).sum()
+    on_line = np.abs(_along_a_line(scores, positions) - positions)
+    among_classes = np.abs((scores - scores.mean(axis=0)).argmax(axis=1) - positions)
+    hits_enough = np.mean(on_line == 0) >= LEAST_HITS * np.mean(among_classes == 0)
+    return truth.shape[1] > 2 and bool(hits_enough and on_line.sum() < among_classes.sum())
 
 
 def _along_a_line(scores: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -1,49 +1,79 @@
 """The metrics of predictions, the trivial answers to set them beside, and how sure a lead over a reference is."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from relvae.data.datasets import Dataset
 from relvae.metrics import Metrics, metric_part
 from relvae.prediction.predictor import Output, Predictions, Role
 from relvae.prediction.targets import targets_of
 
-RESAMPLES = 1000
+RESAMPLES, FEWEST_RESAMPLES = 1000, 200
+RESAMPLED_IMAGES = 500_000  # A large split gets fewer resamples, for about this many images in all.
 COVERAGE = 0.95
 
-Measure = Callable[[np.ndarray, np.ndarray], float]  # Of the answers and the true values.
+# Of the answers (N,), the true values (N,), and how often each sample has each image (samples, N). Gives (samples,).
+Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-def accuracy(said: np.ndarray, true: np.ndarray) -> float:
-    return float(np.mean(said == true))
+def accuracy(said: np.ndarray, true: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return _mean(said == true, counts)
 
 
-def balanced_accuracy(said: np.ndarray, true: np.ndarray) -> float:
+def balanced_accuracy(said: np.ndarray, true: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The mean recall of the classes that occur."""
-    sizes, hits = np.bincount(true.astype(int)), np.bincount(true.astype(int), weights=said == true)
-    return float(np.mean(hits[sizes > 0] / sizes[sizes > 0]))
+    sizes, hits = _by_value(true, counts)[0], _by_value(true, counts * (said == true))[0]
+    return _ratio(hits, sizes).sum(axis=1) / (sizes > 0).sum(axis=1)
 
 
-def kappa(said: np.ndarray, true: np.ndarray) -> float:
+def kappa(said: np.ndarray, true: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Cohen's, with quadratic weights. One answer for all scores 0."""
-    by_chance = said.var() + true.var() + (said.mean() - true.mean()) ** 2
-    return float(1 - np.mean((said - true) ** 2) / by_chance) if said.var() else 0.0
+    gap = _mean(said - true, counts)
+    by_chance = _covariance(said, said, counts) + _covariance(true, true, counts) + gap * gap
+    return _ratio(2 * _covariance(said, true, counts), by_chance)
 
 
-def spearman(said: np.ndarray, true: np.ndarray) -> float:
+def spearman(said: np.ndarray, true: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """One answer for all scores 0."""
-    return float(np.corrcoef(rankdata(said), rankdata(true))[0, 1]) if np.ptp(said) and np.ptp(true) else 0.0
+    a, b = _ranks(said, counts), _ranks(true, counts)
+    return _ratio(_mean(a * b, counts), np.sqrt(_mean(a * a, counts) * _mean(b * b, counts)))
 
 
-def mean_error(said: np.ndarray, true: np.ndarray) -> float:
-    return float(np.mean(np.abs(said - true)))
+def mean_error(said: np.ndarray, true: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return _mean(np.abs(said - true), counts)
 
 
-def r_squared(said: np.ndarray, true: np.ndarray) -> float:
-    return float(1 - np.mean((said - true) ** 2) / true.var()) if true.var() else 0.0
+def r_squared(said: np.ndarray, true: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    variance = _covariance(true, true, counts)
+    return _ratio(variance - _mean((said - true) ** 2, counts), variance)
+
+
+def _mean(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.vecdot(counts, values) / counts.sum(axis=1)
+
+
+def _covariance(a: np.ndarray, b: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    a, b = a - a[0], b - b[0]  # So that large values keep their precision, and constant ones give exactly 0.
+    return _mean(a * b, counts) - _mean(a, counts) * _mean(b, counts)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return np.divide(above, below, out=np.zeros(above.shape), where=below > 0)
+
+
+def _by_value(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How often each sample has each distinct value, lowest first, and each image's place among those values."""
+    order, (_, places, sizes) = values.argsort(), np.unique(values, return_inverse=True, return_counts=True)
+    return np.add.reduceat(counts[:, order], sizes.cumsum() - sizes, axis=1), places
+
+
+def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each image's rank in each sample, less their mean. Equal values share one."""
+    sizes, places = _by_value(values, counts)
+    return (sizes.cumsum(axis=1) - (sizes + sizes.sum(axis=1, keepdims=True)) / 2)[:, places]
 
 
 class Scored(NamedTuple):
@@ -102,7 +132,8 @@ def score(predictions: Predictions, dataset: Dataset, split: str) -> Metrics:
     scores = {}
     for name, metric in probe_metrics(dataset).items():
         is_known = ~np.isnan(true := metric.truth(dataset, split))
-        scores[name] = metric.measure(metric.answers(predictions)[is_known], true[is_known])
+        once = np.ones((1, is_known.sum()))
+        scores[name] = metric.measure(metric.answers(predictions)[is_known], true[is_known], once).item()
     return scores
 
 
@@ -122,15 +153,19 @@ def trivial_predictions(dataset: Dataset, split: str) -> Predictions:
 def lead_over(reference: Predictions, ours: Predictions, dataset: Dataset, split: str, name: str) -> Lead:
     """A paired bootstrap over the split's images or, if it has groups, over those."""
     metric, groups = probe_metrics(dataset)[name], dataset.splits[split].groups
-    true, our_answers, their_answers = metric.truth(dataset, split), metric.answers(ours), metric.answers(reference)
-    images = np.flatnonzero(~np.isnan(true))
-    units = np.unique(images if groups is None else groups[images], return_inverse=True)[1]
+    is_known = ~np.isnan(true := metric.truth(dataset, split))
+    units = np.arange(is_known.sum()) if groups is None else np.unique(groups[is_known], return_inverse=True)[1]
+    resamples = min(RESAMPLES, max(FEWEST_RESAMPLES, RESAMPLED_IMAGES // len(units)))
+    counts = _bootstrap(int(units.max()) + 1, resamples)[:, units]
+    whole, *resampled = np.subtract(
+        *(metric.measure(metric.answers(side)[is_known], true[is_known], counts) for side in (ours, reference))
+    )
+    low, high = np.quantile(resampled, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
+    return Lead(float(whole), float(low), float(high))
 
-    def difference(drawn: np.ndarray) -> float:
-        return metric.measure(our_answers[drawn], true[drawn]) - metric.measure(their_answers[drawn], true[drawn])
 
-    random, count = np.random.RandomState(0), units.max() + 1
-    repeats = (np.bincount(random.randint(count, size=count), minlength=count) for _ in range(RESAMPLES))
-    differences = [difference(images.repeat(times[units])) for times in repeats]
-    low, high = np.quantile(differences, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
-    return Lead(difference(images), float(low), float(high))
+@lru_cache(maxsize=1)
+def _bootstrap(units: int, resamples: int) -> np.ndarray:
+    """How often each sample has each unit. The first sample is the split itself."""
+    drawn = np.random.RandomState(0).randint(units, size=(resamples, units))
+    return np.array([np.ones(units), *(np.bincount(sample, minlength=units) for sample in drawn)])

@@ -81,7 +81,8 @@ def check_sweep(
         measured = [measures.of(config, datasets.of(config)) for config in configs]
     if "objective_name" not in spec.model_fields_set:
         shared = [name for name in measured[0] if all(name in names for names in measured)]
-        spec = spec.model_copy(update={"objective_name": f"val/{catalogue.default_objective(shared)}"})
+        objective = catalogue.default_objective(shared, configs[0], datasets.of(configs[0]))
+        spec = spec.model_copy(update={"objective_name": f"val/{objective}"})
     for config, names in zip(configs, measured, strict=True):
         spec = _with_objective_among(spec, names, config, datasets.of(config))
     _check_search(spec)  # Again, now that the objective is known.

@@ -16,7 +16,7 @@ from relvae.data.datasets import Dataset, Factor, Pairs, Split
 from relvae.data.inputs import Features
 from relvae.prediction import scores
 from relvae.prediction.calibration import calibrate
-from relvae.prediction.guessing import guess_labels
+from relvae.prediction.guessing import are_grades, guess_labels
 from relvae.prediction.predictor import Predictor, as_table
 from relvae.prediction.probes import fit_probes
 from relvae.relations import FactorKind
@@ -163,14 +163,28 @@ def test_a_stored_predictor_gives_the_same_table():
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
-@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=3, max_size=30))
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.integers(0, 3)), min_size=3, max_size=30))
 @pytest.mark.filterwarnings("ignore")
-def test_the_metrics_agree_with_scikit_learns(answers):
-    said, true = np.array([(0, 1), (4, 3), *answers]).T
-    ours = [measure(said, true) for measure in (scores.balanced_accuracy, scores.kappa, scores.r_squared)]
-    kappa = metrics.cohen_kappa_score(said, true, labels=range(5), weights="quadratic")
-    assert ours == pytest.approx([metrics.balanced_accuracy_score(true, said), kappa, metrics.r2_score(true, said)])
-    assert scores.spearman(said, true) == pytest.approx(spearmanr(said, true)[0])
+def test_the_metrics_agree_with_scikit_learns_on_a_resample(answers):
+    said, true, counts = np.array([(0, 1, 1), (4, 3, 2), *answers]).T
+    measures = (scores.balanced_accuracy, scores.kappa, scores.r_squared, scores.spearman, scores.mean_error)
+    ours = [measure(said, true, counts[None]).item() for measure in measures]
+    said, true = said.repeat(counts), true.repeat(counts)
+    assert ours == pytest.approx(
+        [
+            metrics.balanced_accuracy_score(true, said),
+            metrics.cohen_kappa_score(said, true, labels=range(5), weights="quadratic"),
+            metrics.r2_score(true, said),
+            spearmanr(said, true)[0],
+            metrics.mean_absolute_error(true, said),
+        ],
+        abs=1e-9,
+    )
+
+
+def test_numbers_are_grades_only_if_the_images_lie_in_their_order(digits):
+    assert are_grades(dataset("grades")) and not are_grades(dataset("grades", ordered=False))
+    assert not are_grades(dataset(noise=1.0)) and not are_grades(digits)
 
 
 def test_the_interval_of_a_lead_has_the_width_that_theory_gives_and_widens_with_groups():

@@ -37,9 +37,11 @@ def judged(folder, ranks, count=1500):
 def test_no_class_of_the_users_is_withheld_unasked_and_the_objective_follows(arrays):
     run = checked(arrays)
     assert run.config.held_out == () and "transductive" not in run.config.evaluations
-    assert catalogue.default_objective(catalogue.measured(run.config, run.dataset)).startswith("probe_")
+    measured = catalogue.measured(run.config, run.dataset)
+    assert catalogue.default_objective(measured, run.config, run.dataset).startswith("probe_")
     asked = checked(arrays, held_out=[2, 5])
-    assert catalogue.default_objective(catalogue.measured(asked.config, asked.dataset)) == "zero_shot_f1"
+    measured = catalogue.measured(asked.config, asked.dataset)
+    assert catalogue.default_objective(measured, asked.config, asked.dataset) == "zero_shot_f1"
 
 
 def test_names_without_an_order_teach_eq_alone(arrays):
