@@ -52,11 +52,11 @@ def _one_or_more(value: Any) -> str | tuple[str, ...] | None:
 
 
 def _text_or_false(value: Any) -> str | Literal[False]:
-    return False if value is False else _text(value)
+    return False if str(value).lower() == "false" else _text(value)
 
 
 def _class_or_false(value: Any) -> ClassName | Literal[False]:
-    return False if value is False else class_name(_text(value))
+    return False if str(value).lower() == "false" else class_name(_text(value))
 
 
 def _image_size(value: Any) -> Any:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from pathlib import Path
 
 from relvae.data.datasets import Dataset
 from relvae.data.summary import splits_csv
@@ -11,9 +12,10 @@ from relvae.data.summary import splits_csv
 JUDGED = re.compile(r"([\d,]+) pairs judged for")
 
 
-def describe_changes(stored_splits: bytes, stored_summary: str, dataset: Dataset) -> str:
-    """Such as "50 labels were added", from the earlier run's splits.csv and its line on the data."""
-    then, now = (list(csv.DictReader(io.StringIO(table.decode()))) for table in (stored_splits, splits_csv(dataset)))
+def describe_changes(stored_splits: Path, dataset: Dataset, stored_summary: str = "") -> str:
+    """Such as "50 labels were added", from the earlier run's splits.csv and its `Data:` line, for the pairs."""
+    tables = stored_splits.read_bytes(), splits_csv(dataset)
+    then, now = (list(csv.DictReader(io.StringIO(table.decode()))) for table in tables)
     # Row numbers shift when a row is added, and a file's path changes with its class folder.
     key = "content" if all(row.get("content") for row in then + now) else "image"
     before, after = (_by_key(rows, key) for rows in (then, now))

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from relvae.config import RunConfig
+from relvae.config.files import parse_config, read_document
 from relvae.errors import InputError
 from relvae.runs.checks import check_run
 from tests.data.conftest import load
@@ -71,3 +72,9 @@ def test_too_few_classes_for_a_puzzle_and_a_broken_image_are_named(tmp_path):
     (broken := tmp_path / "3/0.png").write_bytes(broken.read_bytes()[:45])
     with pytest.raises(InputError, match=r"3/0\.png"):
         load(tmp_path)
+
+
+def test_false_and_lists_survive_a_config_file(tmp_path):
+    (tmp_path / "run.yaml").write_text("group: false\nunlabelled: False\nalpha: true\nimage_size: [4, 6]\n")
+    config = parse_config(read_document(tmp_path / "run.yaml"))
+    assert config.group is False and config.unlabelled is False and config.alpha is True and config.size == (4, 6)

@@ -16,6 +16,11 @@ def filled(path, rows, header="file,label"):
     return path.name
 
 
+def stored(dataset, folder):
+    (folder / "splits.csv").write_bytes(splits_csv(dataset))
+    return folder / "splits.csv"
+
+
 @pytest.fixture
 def partly(save):
     """A folder in which the first 40 images have a label."""
@@ -29,7 +34,7 @@ def test_filled_tables_add_their_labels_and_move_no_image(partly, tmp_path):
     assert in_source_order(after, "labels").tolist() == [0, 1] * 35 + [-1] * 50 and after.classes == CLASSES
     assert split_by_name(after) == split_by_name(before)
     assert "20 labels added from 1.csv, where 5 rows are empty; 10 labels added from 2.csv" in line(after)
-    assert describe_changes(splits_csv(before), line(before), after) == "30 labels were added"
+    assert describe_changes(stored(before, tmp_path), after, line(before)) == "30 labels were added"
 
 
 def test_data_without_any_label_keeps_its_split_too(npz, tmp_path):
@@ -69,13 +74,12 @@ def test_a_list_of_pairs_is_read_as_one_table(npz, tmp_path):
     path = npz()
     assert load(path, pairs=rounds).hash == load(path, pairs=whole).hash
     first = load(path, pairs=rounds[:1])
-    (tmp_path / "splits.csv").write_bytes(stored := splits_csv(first))
-    later = load(path, tmp_path / "splits.csv", pairs=rounds)
-    assert describe_changes(stored, line(first), later) == "20 judged pairs were added"
+    later = load(path, earlier := stored(first, tmp_path), pairs=rounds)
+    assert describe_changes(earlier, later, line(first)) == "20 judged pairs were added"
 
 
-def test_other_changes_are_counted(npz, grey, labels):
+def test_other_changes_are_counted(npz, grey, labels, tmp_path):
     before = load(npz(images=grey[:100], labels=labels[:100] % 2))
     after = load(npz(images=grey[1:102], labels=np.append(0, labels[2:102] % 2)))
     expected = "2 images were added, 1 image was removed, 2 labels were added, 1 label was changed"
-    assert sorted(describe_changes(splits_csv(before), "", after).split(", ")) == sorted(expected.split(", "))
+    assert sorted(describe_changes(stored(before, tmp_path), after).split(", ")) == sorted(expected.split(", "))
