@@ -1,5 +1,6 @@
 """A logged run's files, by run id or registry reference."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 MODEL = re.compile(r"models:/([^/]+)(?:@([\w-]+)|/(\d+))")
 RUN_ID = re.compile(r"(runs:/)?[0-9a-f]{32}")
 FILES = (folders.CONFIG, folders.INFO, folders.WEIGHTS, folders.METRICS, folders.SPLITS, "figures")
-PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3"}  # For a 429 or a 503. Unlike the mirror, this has no later try.
+RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Logged:
 
 def fetch(reference: str, uri: str, folder: Path) -> Logged:
     """Download what there is of the run's folder. Never any code."""
-    with readable(uri) as source, environment(PATIENCE):
+    retries = max(3, int(os.environ.get(RETRIES, 0)))  # For a 429 or a 503. Unlike the mirror, this has no later try.
+    with readable(uri) as source, environment({RETRIES: str(retries)}):
         return _fetch(reference, source, without_password(uri), folder)
 
 

@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,8 +57,13 @@ def readable(uri: str) -> Iterator[str]:
 
 
 def check_version(uri: str) -> None:
-    """Refuse a database of another MLflow, which opening might upgrade. One that does not answer passes."""
+    """Refuse a server that rejects us, or a database of another MLflow, which opening might upgrade.
+
+    A store that does not answer passes: it is caught up later.
+    """
     database = sqlite_path(uri)
+    if is_server(uri):
+        _check_credentials(uri)
     if is_server(uri) or (database and not database.exists()):
         return
     import mlflow
@@ -82,6 +88,19 @@ def check_version(uri: str) -> None:
             "was older, back the store up and run `mlflow db upgrade URI`. Or give another store, or the address of "
             "this one's own server, as --tracking-uri."
         )
+
+
+def _check_credentials(uri: str) -> None:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        open_store(uri).search_experiments(max_results=1)
+    except MlflowException as error:
+        if error.get_http_status_code() in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise InputError(
+                f"MLflow at {without_password(uri)} does not let you in. Set MLFLOW_TRACKING_USERNAME and "
+                "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
+            ) from error
 
 
 def artifact_location(uri: str, root: Path, experiment: str) -> str | None:
