@@ -10,7 +10,7 @@ class Encoder:
         self.model = relvae.load(folder)
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        return self.model.encode(model_input).numpy()
+        return self.model.encode_unit(model_input).numpy()
 
     def get_raw_model(self) -> Any:
         return self.model

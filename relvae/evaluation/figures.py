@@ -15,7 +15,7 @@ from relvae.data.datasets import Dataset
 from relvae.data.inputs import Pixels
 from relvae.evaluation import galleries, matrices
 from relvae.evaluation.disentanglement import Sample, information
-from relvae.evaluation.drawing import HELD_OUT, MAX_CLASSES_SHOWN, PIXELS, RIGHT, SEEN, WIDTH, png, short, tiled  # noqa: F401
+from relvae.evaluation.drawing import HELD_OUT, MAX_CLASSES_SHOWN, PIXELS, SEEN, WIDTH, png, short, tiled
 from relvae.models.decoders import DynamicComparator
 from relvae.models.trained import TrainedModel
 from relvae.relations import FactorKind

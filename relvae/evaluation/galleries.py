@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from torch import Tensor, broadcast_tensors, no_grad
+from torch import Tensor, broadcast_tensors
 
 from relvae.data.datasets import Dataset, Pairs
 from relvae.evaluation.drawing import WIDTH, png, short
@@ -24,10 +24,7 @@ class _Panel(NamedTuple):
     rows: list[list[tuple[int, str]]]
 
 
-@no_grad()
-def draw_all(
-    model: TrainedModel, dataset: Dataset, codes: Tensor, predicted: np.ndarray | None = None
-) -> dict[str, bytes]:
+def draw_all(model: TrainedModel, dataset: Dataset, codes: Tensor, predicted: np.ndarray | None) -> dict[str, bytes]:
     """`codes` are those of the validation images, and `predicted` their classes' probabilities, if there are any."""
     inputs = dataset.splits["val"].inputs
     pictured = np.array([i for i in range(min(len(inputs), MAX_IMAGES)) if inputs.pictures([i]) is not None], int)

@@ -26,16 +26,21 @@ class Answer(NamedTuple):
     command: str | None = None
 
 
-def unmended_failures(record: Record) -> list[Trial]:
-    """The runs that raised an error, and have not been tried again."""
-    last_tries = {(trial.cell, trial.role, repr(trial.config)): trial for trial in list(record.trials.values())}
-    return [trial for trial in last_tries.values() if trial.state is State.FAILED]
+def unmended_failures(table: Standings) -> list[Trial]:
+    """The runs that still count, raised an error, and have not been tried again."""
+    last_tries: list[Trial] = []
+    for result in table.results:
+        retried = {trial.retrains for trial in result.trials}
+        last_tries += [trial for trial in result.trials if trial.number not in retried]
+        for runs in (result.retrainings, *(finalist.runs for finalist in result.finalists)):
+            last_tries += {run.config["seed"]: run for run in runs}.values()
+    return [trial for trial in last_tries if trial.state is State.FAILED]
 
 
 def searching_more(record: Record, table: Standings) -> Answer:
     if not table.complete:
         return Answer("Yes: the sweep has not ended. Unless it is running, resume it.", [], resume_command(record))
-    if failed := unmended_failures(record):
+    if failed := unmended_failures(table):
         verdict = f"Yes, once the error is mended: {counted(len(failed), 'run')} failed."
         return Answer(verdict, [], resume_command(record, retry=True))
     judged = verdicts(record, table)
@@ -47,7 +52,7 @@ def searching_more(record: Record, table: Standings) -> Answer:
 
 
 def _more_trials(record: Record) -> dict[str, Any]:
-    """Half as many again, unless `time_limit` left some of the budget unspent."""
+    """The change that adds half as many trials again, unless `time_limit` left some of the budget unspent."""
     trials = record.manifest.spec.trials
     return {} if record.manifest.trials_in_time else {"trials": trials + max(2, trials // 2)}
 
@@ -72,7 +77,7 @@ def _mostly_dead(record: Record, table: Standings, judged: dict[str, Verdict]) -
         lost = [trial for trial in result.trials if trial.state in (State.UNFIT, State.DIVERGED)]
         if result.winner and judged[result.cell.name].flaw is Flaw.UNFIT:
             lost = result.trials
-        if lost and 2 * len(lost) >= len(result.trials):
+        if lost and (not result.winner or 2 * len(lost) >= len(result.trials)):
             dead += lost
             share = f"{len(lost)} of {counted(len(result.trials), 'trial')}"
             evidence.append(f"{cell_title(result.cell)}: {share} collapsed or blew up.")
@@ -114,8 +119,9 @@ def _nothing_learned(record: Record, table: Standings, judged: dict[str, Verdict
 
 
 def _room_to_improve(record: Record, table: Standings, judged: dict[str, Verdict]) -> Answer:
-    """Only the best cells and their ties are worth a wider range: another's gain would change no choice."""
-    assert table.champion
+    """The answer for a sound sweep. Only the best cells and their ties are worth a wider range."""
+    if table.champion is None:
+        return Answer("Yes: no trial finished.", [], resume_command(record, _more_trials(record)))
     searched = [r for r in table.results if r.winner and r.cell.search and not judged[r.cell.name].is_useless]
     contenders = [result for result in searched if not table.confirmed or judged[result.cell.name].place != "behind"]
     at_edges = [edge for result in contenders for edge in edges.edges(result)]

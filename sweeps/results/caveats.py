@@ -18,8 +18,8 @@ from sweeps.results.wording import cell_title, counted, progress, resume_command
 
 def alarms(record: Record, table: Standings) -> list[str]:
     """What comes before any score, the gravest first. An alarm's second line, if it has one, is a command."""
-    texts = [_unfinished(record, table), _failures(record), *_without_winner(table), *_flawed_winners(record, table)]
-    return [text for text in (*texts, disagreement(record, table)) if text]
+    texts = [_unfinished(record, table), _failures(record, table), *_without_winner(table)]
+    return [text for text in (*texts, *_flawed_winners(record, table), disagreement(record, table)) if text]
 
 
 def _unfinished(record: Record, table: Standings) -> str | None:
@@ -34,8 +34,8 @@ def _unfinished(record: Record, table: Standings) -> str | None:
     )
 
 
-def _failures(record: Record) -> str | None:
-    if not (failed := unmended_failures(record)):
+def _failures(record: Record, table: Standings) -> str | None:
+    if not (failed := unmended_failures(table)):
         return None
     message, count = Counter(last_line(trial.error or "") for trial in failed).most_common(1)[0]
     which = "" if count == len(failed) else f", {count} of them"

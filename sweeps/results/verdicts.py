@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from relvae.metrics import Floor, Metrics, floor
+from relvae.metrics import LEAD_MARGIN, MAJORITY, REFERENCE, Floor, Metrics, floor
 from relvae.runs.diagnosis import AT_CHANCE, unfitness
 from sweeps.record.journal import Record
 from sweeps.record.trial import Trial
@@ -88,7 +88,7 @@ class Verdict:
 
 def trivial_score(metric: str, row: Metrics, split: str = "val") -> Floor | None:
     """What ignoring the image scores: a fixed figure, or else what the commonest class got in `row`."""
-    majority = row.get(f"{split}/majority/{metric}")
+    majority = row.get(f"{split}/{MAJORITY}/{metric}")
     return floor(metric) or (None if majority is None else Floor(majority, "the commonest class"))
 
 
@@ -111,14 +111,14 @@ def _lead(objective: Objective, trial: Trial, confirmations: list[Trial]) -> Lea
     """On the test images where confirmations have scored them, and else the trial's own."""
     for metric in (objective.metric, *PROBE_METRICS):
         merit = objective.merit if metric == objective.metric else float
-        if rows := [run.metrics for run in confirmations if f"test/lead_margin/{metric}" in run.metrics]:
+        if rows := [run.metrics for run in confirmations if f"test/{LEAD_MARGIN}/{metric}" in run.metrics]:
             ours, reference, margin = (
                 statistics.fmean(row[f"test/{kind}{metric}"] for row in rows)
-                for kind in ("", "reference/", "lead_margin/")
+                for kind in ("", f"{REFERENCE}/", f"{LEAD_MARGIN}/")
             )
             return Lead(metric, "test", ours, reference, Estimate(merit(ours - reference), margin))
-        if f"val/reference/{metric}" in trial.metrics:
-            ours, reference = (trial.metrics[f"val/{kind}{metric}"] for kind in ("", "reference/"))
+        if f"val/{REFERENCE}/{metric}" in trial.metrics:
+            ours, reference = (trial.metrics[f"val/{kind}{metric}"] for kind in ("", f"{REFERENCE}/"))
             return Lead(metric, "val", ours, reference, Estimate(merit(ours - reference), None))
     return None
 

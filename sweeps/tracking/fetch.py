@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MODEL = re.compile(r"models:/([^/]+)(?:@([\w-]+)|/(\d+))")
 RUN_ID = re.compile(r"(runs:/)?[0-9a-f]{32}")
-FILES = (folders.CONFIG, folders.INFO, folders.WEIGHTS, folders.METRICS, folders.SPLITS, "figures")
+FILES = (folders.CONFIG, folders.INFO, folders.WEIGHTS, folders.METRICS, folders.SPLITS, folders.PREDICTOR, "figures")
 RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 
 

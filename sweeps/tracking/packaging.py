@@ -32,7 +32,8 @@ def save(scratch: Path, files: dict[str, bytes], included: list[str]) -> None:
     from mlflow.models import ModelSignature
     from mlflow.types import Schema, TensorSpec
 
-    folders.write(scratch / "run", {name: files[name] for name in (folders.CONFIG, folders.WEIGHTS, folders.INFO)})
+    needed = (folders.CONFIG, folders.WEIGHTS, folders.PREDICTOR, folders.INFO)
+    folders.write(scratch / "run", {name: files[name] for name in needed if name in files})
     _pack_code(scratch / "run" / "code.zip")
     info, config = json.loads(files[folders.INFO]), folders.read_config(scratch / "run")
     has_own_networks = any(map(extensions.is_import_path, (config.architecture, config.decoder)))

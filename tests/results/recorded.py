@@ -53,7 +53,7 @@ def recorded(folder, outcome, runs=10**6, weights=False, unjudged=False, base=No
                     checksum = json.loads(_run_folder()[folders.INFO])["weights_sha256"] if weights else None
                     update = replace(update, outcome=State.FINISHED, weights=checksum)
             if unjudged:
-                record.update(trial, update)
+                record.update(driver.live.pop("slot"), update)
                 break
             if not driver.on_message("slot", Message("node", update)):
                 break
