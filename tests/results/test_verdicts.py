@@ -6,7 +6,7 @@ import pytest
 
 from relvae.parsing.documents import Document
 from sweeps.record.manifest import Edit
-from sweeps.record.messages import Update
+from sweeps.record.messages import State
 from sweeps.record.trial import Role
 from sweeps.report import findings, write_report
 from sweeps.results import caveats
@@ -182,7 +182,6 @@ def test_it_says_whether_the_best_score_was_still_rising(tmp_path, slope, start)
 
 
 def test_a_cell_whose_only_survivor_of_the_rungs_blew_up_gets_advice(tmp_path):
-    record = recorded(tmp_path / "demo", lambda trial: 0.9 - trial.number / 10, trials=3, runs=3)
-    first = record.of(record.manifest.cells[0])[0]
-    record.update(first, Update(first.step, outcome=BLOWN_UP[0], error=BLOWN_UP[1]))
+    outcomes = [BLOWN_UP, (State.PRUNED, None), (State.PRUNED, None)]
+    record = recorded(tmp_path / "demo", lambda trial: outcomes[trial.number], unjudged=True, trials=3)
     assert standings(record).champion is None and "lower learning_rate" in advised(record)[0].verdict
