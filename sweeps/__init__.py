@@ -24,6 +24,7 @@ def run(
     images: Any = None,
     labels: Any = None,
     table: Any = None,
+    features: Any = None,
     set: Mapping[str, Any] | Sequence[str] = (),
     root: str | Path | None = None,
     tracking_uri: str | None = None,
@@ -40,11 +41,13 @@ def run(
     """Run a sweep to its end. The same call resumes it, and a higher `trials` extends it.
 
     Args:
-        spec: A dict, a file or a preset's name. A dict without a `name` is named `sweep`.
+        spec: A dict, a file, a preset's name, or a table or folder of images. A dict without a `name` is
+            named `sweep`.
         images: An array or a tensor, as for `relvae.train`. It takes the place of `base.dataset`, and is saved in the
             sweep's folder, so that a later launch and `relvae rerun` need not be given it.
         labels: Each image's class, and None or NaN where it is unknown.
         table: A DataFrame with a row an image, whose columns `label`, `factors`, `split` and `group` can name.
+        features: An array (N, D) with a row an image, which the VAE then sees in place of pixels.
         set: Changes to `spec`, as a dict with dotted keys or as `KEY=VALUE` strings.
         root: Where sweeps live. By default RELVAE_ROOT, else ./runs.
         tracking_uri: MLflow's store. By default MLFLOW_TRACKING_URI, else ROOT/mlflow.db.
@@ -86,27 +89,37 @@ def run(
         from sweeps.search.progress import SweepProgress
 
         shown, folder = Terminal() if progress else SweepProgress(), roots.find_root(root)
-        document, arrays = read_request(spec, set, is_config=False), given_arrays(images, labels, table)
+        document, arrays = read_request(spec, set, is_config=False), given_arrays(images, labels, table, features)
         included = extensions.include(include)
-        parsed, stored, preset = complete(document, folder, bool(arrays))
+        parsed, stored, preset, earlier = complete(document, folder, arrays)
         parsed = parsed.model_copy(update={"resources": slots.on_device(parsed.resources, device)})
         for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
         uri, cluster = roots.named_tracking_uri(tracking_uri), connection.check_address(address)
         options = Options(
-            folder, began, preset, uri, cluster, normalise(storage), wait_for_nodes, retry_failed, accept_edit
+            folder, began, preset, earlier, uri, cluster, normalise(storage), wait_for_nodes, retry_failed, accept_edit
         )
         if uri is None:
             ownership.check_store(folder)
 
+        from relvae.backbones.extraction import Computer, OnThisMachine
+        from relvae.engine.hardware import choose_device
+        from sweeps.cluster.features import OnCluster
         from sweeps.launch import dry_run as rehearsal
         from sweeps.launch import launch
         from sweeps.spec import preflight
         from sweeps.tracking.store import check_version
 
+        def computer(modules: Mapping[str, Path]) -> Computer:
+            use_gpus = parsed.resources.gpu != 0
+            if cluster and not dry_run:
+                return OnCluster(cluster, modules, use_gpus, shown.warn)
+            return OnThisMachine(None if use_gpus else choose_device("cpu"))
+
+        loading = preflight.Loading(arrays, earlier.splits, computer)
         with migration.explaining_other_data(folder / parsed.name / manifest.FILE):
             with document.blame():
-                checked = preflight.check_sweep(parsed, stored, included, arrays, shown)
+                checked = preflight.check_sweep(parsed, stored, included, loading, shown)
                 if cluster is None:
                     slots.check_memory(checked, [slots.this_machine()])
             with tracking.settings(), log_level("optuna", logging.ERROR):

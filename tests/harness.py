@@ -48,6 +48,7 @@ def isolate():
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", no_proxy="127.0.0.1,localhost")
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="")
     os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="relvae-state-")  # What this user wrote and included.
+    os.environ["RELVAE_CACHE"] = tempfile.mkdtemp(prefix="relvae-cache-")
     os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112  Or the other test process starves a sweep's workers.
     # A shell starts its background jobs with Ctrl-C ignored, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)

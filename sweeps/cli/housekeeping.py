@@ -44,8 +44,9 @@ def _summary(folder: Path) -> dict[str, Any]:
 def stored_spec(folder: Path, manifest: Manifest) -> dict[str, Any]:
     """A sweep's spec, as a caller would give it. The root may have moved since it was stored."""
     spec: dict[str, Any] = manifest.spec.plain() | {"name": folder.name}
-    if Path(spec["base"].get("dataset", "")).name == SAVED_ARRAYS and (folder / SAVED_ARRAYS).exists():
-        spec["base"]["dataset"] = str(folder / SAVED_ARRAYS)
+    for field in ("dataset", "features"):
+        if Path(spec["base"].get(field) or "").name == SAVED_ARRAYS and (folder / SAVED_ARRAYS).exists():
+            spec["base"][field] = str(folder / SAVED_ARRAYS)
     return spec
 
 

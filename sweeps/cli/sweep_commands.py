@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import sweeps
-from relvae.errors import RunError, Stopped
+from relvae.errors import InputError, RunError, Stopped
 from sweeps.cli.options import (
     AcceptEdit,
     Address,
@@ -44,9 +44,14 @@ def _record(root: Path | None, name: str, tracking_uri: str | None) -> "Record":
 
 
 def _run(spec: Any, **options: Any) -> None:
-    again = f"Resume with:\n  {shlex.join(['relvae', *sys.argv[1:]])}"
+    from sweeps.launch.rounds import DataChanged
+
+    command = ["relvae", *sys.argv[1:]]
+    again = f"Resume with:\n  {shlex.join(command)}"
     try:
         sweeps.run(spec, **options)
+    except DataChanged as error:
+        raise InputError(f"{error}\nThe whole command is:\n  {shlex.join([*command, *error.options])}") from error
     except Stopped as error:
         raise RunError(f"{error}\n{again}") from error
     except (KeyboardInterrupt, SystemExit):

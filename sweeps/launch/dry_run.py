@@ -57,8 +57,10 @@ def _show_values(manifest: Manifest, progress: SweepProgress) -> None:
     progress.say("base: " + ", ".join(f"{field}={shown(config[field])}" for field in fixed))
     for field, bounds in spec.search.items():
         progress.say(f"search {field}: {bounds}")
-    for point in spec.start_from:
+    for point in spec.points:
         progress.say("start from: " + ", ".join(f"{field}={shown(value)}" for field, value in point.items()))
+    if manifest.earlier_rounds:
+        progress.say(f"start from: the winners of {manifest.earlier_rounds[-1]}, on its split")
     progress.say("")
 
 

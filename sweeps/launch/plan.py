@@ -9,8 +9,10 @@ import numpy as np
 from relvae.data.datasets import data_key
 from relvae.errors import InputError
 from relvae.metrics import ScoredOn, built_in
+from sweeps.launch.rounds import DataChanged, Earlier
+from sweeps.record import datasets
 from sweeps.record.journal import Record
-from sweeps.record.manifest import FILE, Edit, Manifest, Sample, continued, new_id, read_manifest
+from sweeps.record.manifest import FILE, Edit, Incomparable, Manifest, Sample, continued, new_id, read_manifest
 from sweeps.record.messages import State
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
@@ -28,7 +30,8 @@ class Options:
 
     root: Path
     began: float
-    preset: dict[str, Any] | None = None
+    preset: dict[str, Any] | None
+    earlier: Earlier
     tracking_uri: str | None = None
     address: str | None = None
     storage: str | None = None
@@ -56,6 +59,9 @@ def plan(checked: "CheckedSweep", options: Options, progress: SweepProgress) -> 
         include=[str(path) for path in checked.modules.values()],
         code_hashes=checked.code_hashes,
         test_samples={cell.name: _test_sample(checked, cell) for cell in checked.cells},
+        training_labels={cell.name: _training_labels(checked, cell) for cell in checked.cells},
+        earlier_rounds=options.earlier.names,
+        earlier_winners=options.earlier.winners,
     )
     if stored is None or not (earlier := Record(folder, stored)).trials:
         return manifest, False
@@ -64,11 +70,25 @@ def plan(checked: "CheckedSweep", options: Options, progress: SweepProgress) -> 
             f"the sweep '{spec.name}' takes no more trials: {stored.closed} Its results can still be read. "
             "Start another sweep with --set name=NEW."
         )
-    manifest = continued(stored, manifest, confirmed=any(key.role is Role.CONFIRMATION for key in earlier.trials))
+    try:
+        manifest = continued(stored, manifest, confirmed=any(key.role is Role.CONFIRMATION for key in earlier.trials))
+    except Incomparable as error:
+        if set(error.keys) == {"dataset"} and (how := _data_changes(checked, earlier)):
+            raise DataChanged(folder, how) from error
+        raise
     edits = [*stored.edits, *_accepted_edit(earlier, manifest, options, progress)]
     # Every cell gets the same budget, so it cannot fall under what one of them has already had.
     trials = max(spec.trials, *(earlier.spent(cell) for cell in stored.cells))
     return manifest.model_copy(update={"spec": spec.model_copy(update={"trials": trials}), "edits": edits}), True
+
+
+def _data_changes(checked: "CheckedSweep", earlier: Record) -> str | None:
+    """How the data differs, in the first cell whose data does."""
+    for cell in checked.cells:
+        hashes, dataset = earlier.manifest.data_hashes.get(cell.name), checked.datasets[data_key(cell.config)]
+        if hashes and dataset.hash not in hashes:
+            return datasets.changes(earlier.folder, hashes[0], dataset)
+    return None
 
 
 def _accepted_edit(earlier: Record, manifest: Manifest, options: Options, progress: SweepProgress) -> list[Edit]:
@@ -99,3 +119,8 @@ def _test_sample(checked: "CheckedSweep", cell: Cell) -> Sample:
     elif ScoredOn.LABELLED in kinds and dataset.classes:
         used = test.labels >= 0
     return Sample(images=int(used.sum()), groups=None if test.groups is None else len(set(test.groups[used])))
+
+
+def _training_labels(checked: "CheckedSweep", cell: Cell) -> int:
+    train = checked.datasets[data_key(cell.config)].splits["train"]
+    return int((train.labels >= 0).sum()) + sum(len(pairs.a) for pairs in train.pairs.values())

@@ -10,6 +10,9 @@ from relvae.config.data import SAVED_ARRAYS
 from relvae.config.files import read_document
 from relvae.errors import InputError
 from relvae.parsing.documents import Document, Keys
+from relvae.reading.sources.npz import Arrays, open_arrays
+from relvae.runs.request import fields_for
+from sweeps.launch.rounds import Earlier, earlier_rounds
 from sweeps.record.journal import has_begun
 from sweeps.record.manifest import read_manifest
 from sweeps.record.ownership import check_folder
@@ -26,36 +29,44 @@ class Request(NamedTuple):
     spec: Spec
     stored: Stored | None
     preset: dict[str, Any] | None
+    earlier: Earlier
 
 
-def complete(document: Document, root: Path, has_arrays: bool) -> Request:
-    """The request in a document. A spec that names no dataset goes on with the arrays that its sweep has saved."""
+def complete(document: Document, root: Path, arrays: Arrays) -> Request:
+    """The request in a document, which is changed to hold all of it."""
     name = Path(document.name).stem if document.folder else DEFAULT_NAME
     spec, cells = parse_spec(document, name)
     folder, named_by_caller = root / spec.name, import_paths(spec, cells)
     check_folder(folder)
     is_preset = Path(document.name) in search_spaces.presets().values()
-    stored, preset = None, read_document(Path(document.name)).data if is_preset else None
-    if has_begun(folder):
-        manifest = read_manifest(folder)
+    preset = read_document(Path(document.name)).data if is_preset else None
+    stored, manifest = None, read_manifest(folder) if has_begun(folder) else None
+    if manifest:
         stored = Stored(manifest.spec, manifest.cells)
         if preset and manifest.preset and manifest.preset["name"] == preset["name"]:
             preset = manifest.preset
             _replace_preset(document, preset)
         document.data |= stored.spec_fields(document.data)
-        spec, _ = parse_spec(document, name)
-        preset = preset or manifest.preset
-    varied = "dataset" in (*spec.cells, *spec.search)
-    if has_arrays and varied:
-        raise InputError("the spec varies `dataset`, so it cannot take images= too.")
-    if has_arrays or ((folder / SAVED_ARRAYS).exists() and not varied and "dataset" not in spec.base):
-        document.assign("base.dataset", str(folder / SAVED_ARRAYS), "the arrays")
-        spec, _ = parse_spec(document, name)
-    if stored:
-        with document.blame():
-            cells = expand(spec, stored.config_fields)
-        extensions.check_trusted(import_paths(spec, cells) - named_by_caller, root)
-    return Request(spec, stored, preset)
+        spec, preset = parse_spec(document, name)[0], preset or manifest.preset
+    for field, value in _array_fields(spec, folder / SAVED_ARRAYS, arrays).items():
+        document.assign(f"base.{field}", value, "the arrays")
+    spec, _ = parse_spec(document, name)
+    with document.blame():
+        if stored:
+            extensions.check_trusted(import_paths(spec, expand(spec, stored.config_fields)) - named_by_caller, root)
+        return Request(spec, stored, preset, earlier_rounds(spec, root, manifest))
+
+
+def _array_fields(spec: Spec, saved: Path, arrays: Arrays) -> dict[str, str | None]:
+    """The fields that name the arrays that were passed in, or else those that the sweep has saved."""
+    varied = {*spec.cells, *spec.search}
+    if arrays:
+        fields = fields_for(arrays, saved)
+        for field in varied.intersection(fields):
+            raise InputError(f"the spec varies `{field}`, so it cannot take arrays too.")
+        return fields
+    fields = fields_for(open_arrays(saved), saved) if saved.exists() else {}
+    return {field: value for field, value in fields.items() if field not in {*varied, *spec.base}}
 
 
 def _replace_preset(document: Document, preset: dict[str, Any]) -> None:

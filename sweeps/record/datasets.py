@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from relvae.config import RunConfig
 from relvae.runs import folders
 from sweeps.record.manifest import Manifest
-from sweeps.record.trial import Trial
 
 if TYPE_CHECKING:
     from relvae.data.datasets import Dataset
@@ -23,10 +22,18 @@ def describe(folder: Path, dataset: "Dataset", config: RunConfig) -> None:
     folders.write(folder / FOLDER / dataset.hash, {folders.SPLITS: summary.splits_csv(dataset), PREVIEW: preview})
 
 
-def splits(folder: Path, trial: Trial) -> bytes | None:
-    """The `splits.csv` of a trial's dataset, if a launch has written it."""
-    path = folder / FOLDER / trial.environment.get("data_hash", "") / folders.SPLITS
-    return path.read_bytes() if path.is_file() else None
+def splits_file(folder: Path, data_hash: str) -> Path:
+    """Where a dataset's list of splits is, once a launch has described it."""
+    return folder / FOLDER / data_hash / folders.SPLITS
+
+
+def changes(folder: Path, data_hash: str, dataset: "Dataset") -> str:
+    """How `dataset` differs from the stored one with this hash, in words."""
+    from relvae.data.changes import describe_changes
+
+    if not (splits := splits_file(folder, data_hash)).is_file():
+        return "its hash differs"
+    return describe_changes(splits.read_bytes(), folders.read_json(splits.with_name(PREVIEW))["summary"], dataset)
 
 
 def previews(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:

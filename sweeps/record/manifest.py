@@ -44,6 +44,8 @@ class Manifest(Strict):
         preset: The content that its preset had when it began, if it has one.
         storage, tracking_uri: None for the defaults, which move with the root.
         storage_folder: The sweep's own folder in `storage`.
+        earlier_rounds: The sweeps that it starts from, oldest first, and `earlier_winners` the last one's values.
+        training_labels: Each cell's labelled training images, and its judged training pairs.
         closed: Why it can take no more trials, if that is so.
         trials_in_time: Each cell's budget in the last launch, if `time_limit` cut it short.
     """
@@ -64,6 +66,9 @@ class Manifest(Strict):
     code_hashes: dict[str, str] = Field(default_factory=dict)
     edits: list[Edit] = Field(default_factory=list)
     test_samples: dict[str, Sample] = Field(default_factory=dict)
+    training_labels: dict[str, int] = Field(default_factory=dict)
+    earlier_rounds: list[str] = Field(default_factory=list)
+    earlier_winners: dict[str, dict[str, Any]] = Field(default_factory=dict)
     closed: str | None = None
     trials_in_time: int | None = None
 
@@ -153,6 +158,8 @@ def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
         new_names[cells[-1].name] = cell.name
     kept = {"id": old.id, "copy_of": old.copy_of, "launch": old.launch + 1}
     kept |= {"storage": old.storage, "storage_folder": old.storage_folder}
-    hashes = {name: new.data_hashes[other] for name, other in new_names.items()}
-    samples = {name: new.test_samples[other] for name, other in new_names.items() if other in new.test_samples}
-    return new.model_copy(update=kept | {"cells": cells, "data_hashes": hashes, "test_samples": samples})
+    by_cell = {
+        field: {name: getattr(new, field)[other] for name, other in new_names.items()}
+        for field in ("data_hashes", "test_samples", "training_labels")
+    }
+    return new.model_copy(update=kept | by_cell | {"cells": cells})

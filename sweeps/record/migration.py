@@ -74,5 +74,5 @@ def explaining_other_data(manifest_file: Path) -> Iterator[None]:
         keys = getattr(error.__cause__ or error, "keys", ())
         is_about_data = not {"dataset", "classes", "held_out"}.isdisjoint(keys)
         if is_about_data and manifest_file.is_file() and read_json(manifest_file)["format"] < FORMAT:
-            raise InputError(f"{error}\n{READ_DIFFERENTLY}") from error
+            error.args = (f"{error}\n{READ_DIFFERENTLY}",)
         raise

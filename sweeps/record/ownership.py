@@ -15,7 +15,7 @@ from sweeps.record.storage import MARKER, PARTIAL
 
 LOCKS = (lock.LOCK, lock.HEARTBEAT)
 SWEEP_FILES = (JOURNAL, run_ids.FILE, MARKER, "report.html", "results.csv", "ray.log", "mlflow-error.log")
-RUN_FILES = (folders.CONFIG, folders.WEIGHTS, folders.METRICS, folders.INFO, folders.CHECKPOINT, "figures/*.png")
+RUN_FILES = (*folders.RESULTS, folders.INFO, folders.CHECKPOINT, "figures/*.png")
 UNFINISHED = f"*.{'[0-9a-f]' * 8}{PARTIAL}"  # A write that a crash cut short.
 
 
@@ -46,7 +46,7 @@ def check_store(root: Path) -> None:
 
 def delete_files(folder: Path, manifest: Manifest) -> None:
     """Delete what relvae wrote in a sweep's folder, but for its locks. The manifest goes last."""
-    files = list(_written(folder, manifest))
+    files = [path for path in _written(folder, manifest) if path.is_file()]
     for path in files:
         path.unlink(missing_ok=True)
     runs = [run for cell in manifest.cells for run in folder.glob(f"trials/{cell.slug}/*")]

@@ -42,7 +42,7 @@ class NoWeights(InputError):
 
 
 def stored_files(record: Record, trial: Trial, weights: bool = True) -> dict[str, bytes]:
-    """What there is of a trial's run folder. Of one that has not finished, that is the config."""
+    """What there is of a trial's run folder. Of one that has not finished, that is its config and its split."""
     config = RunConfig.parse(trial.config)
     files = {folders.CONFIG: folders.config_bytes(config)}
     if trial.error:
@@ -52,11 +52,10 @@ def stored_files(record: Record, trial: Trial, weights: bool = True) -> dict[str
         wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name != folders.WEIGHTS)
         if wanted and (content := storage.read(f"{folder}/{name}")) is not None:
             stored[name] = content
-    if not are_of(trial, stored):
-        return files
-    if config.dataset not in DATASETS and (splits := datasets.splits(record.folder, trial)):
-        files[folders.SPLITS] = splits
-    return files | stored
+    splits = datasets.splits_file(record.folder, trial.environment.get("data_hash", ""))
+    if config.dataset not in DATASETS and splits.is_file():
+        files[folders.SPLITS] = splits.read_bytes()
+    return files | stored if are_of(trial, stored) else files
 
 
 def are_of(trial: Trial, files: dict[str, bytes]) -> bool:

@@ -61,11 +61,12 @@ class Sampler:
         return repeat or self.cell.config.replace(start).plain()
 
     def _start(self) -> Point:
-        """The first of `start_from` that no trial has had. It may lack fields."""
-        for point in self.spec.start_from:
-            start = {field: value for field, value in point.items() if field in self.cell.search}
+        """The first point of `start_from` that no trial has had. It may lack fields."""
+        winners, ranges = self.record.manifest.earlier_winners, self.cell.search
+        for point in (winners.get(self.cell.name) or next(iter(winners.values()), {}), *self.spec.points):
+            start = {field: value for field, value in point.items() if field in ranges and ranges[field].holds(value)}
             # A field that a point lacks had no effect there, so any value of it has run.
-            if not any(start.items() <= (start | other).items() for other in self._ran):
+            if start and not any(start.items() <= (start | other).items() for other in self._ran):
                 return start
         return {}
 

@@ -122,7 +122,7 @@ def _check_threads(spec: Spec, corners: list[RunConfig]) -> None:
 
 
 def _check_starts(spec: Spec, cell: Cell) -> None:
-    for index, point in enumerate(spec.start_from):
+    for index, point in enumerate(spec.points):
         try:
             cell.config.replace({field: value for field, value in point.items() if field in cell.search})
         except FieldError as error:

@@ -1,9 +1,9 @@
 """Everything about a spec that needs its data or the user's code to check, done before Ray starts."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from relvae import extensions
 from relvae.config import DataConfig, RunConfig
@@ -21,6 +21,9 @@ from relvae.runs.checks import check_pairs_are_used, check_run
 from sweeps.spec.cells import Cell, expand, import_paths, in_spec
 from sweeps.spec.spec import Spec
 from sweeps.spec.stored import Stored
+
+if TYPE_CHECKING:
+    from relvae.backbones.extraction import Computer
 
 
 @dataclass(frozen=True)
@@ -48,20 +51,35 @@ class CheckedSweep:
         return [config for cell in self.cells for config in cell.corners()]
 
     def imported_by_trials(self) -> list[str]:
-        """The modules of the configs' import paths. A dataset's function runs on the driver alone."""
-        paths = {path for config in self.configs() for path in config.import_paths() if path != config.dataset}
+        """The modules of the configs' import paths. A dataset's function and a backbone run before any trial."""
+        configs = self.configs()
+        paths = {path for c in configs for path in c.import_paths() if path not in (c.dataset, c.backbone)}
         return sorted({path.partition(":")[0] for path in paths})
 
 
+class Loading(NamedTuple):
+    """How a sweep's data is to be loaded.
+
+    Attributes:
+        arrays: Those that were passed in.
+        splits: The splits.csv of an earlier round, for each value of `dataset`.
+        computer: Says where a backbone's features are computed, given the user's modules.
+    """
+
+    arrays: Arrays
+    splits: Mapping[str, Path]
+    computer: "Callable[[Mapping[str, Path]], Computer] | None" = None
+
+
 def check_sweep(
-    spec: Spec, stored: Stored | None, included: Mapping[str, Path], arrays: Arrays, progress: Progress
+    spec: Spec, stored: Stored | None, included: Mapping[str, Path], loading: Loading, progress: Progress
 ) -> CheckedSweep:
     """Load the data and the user's code, fit the defaults to them, and refuse whatever could not run."""
     _check_search(spec)
     kept = stored.config_fields if stored else None
     modules = extensions.own_modules(import_paths(spec, expand(spec, kept))) | dict(included)
     extensions.trust(modules.values())
-    code_hashes, datasets, measures = extensions.refresh(modules), _Datasets(arrays, progress), _Measures()
+    code_hashes, datasets, measures = extensions.refresh(modules), _Datasets(loading, modules, progress), _Measures()
 
     def fitting(config: RunConfig, given: set[str]) -> dict[str, Any]:
         if stored and "dataset" in spec.cells and all(cell.config.dataset != config.dataset for cell in stored.cells):
@@ -90,7 +108,7 @@ def check_sweep(
         for winner, *_ in corners.values():
             _check_confirmation(spec, winner, datasets.of(winner), measures)
     hashes = {name: sorted({datasets.of(config).hash for config in ends}) for name, ends in corners.items()}
-    return CheckedSweep(spec, cells, datasets.by_key, hashes, modules, code_hashes, arrays)
+    return CheckedSweep(spec, cells, datasets.by_key, hashes, modules, code_hashes, loading.arrays)
 
 
 def _check_search(spec: Spec) -> None:
@@ -108,8 +126,9 @@ def _check_search(spec: Spec) -> None:
 class _Datasets:
     """A sweep's datasets, each loaded once. Those that differ only in their label budget share their images."""
 
-    def __init__(self, arrays: Arrays, progress: Progress) -> None:
-        self.arrays, self.progress = arrays, progress
+    def __init__(self, loading: Loading, modules: Mapping[str, Path], progress: Progress) -> None:
+        self.loading, self.progress = loading, progress
+        self._compute = loading.computer(modules) if loading.computer else None
         self.by_key: dict[DataKey, Dataset] = {}
         self._whole: dict[DataKey, Dataset] = {}
 
@@ -117,12 +136,18 @@ class _Datasets:
         if data_key(config) not in self.by_key:
             whole = config.replace({"label_budget": None})
             if data_key(whole) not in self._whole:
-                self._whole[data_key(whole)] = load_dataset(whole, self.arrays, self.progress)
+                self._whole[data_key(whole)] = self._load(whole)
             dataset = self.by_key[data_key(config)] = self._whole[data_key(whole)].with_label_budget(
                 config.label_budget
             )
             self.progress.say(summary(dataset, config))
         return self.by_key[data_key(config)]
+
+    def _load(self, config: RunConfig) -> Dataset:
+        splits = self.loading.splits
+        # A round's only dataset may well be at another path than the last round's.
+        earlier = next(iter(splits.values())) if len(splits) == 1 else splits.get(config.dataset)
+        return load_dataset(config, self.loading.arrays, self.progress, earlier, self._compute)
 
 
 class _Measures:

@@ -81,8 +81,17 @@ def _duration(value: Any) -> str:
     return str(value).strip()
 
 
-def _points(value: Any) -> Any:
-    return [value] if isinstance(value, dict) else value or []
+def _points_or_name(value: Any) -> list[dict[str, Any]] | str:
+    if isinstance(value, str) and value:
+        return check_name(value)
+    points = [value] if isinstance(value, dict) else value or []
+    if not (isinstance(points, list) and all(isinstance(point, dict) for point in points)):
+        raise ValueError("needs a list of values, such as [{beta: 0.4}], or an earlier sweep's name")
+    return _canonical_points(points)
+
+
+def _canonical_points(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{field: canonical(field, value, (field,)) for field, value in point.items()} for point in points]
 
 
 _direction = one_of(
@@ -128,9 +137,10 @@ class Spec(Strict):
         default_factory=dict,
         description="A range for any run config field: `{low, high, log}`, `{low, high, step}` or a list of choices",
     )
-    start_from: Annotated[list[dict[str, Any]], BeforeValidator(_points)] = Field(
+    start_from: Annotated[list[dict[str, Any]] | str, BeforeValidator(_points_or_name)] = Field(
         default_factory=list,
-        description="Each cell's first trials, such as `[{beta: 0.4, lambda: 60}]`. Fields left out are sampled.",
+        description="Each cell's first trials, such as `[{beta: 0.4, lambda: 60}]`. Fields left out are sampled. "
+        "Or the name of an earlier sweep, whose winners go first and whose split is kept.",
     )
     objective_name: Annotated[str | list[str], BeforeValidator(_objective)] = Field(
         default="val/zero_shot_f1",
@@ -192,10 +202,10 @@ class Spec(Strict):
     def _values(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return {field: canonical(field, value, (field,)) for field, value in fields.items()}
 
-    @field_validator("exclude", "start_from")
+    @field_validator("exclude")
     @classmethod
     def _lists_of_values(cls, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [{field: canonical(field, value, (field,)) for field, value in item.items()} for item in items]
+        return _canonical_points(items)
 
     @field_validator("cells")
     @classmethod
@@ -229,11 +239,9 @@ class Spec(Strict):
 
     @model_validator(mode="after")
     def _starts_within_the_search(self) -> "Spec":
-        if len(self.start_from) > self.trials:
-            raise FieldError(
-                ("start_from",), f"has {len(self.start_from)} points, for {self.trials} trials. Add trials."
-            )
-        for index, point in enumerate(self.start_from):
+        if len(self.points) > self.trials:
+            raise FieldError(("start_from",), f"has {len(self.points)} points, for {self.trials} trials. Add trials.")
+        for index, point in enumerate(self.points):
             for field, value in point.items():
                 if field not in self.search:
                     raise FieldError(
@@ -244,6 +252,11 @@ class Spec(Strict):
                         ("start_from", index, field), f"{value} is not in its range, {bounds}. Widen that."
                     )
         return self
+
+    @property
+    def points(self) -> list[dict[str, Any]]:
+        """Those that `start_from` lists."""
+        return [] if isinstance(self.start_from, str) else self.start_from
 
     def confirming(self, winner: RunConfig) -> RunConfig:
         """The config of a winner's confirmation runs, but for their seeds."""

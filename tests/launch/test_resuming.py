@@ -25,7 +25,7 @@ from sweeps.results.stored import stored_files, whole_files
 from sweeps.search.dispatch import Dispatcher
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
-from sweeps.spec.preflight import check_sweep
+from sweeps.spec.preflight import Loading, check_sweep
 from tests.harness import BETA, relvae
 from tests.search.test_dispatch import Nodes, play
 
@@ -34,10 +34,11 @@ SPEC = {"name": "demo", "base": {"steps": 400}, "search": BETA, "trials": 2, "as
 
 def launched(root, spec=SPEC, changes=(), include=(), arrays=None, **options):
     included = extensions.include(include)
-    request = complete(read_request(spec, changes, is_config=False), root, bool(arrays))
-    checked = check_sweep(request.spec, request.stored, included, arrays or {}, SweepProgress())
+    request = complete(read_request(spec, changes, is_config=False), root, arrays or {})
+    loading = Loading(arrays or {}, request.earlier.splits)
+    checked = check_sweep(request.spec, request.stored, included, loading, SweepProgress())
     with driving(root / request.spec.name):
-        record = open_record(checked, Options(root, 0, request.preset, **options), SweepProgress())
+        record = open_record(checked, Options(root, 0, request.preset, request.earlier, **options), SweepProgress())
     Storage.of(record).write(MARKER, signature(record.folder).encode())
     return Dispatcher(record, Planner(record), SweepProgress(), Nodes(1), gpu=False)
 
@@ -93,7 +94,7 @@ def test_a_sweep_keeps_its_preset_as_it_was(tmp_path, monkeypatch):
 def test_on_the_users_data_the_objective_follows_it_and_a_fetched_run_has_its_split(tmp_path):
     assert launched(tmp_path / "digits").spec.objective.val == "val/zero_shot_f1"
     driver = launched(tmp_path, arrays=own_arrays())
-    assert driver.spec.objective.val == "val/probe_accuracy" and not driver.record.manifest.cells[0].config.held_out
+    assert driver.spec.objective.val == "val/probe_kappa" and not driver.record.manifest.cells[0].config.held_out
     assert whole_files(driver.record, finish(driver, b"weights"))[folders.SPLITS].count(b"\n") == 201
 
 

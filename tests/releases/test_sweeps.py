@@ -28,13 +28,21 @@ def copied(stored_sweeps, new_sweep):
     return copy
 
 
+def listed_then(release, name, command):
+    """A release's listing, less what is now written otherwise: `rerun`'s folder, and no `group` or `unlabelled`."""
+    rows = release.listed(name, command)
+    for row in rows:
+        row.pop("rerun", None)
+        row["config"] |= {"group": False, "unlabelled": False}
+    return rows
+
+
 @pytest.mark.parametrize("spec", [FINISHED, STOPPED], ids=lambda spec: spec["name"])
 @pytest.mark.parametrize("command", ["trials", "best"])
 def test_listings_keep_every_key_and_value(stored_sweeps, copied, monkeypatch, spec, command):
     sweep = copied(spec)
     monkeypatch.chdir(sweep.root.parent)  # The release listed ./runs, and its commands name no other root.
-    then, now = stored_sweeps.listed(sweep.name, command), sweep.listed(command)
-    then = [{key: value for key, value in row.items() if key != "rerun"} for row in then]  # It names another folder.
+    then, now = listed_then(stored_sweeps, sweep.name, command), sweep.listed(command)
     assert then or (spec, command) == (STOPPED, "best")
     assert [broken(*pair) for pair in zip(then, now, strict=True)] == [[]] * len(then)
 
@@ -81,7 +89,7 @@ def test_a_finished_sweep_extends(stored_sweeps, copied):
     sweep.audit()
     now = {(trial["cell"], trial["trial"]): trial for trial in sweep.listed()}
     assert len(now) == 8
-    for trial in stored_sweeps.listed("finished", "trials"):
+    for trial in listed_then(stored_sweeps, "finished", "trials"):
         assert broken(trial, now[trial["cell"], trial["trial"]]) == []
     for cell, _ in now:
         assert now[cell, 3]["config"] | {"beta": 0, "compile": 0} == now[cell, 0]["config"] | {"beta": 0, "compile": 0}

@@ -87,6 +87,7 @@ REFUSED = [
     ("search: {beta: {low: 1, high: 2, step: 1, log: true}}", "no even steps"),
     ("search: {beta: [1, 2]}\nstart_from: [{beta: 3}]", "line 2: start_from.beta: 3.0 is not in its range, 1, 2"),
     ("start_from: [{beta: 3}]", "start_from.beta: is not searched"),
+    ("start_from: earlier", "line 1: start_from: there is no sweep 'earlier'"),
     ("search: {latent_levels: {low: 0, high: 4}}\nstart_from: {latent_levels: 1}", "start_from.*one level"),
     ("finalists: 6", "Raise keep_best"),
     *((f"time_limit: '{limit}'", "with its unit") for limit in ("8", "8:00", "8 months", "1,5h")),
