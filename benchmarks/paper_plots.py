@@ -32,10 +32,10 @@ def points(axes: Any, places: list[float], rows: Rows, metric: str, **style: Any
 
 def by_context(axes: Any, rows: Rows, metric: str) -> None:
     for decoder, colour in COLOURS.items():
-        if own := [row for row in rows if row["decoder"] == decoder]:
+        if chosen := [row for row in rows if row["decoder"] == decoder]:
             offset = {"dc": -0.15, "dc-shared": 0.15}.get(decoder, 0)
-            places = [list(CONTEXTS).index(row["context"]) + offset for row in own]
-            points(axes, places, own, metric, fmt="o", color=colour, label=decoder)
+            places = [list(CONTEXTS).index(row["context"]) + offset for row in chosen]
+            points(axes, places, chosen, metric, fmt="o", color=colour, label=decoder)
     axes.set_xticks(range(len(CONTEXTS)), CONTEXTS.values())
     axes.set(xlabel="context", xlim=(-0.5, len(CONTEXTS) - 0.5))
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from sweeps.record.journal import Record
-from sweeps.results import caveats
+from sweeps.results import caveats, rounds
 from sweeps.results.advice import searching_more
 from sweeps.results.standings import Standings
 from sweeps.results.verdicts import verdict, verdicts
@@ -82,7 +82,11 @@ def afterword(record: Record, standings: Standings) -> list[str]:
         lines += ["", f"The best model is trial {best.ranked[0].number} of {cell_title(best.cell)}. {scores}"]
     more = searching_more(record, standings)
     lines += [*caveats.notes(record, standings), "", f"Search more? {more.verdict}", *more.evidence]
-    return [*lines, f"  {more.command}"]
+    lines.append(f"  {more.command}")
+    if curve := rounds.so_far(record):
+        labelling = rounds.more_labels(record, curve)
+        lines += ["", f"Will more labels pay? {labelling.verdict}", *labelling.evidence]
+    return lines
 
 
 def sweeps_table(rows: list[dict[str, Any]]) -> Table:

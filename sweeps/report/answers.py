@@ -7,7 +7,7 @@ from sweeps.results.advice import Answer
 from sweeps.results.caveats import disagreement
 from sweeps.results.intervals import difference
 from sweeps.results.standings import Standing, Standings
-from sweeps.results.verdicts import verdict
+from sweeps.results.verdicts import Flaw, verdict
 from sweeps.results.wording import better, cell_title, resume_command
 
 MOST_NAMED = 4
@@ -65,11 +65,13 @@ def supervision(record: Record, table: Standings) -> Answer:
     outcomes, sentences = [outcome for outcome, _ in comparisons], [sentence for _, sentence in comparisons]
     if not table.confirmed:
         return Answer("It cannot be told until the winners are trained again on fresh seeds.", sentences)
+    is_behind = table.champion and verdict(record, table, table.champion).flaw is Flaw.BEHIND_PROBE
+    opening = "The plain probe beats the best model. Among these models: " if is_behind else ""
     if len(set(outcomes)) == 1:
-        return Answer(VERDICTS[outcomes[0]], sentences)
+        return Answer(opening + VERDICTS[outcomes[0]], sentences)
     helps, harms = outcomes.count(HELPS), outcomes.count(HARMS)
     counts = f"it helps in {helps}, harms in {harms}, and cannot be told in {len(outcomes) - helps - harms}"
-    return Answer(f"It depends. Of {len(outcomes)} comparisons, {counts}.", sentences)
+    return Answer(f"{opening}It depends. Of {len(outcomes)} comparisons, {counts}.", sentences)
 
 
 def _baseline(settings: dict[str, dict[tuple[str, ...], Standing]], setting: str) -> Standing | None:

@@ -17,7 +17,7 @@ from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
 from sweeps.report import answers, findings, glossary, plots
-from sweeps.results import advice, caveats, wording
+from sweeps.results import advice, caveats, rounds, wording
 from sweeps.results.standings import Standing, Standings, standings
 from sweeps.results.verdicts import verdicts
 
@@ -111,7 +111,8 @@ def write_report(record: Record) -> list[Path]:
         }
         begun = [result for result in table.results if result.trials]
         searches = [_search(record, table, result) for result in begun[:MAX_CELLS_PICTURED]]
-        trade_off = plots.trade_off(record, table)
+        trade_off, curve = plots.trade_off(record, table), rounds.so_far(record)
+        learning_curve = curve and plots.learning_curve(record, curve)
     points, front = plots.front(record)
     tested = [f"test/{name}" for name in comparisons]
     page = _template().render(
@@ -130,6 +131,8 @@ def write_report(record: Record) -> list[Path]:
         has_reference=any(f"val/reference/{m}" in r.ranked[0].metrics for m in comparisons for r in table.leaders),
         searches=searches,
         unpictured=len(begun) - len(searches),
+        more_labels=curve and rounds.more_labels(record, curve),
+        learning_curve=learning_curve,
         trade_off=trade_off,
         front=[(point, points[point]) for point in front],
         pruning=findings.steps_saved(record),

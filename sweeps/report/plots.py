@@ -16,6 +16,7 @@ from relvae.metrics import Floor, built_in, floor
 from sweeps.record.journal import Record
 from sweeps.record.trial import Role, Trial
 from sweeps.results.intervals import Estimate
+from sweeps.results.rounds import Rounds
 from sweeps.results.standings import Standing, Standings
 from sweeps.results.verdicts import trivial_objective, trivial_score
 from sweeps.results.wording import better, cell_title
@@ -187,4 +188,17 @@ def trade_off(record: Record, table: Standings) -> bytes | None:
     _floor(axes, floor(metrics[1]))
     objective = record.manifest.spec.objective
     axes.set(xlabel=_label(objective, metrics[0]), ylabel=_label(objective, metrics[1]))
+    return _png(axes)
+
+
+def learning_curve(record: Record, curve: Rounds) -> bytes:
+    """The score of each round's champion against its number of labels, beside the plain probe's."""
+    axes, labels = _panel(), [one.labels for one in curve.rounds]
+    axes.plot(labels, [one.score for one in curve.rounds], label="relvae", linewidth=1, **STYLES["winner"])
+    if probed := [(one.labels, one.reference) for one in curve.rounds if one.reference is not None]:
+        axes.plot(*zip(*probed, strict=True), "o--", color=REFERENCE, ms=4, linewidth=1, label="plain probe")
+    objective = record.manifest.spec.objective
+    axes.set(xlabel="training labels and judged pairs", ylabel=_label(objective, objective.metric, curve.split))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.legend(frameon=False)
     return _png(axes)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from relvae.metrics import LEAD_MARGIN, MAJORITY, REFERENCE, Floor, Metrics, floor
 from relvae.runs.diagnosis import AT_CHANCE, unfitness
 from sweeps.record.journal import Record
+from sweeps.record.messages import State
 from sweeps.record.trial import Trial
 from sweeps.results.intervals import Estimate
 from sweeps.results.standings import Standing, Standings
@@ -108,7 +109,7 @@ def _no_better_than_trivial(objective: Objective, row: Metrics, score: float, wh
 
 
 def _lead(objective: Objective, trial: Trial, confirmations: list[Trial]) -> Lead | None:
-    """On the test images where confirmations have scored them, and else the trial's own."""
+    """Its lead over the plain probe: its confirmations' on the test images, or else its own."""
     for metric in (objective.metric, *PROBE_METRICS):
         merit = objective.merit if metric == objective.metric else float
         if rows := [run.metrics for run in confirmations if f"test/{LEAD_MARGIN}/{metric}" in run.metrics]:
@@ -142,12 +143,14 @@ def _finding(objective: Objective, trial: Trial, confirmations: list[Trial]) -> 
 
 
 def _confirmations(result: Standing) -> list[Trial]:
-    """Those that speak for a winner: none until all have ended."""
+    """The confirmation runs that speak for a winner: none until all have ended."""
     return result.confirmations if result.complete else []
 
 
 def finding(record: Record, result: Standing, trial: Trial) -> Finding | None:
-    """What is wrong with any finished run of the cell. A winner's is that of its verdict."""
+    """What is wrong with the model of any run of the cell. A winner's is that of its verdict."""
+    if trial.state is State.UNFIT:
+        return Finding(Flaw.UNFIT, f"It is unfit for use: {trial.error}")
     if not trial.finished:
         return None
     is_winner = result.winner is not None and result.winner.key == trial.key

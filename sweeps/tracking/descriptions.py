@@ -45,8 +45,7 @@ def _commands(record: Record, trial: Trial, has_weights: bool) -> str:
 def of_trial(record: Record, trial: Trial, finding: Finding | None, has_weights: bool) -> str:
     why = wording.reason(record, trial)
     return _paragraphs(
-        why and as_text(f"It is {trial.state}: {why}"),
-        finding and _warning(finding.sentence),
+        _warning(finding.sentence) if finding else why and as_text(f"It is {trial.state}: {why}"),
         _commands(record, trial, has_weights),
     )
 

@@ -32,7 +32,7 @@ class Registry:
         self.versions = {version.run_id: version for version in reversed(versions)}  # A run's oldest one stands for it.
 
     def update(self, table: Standings, winners: list[tuple[Standing, Run]]) -> None:
-        """`winners` are best first. They are added in reverse, since MLflow's list leads to the latest version."""
+        """Register these winners, which are best first, in reverse: MLflow's list leads to the latest version."""
         damaged = [
             f"the weights of {result.cell.name}'s winner are missing or damaged in the sweep's storage, so it is not "
             f"registered. `relvae rerun {run.id} --out DIR` trains them again."
@@ -61,7 +61,7 @@ class Registry:
         return True
 
     def _describe(self, table: Standings, winners: dict[str, Standing]) -> None:
-        """`winners` are by run id."""
+        """Bring the descriptions, tags and aliases up to date. `winners` are by run id."""
         name = self.model.name
         best = next((key for key, result in winners.items() if table.complete and result is table.champion), None)
         champion = descriptions.champion_line(table, best and self.versions[best].version)

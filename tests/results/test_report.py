@@ -44,6 +44,15 @@ def test_a_gain_between_two_useless_models_is_no_yes(tmp_path):
     assert "no model is of use" in supervision(record).verdict
 
 
+def test_a_gain_from_supervision_does_not_hide_that_the_plain_probe_wins(tmp_path):
+    def row(trial):
+        ours = (0.6 if trial.config["context"] else 0.4) + made.jitter(trial)
+        return {"val/probe_accuracy": ours, "val/reference/probe_accuracy": 0.8}
+
+    record = recorded(tmp_path / "demo", row, cells=made.BOTH, search={}, confirm_seeds=3, objective="probe_accuracy")
+    assert supervision(record).verdict == "The plain probe beats the best model. Among these models: Yes."
+
+
 def test_contexts_meet_the_empty_one_of_their_own_label_budget(tmp_path):
     cells = {"context": [[], ["Eq"]], "label_budget": [50, 500], "lambda": [1, 2]}
     answer = supervision(recorded(tmp_path / "demo", lambda _: 0.7, cells=cells, search={}, confirm_seeds=0))
@@ -78,3 +87,22 @@ def test_the_three_questions_come_first_and_each_term_is_explained_in_the_part_t
         assert text.count(meanings[term,]) == 1 and text.index(meanings[term,]) < text.index(next_part)
     assert meanings["held-out", "held_out"] in text and meanings["backbone",] not in text
     assert "1 trial" in text and not re.search(r"\b1 (trial|cell|seed)s", text)
+
+
+@pytest.mark.parametrize(
+    ("scores", "verdict"),
+    [((0.6, 0.7, 0.8), "Probably: twice the labels would add about 0.100"), ((0.8, 0.81, 0.8), "Probably not")],
+)
+def test_the_rounds_say_whether_more_labels_will_pay(tmp_path, scores, verdict):
+    earlier = ["deleted"]
+    for labels, score in zip((25, 50, 100), scores, strict=True):
+        row = {"val/probe_accuracy": 0.9, "test/probe_accuracy": score, "test/reference/probe_accuracy": score - 0.05}
+        fields = {"search": {}, "objective": "probe_accuracy", "confirm_seeds": 1}
+        record = recorded(tmp_path / f"with-{labels}", lambda _, row=row: row, **fields)
+        counts = {record.manifest.cells[0].name: labels}
+        record.manifest = record.manifest.model_copy(update={"earlier_rounds": earlier, "training_labels": counts})
+        record.manifest.write(record.folder)
+        earlier = [*earlier, record.folder.name]
+        page = write_report(record)[0].read_text()
+        assert ("Will more labels pay?" in page) == (labels > 25)
+    assert verdict in page and "0.800 with 100 labels, and the plain probe 0.750" in page
