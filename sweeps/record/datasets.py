@@ -33,7 +33,7 @@ def changes(folder: Path, data_hash: str, dataset: "Dataset") -> str:
 
     if not (splits := splits_file(folder, data_hash)).is_file():
         return "its hash differs"
-    return describe_changes(splits.read_bytes(), folders.read_json(splits.with_name(PREVIEW))["summary"], dataset)
+    return describe_changes(splits, dataset, folders.read_json(splits.with_name(PREVIEW))["summary"])
 
 
 def previews(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:

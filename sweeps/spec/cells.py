@@ -171,23 +171,23 @@ def import_paths(spec: Spec, cells: list[Cell]) -> set[str]:
     return {path for config in configs for path in config.import_paths()}
 
 
-def _locate_in(data: dict[str, Any], keys: tuple[str, ...], document: Document) -> None:
-    holder: Any = data
-    for key in keys[:-1]:
-        holder = holder.get(key) if isinstance(holder, dict) else None
-    if isinstance(holder, dict) and (value := holder.get(keys[-1])) and not isinstance(value, dict):
-        many = isinstance(value, list)
-        located = [locate(keys[1], item, document, keys) for item in (value if many else [value])]
-        holder[keys[-1]] = located if many else located[0]
+def _located(value: Any, document: Document, keys: tuple[str, str]) -> Any:
+    """What a spec gives a field that is a place, with each path in it made absolute."""
+    if isinstance(value, list):
+        return [_located(item, document, keys) for item in value]
+    if isinstance(value, dict):
+        return {key: _located(item, document, keys) for key, item in value.items()}
+    return locate(keys[1], value, document, keys)
 
 
 def parse_spec(document: Document, default_name: str) -> tuple[Spec, list[Cell]]:
     data = {"name": default_name} | document.data
-    for field in PLACE_FIELDS:
-        for keys in (("base", field), ("cells", field), ("search", field), ("search", field, "choices")):
-            _locate_in(data, keys, document)
-        for point in data["start_from"] if isinstance(data.get("start_from"), list) else ():
-            _locate_in({"start_from": point}, ("start_from", field), document)
+    for section, field in itertools.product(("base", "cells", "search"), PLACE_FIELDS):
+        if isinstance(fields := data.get(section), dict) and field in fields:
+            fields[field] = _located(fields[field], document, (section, field))
+    for point in data["start_from"] if isinstance(data.get("start_from"), list) else ():
+        for field in point.keys() & PLACE_FIELDS if isinstance(point, dict) else ():
+            point[field] = _located(point[field], document, ("start_from", field))
     with document.blame():
         spec = Spec.parse(data)
         return spec, expand(spec)

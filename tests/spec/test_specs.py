@@ -174,6 +174,9 @@ def test_paths_may_be_relative_spaced_or_from_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for written in ("mes données", "./mes données/", "~/mes données", data):
         assert parse(tmp_path, f"base:\n  dataset: {written}")[1][0].config.dataset == str(data)
+    (data / "more.csv").touch()
+    _, cells = parse(tmp_path, "cells: {more_labels: [[], [mes données/more.csv]]}")
+    assert [cell.config.more_labels for cell in cells] == [(), (str(data / "more.csv"),)]
 
 
 @pytest.mark.parametrize("name", search_spaces.presets())
