@@ -30,7 +30,7 @@ def open_source(config: DataConfig, arrays: npz.Arrays, progress: Progress, feat
     for field in ("image_column", "image_folder"):
         if getattr(config, field):
             raise FieldError((field,), "is for a dataset that is a table. Make `dataset` the table, or remove it.")
-    if arrays.keys() - {npz.FEATURES} or (arrays and config.features == config.dataset):
+    if arrays.keys() - {npz.FEATURES} or (arrays and path.resolve() == Path(config.features or "").resolve()):
         return npz.from_memory("the arrays", arrays, features)
     if name == "digits":
         from sklearn.datasets import load_digits
