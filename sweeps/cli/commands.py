@@ -13,7 +13,7 @@ import typer
 import relvae
 import search_spaces
 from relvae.errors import InputError, Notice, RunError
-from sweeps.cli import run_commands, sweep_commands
+from sweeps.cli import run_commands, suggest, sweep_commands
 
 app = typer.Typer(
     help="Find VAE embeddings that transfer: sweep on Ray, choose in MLflow, re-run locally.",
@@ -30,6 +30,7 @@ app = typer.Typer(
 
 app.add_typer(sweep_commands.app)
 app.add_typer(run_commands.app)
+app.add_typer(suggest.app)
 
 
 @app.command()

@@ -2,13 +2,14 @@
 
 import math
 
-from relvae.runs.folders import CHECKPOINT, WEIGHTS
+from relvae.runs.folders import CHECKPOINT, PREDICTOR, WEIGHTS
 from sweeps.record.journal import Record
 from sweeps.record.storage import PARTIAL, Storage, trial_folder
 from sweeps.record.trial import Key, Role, Trial
 from sweeps.results.standings import standing
 from sweeps.spec.cells import Cell
 
+WEIGHT_FILES = (WEIGHTS, PREDICTOR)
 ANY_SCORE, NO_SCORE = (-math.inf, math.inf), (math.inf, -math.inf)
 
 
@@ -50,6 +51,6 @@ class Janitor:
             if trial.settled and self._tidied.get(key) != (key in losers):
                 folder, keeps_weights = trial_folder(self.record, trial), trial.finished and key not in losers
                 for name in self.storage.names(folder):
-                    if name == CHECKPOINT or name.endswith(PARTIAL) or (name == WEIGHTS and not keeps_weights):
+                    if name == CHECKPOINT or name.endswith(PARTIAL) or (name in WEIGHT_FILES and not keeps_weights):
                         self.storage.delete(f"{folder}/{name}")
                 self._tidied[key] = key in losers

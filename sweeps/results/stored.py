@@ -11,7 +11,7 @@ from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.storage import PARTIAL, Storage, trial_folder
 from sweeps.record.trial import Trial
-from sweeps.results.retention import displaced
+from sweeps.results.retention import WEIGHT_FILES, displaced
 from sweeps.results.standings import standings
 from sweeps.results.wording import rerun_command
 
@@ -49,7 +49,7 @@ def stored_files(record: Record, trial: Trial, weights: bool = True) -> dict[str
         files["error.txt"] = trial.error.encode()
     storage, folder, stored = Storage.of(record), trial_folder(record, trial), {}
     for name in storage.names(folder) if trial.finished else ():
-        wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name != folders.WEIGHTS)
+        wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name not in WEIGHT_FILES)
         if wanted and (content := storage.read(f"{folder}/{name}")) is not None:
             stored[name] = content
     splits = datasets.splits_file(record.folder, trial.environment.get("data_hash", ""))

@@ -46,7 +46,7 @@ def test_after_an_older_journal_is_restored_a_new_trial_gets_a_run_of_its_own(mo
         record = Record.read(moved.folder)
         new = record.add(cell, cell.config.plain() | {"beta": 3.21})
         Mirror(record, moved.client().tracking_uri).catch_up(ended=True)
-    old, own = (moved.client().get_run(run_id).data for run_id in (old_id, Record.read(moved.folder).run_ids[new.key]))
+    old, own = (moved.client().get_run(run_id).data for run_id in (old_id, record.run_ids[new.key]))
     assert new.key == forgotten.key and own.params["beta"] == "3.21"
     assert not [name for name in own.metrics if name.startswith(("train/", "val/"))]
     assert (old.tags["kind"], old.tags["state"]) == ("forgotten", forgotten.state)
@@ -59,7 +59,7 @@ def test_one_damaged_manifest_does_not_keep_the_ui_from_the_other_sweeps(moved):
     moved.client().update_run(run.info.run_id, "RUNNING")
     moved.client().delete_tag(run.info.run_id, "relvae.digest")
     with pytest.warns(Notice, match="the sweep 'broken'"):
-        ui._catch_up(moved.root, moved.client().tracking_uri)
+        ui._catch_up(moved.root, moved.client().tracking_uri, ["broken", "demo"])
     moved.audit()
 
 
