@@ -16,7 +16,6 @@ SPEC = {
     "cells": {"decoder": ["dc", "ntn"]},
     "trials": 5,
     "confirm_seeds": 1,
-    "confirm": {"evaluations": ["transductive"]},
     "checkpoint_seconds": 0.3,
 }
 
@@ -57,7 +56,7 @@ def batter(folder, kills, chance):
         sweep.run()
         sweep.audit()
         final = {trial.key: trial for trial in sweep.trials()}
-        assert len(final) == RUNS and {trial.state for trial in final.values()} <= {"finished", "pruned"}
+        assert len(final) == RUNS and {trial.state for trial in final.values()} <= {"finished", "pruned", "unfit"}
         assert not hits or all(final[key] == trial for key, trial in ended.items())
         for winner in sweep.listed("best"):
             sweep.reproduces(winner["run_id"])

@@ -24,7 +24,6 @@ SPEC = {
     "sampler": "qmc",
     "trials": 3,
     "confirm_seeds": 2,
-    "confirm": {"evaluations": ["spy:score"]},
     "resources": {"cpu": 2, "gpu": 0},
 }
 

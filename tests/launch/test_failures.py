@@ -45,7 +45,8 @@ def test_a_diverged_trial_has_no_score_and_cannot_win(troubled):
     assert {"diverged", "finished"} <= {trial["state"] for trial in trials}
     for trial in trials:
         wild = trial["config"]["relation_learning_rate"] > 1
-        assert (trial["state"] == "diverged") == (trial["objective"] is None) == wild
+        assert (trial["state"] == "diverged") == wild
+        assert (trial["objective"] is None) == (wild or trial["state"] == "unfit")
     assert [run.data.tags["state"] for run in sweep.runs("tags.winner = 'true'")] == ["finished"]
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
@@ -60,7 +61,7 @@ def test_the_users_metric_drives_pruning_the_winner_the_report_and_the_registry(
     sweep = sweeps.open("demo", root=scripted.root)
     trials, (best,) = sweep.trials(), sweep.best().to_dict("records")
     assert list(trials)[:7] == ["cell", "trial", "state", "step", "seconds", "beta", "val/error"] and len(trials) == 4
-    assert set(trials.state) == {"finished", "pruned"}
+    assert set(trials.state) - {"unfit"} == {"finished", "pruned"}
     assert best["trial"] == trials.query("state == 'finished'")["val/error"].idxmin()
     assert best["confirmed_seeds"] == 2 and 0 < best["test/error_ci95"] < best["test/error"]
     assert f"test/error <b>{best['test/error']:.3f}" in (sweep.folder / "report.html").read_text()
@@ -69,7 +70,8 @@ def test_the_users_metric_drives_pruning_the_winner_the_report_and_the_registry(
 
 def test_only_a_confirmation_is_handed_the_test_split(scripted, digits):
     seen = {tuple(line.split()) for line in (scripted.root.parent / "seen.log").read_text().splitlines()}
-    assert [sum(seed == wanted for seed, _ in seen) for wanted in ("0", "1000")] == [1, 2]
+    splits = Counter(int(seed) for seed, _ in seen)
+    assert {(seed >= 1000, count) for seed, count in splits.items()} == {(False, 1), (True, 2)}
 
 
 def test_a_moved_root_reruns_from_its_arrays_and_changed_code_is_named(scripted, tmp_path, monkeypatch):
@@ -83,14 +85,14 @@ def test_a_moved_root_reruns_from_its_arrays_and_changed_code_is_named(scripted,
     assert "has changed" not in moved.command("sweep", moved.file, "--dry-run").out
 
     spy.write_text(spy.read_text().replace(".mean()", ".max()"))
-    assert "the code of spy has changed" in moved.command("sweep", moved.file, "--dry-run").out
+    assert "the code of spy has changed" in moved.command("sweep", moved.file, "--dry-run", code=2).err
     said = moved.command("rerun", winner["run_id"], "--out", tmp_path / "edited", "--include", spy)
     assert "the code of spy has changed" in said.err and "code.spy" in said.out and "val/error" in said.out
 
 
 def test_other_arrays_are_refused_and_the_saved_ones_kept(finished, digits):
     arrays = {"images": digits.splits["val"].images, "labels": digits.splits["val"].labels}
-    with pytest.raises(relvae.InputError, match="dataset: was"):
+    with pytest.raises(relvae.InputError, match="the data of the sweep 'demo' has changed"):
         sweeps.run(finished.file, **arrays, root=finished.root)
     assert not (finished.folder / "dataset.npz").exists()
 
@@ -108,7 +110,7 @@ def test_any_kept_trial_loads_and_any_other_says_why_not(moved):
     pruned = trials.query("state == 'pruned'").iloc[0]
     for arguments, message in [
         ({"cell": pruned.cell, "trial": pruned.trial}, "is pruned"),
-        ({"cell": dropped.cell, "trial": dropped.number}, "keep their weights. Train it again with\n  relvae "),
+        ({"cell": dropped.cell, "trial": dropped.number}, "keep theirs. Train them again with\n  relvae "),
         ({"trial": 0}, "Give cell="),
         ({"cell": "nome"}, "did you mean 'none'"),
         ({"cell": "none", "trial": 99}, "no trial 99"),
