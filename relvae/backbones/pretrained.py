@@ -29,6 +29,7 @@ class Pretrained(nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
+        model.pretrained_cfg.pop("file", None)  # A path of this machine, which must not travel with a registered model.
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(model.pretrained_cfg[name], dtype=torch.float32)[:, None, None])
 

@@ -1,20 +1,30 @@
-"""The encoder as a file that runs without relvae: ONNX, or torch's own exported program."""
+"""A trained model as a file that runs without relvae: ONNX, or torch's own exported program."""
 
 import importlib.util
 import io
+import json
 import logging
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from relvae import atomic
+from relvae.backbones.resizing import resize
+from relvae.config.classes import ClassName
+from relvae.data.inputs import Pixels, kind_of
 from relvae.errors import InputError, RunError, last_line
+from relvae.models.intake import Intake
 from relvae.models.trained import TrainedModel
+from relvae.prediction.predictor import Output, Role
 from relvae.process import log_level
+from relvae.reading.pixels import Scale
 
 SUFFIXES = (".onnx", ".pt2")
+PT2_METADATA = "metadata.json"
 
 
 class _Encoder(nn.Module):
@@ -23,18 +33,67 @@ class _Encoder(nn.Module):
     def __init__(self, model: TrainedModel) -> None:
         super().__init__()
         self.joint = model.joint
-        self.black, self.white = pixel_range(model)
+        self.black, self.white = pixel_range(model.scale)
 
     def forward(self, images: Tensor) -> Tensor:
         levels = ((images - self.black) * (255 / (self.white - self.black))).round().clamp(0, 255)
         return self.joint.posterior(levels * (1 / 255))[0]
 
 
-def pixel_range(model: TrainedModel) -> tuple[float, float]:
+class _Answers(nn.Module):
+    """From photographs, or else from the user's features, to the codes and the predictions by name."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        super().__init__()
+        self.model, self.backbone = model, model.intake.backbone if model.intake.backbone_info else None
+
+    def forward(self, inputs: Tensor) -> dict[str, Tensor]:
+        if self.backbone is not None:
+            inputs = self.backbone(resize(inputs, self.backbone.info.size, self.backbone.info.interpolation))
+        codes, predictor = self.model.joint.posterior(inputs)[0], self.model.predictor
+        predictions = predictor(self.model.predictor_rows(inputs, codes)) if predictor else []
+        return dict(zip(_output_names(self.model), [codes, *predictions], strict=True))
+
+
+def _outputs(model: TrainedModel) -> dict[str, Output]:
+    """The predictions that are handed over, by name. A model of pixels gives its codes alone."""
+    if kind_of(model.shape) is Pixels or model.predictor is None:
+        return {}
+    names = {Role.LABEL: "probabilities", Role.SCORE: "score"}
+    return {names.get(output.role, f"factor_{output.name}"): output for output in model.predictor.outputs}
+
+
+def _output_names(model: TrainedModel) -> list[str]:
+    return ["codes", *_outputs(model)]
+
+
+def describe(intake: Intake, classes: Sequence[ClassName], outputs: Mapping[str, Output]) -> dict[str, Any]:
+    """What a user of the exported file must know, as its own metadata holds it."""
+    if info := intake.backbone_info:
+        height, width = info.size
+        about: dict[str, Any] = {
+            "input": "uint8 RGB images (N, H, W, 3) of any size, upright, with values from 0 to 255",
+            "resizing": f"The model resizes each whole image to a height of {height} and a width of {width}, as "
+            f"Pillow's {info.interpolation} filter does.",
+            "backbone_sha256": info.weights,
+        }
+    elif kind_of(intake.shape) is Pixels:
+        black, white = pixel_range(intake.scale)
+        about = {
+            "input": f"float32 images (N, {', '.join(map(str, intake.shape))}) with values from {black:g} (black) to "
+            f"{white:g} (white), as in training",
+            "resizing": f"Resize each whole image to a height of {intake.shape[1]} and a width of {intake.shape[2]} "
+            "first, with Pillow's bilinear filter.",
+        }
+    else:
+        about = {"input": f"float32 features (N, {intake.shape[0]}), as in training"}
+    levels = {f"{name}_levels": one.levels for name, one in outputs.items() if one.role is Role.FACTOR}
+    return about | {"classes": list(classes)} | {key: list(names) for key, names in levels.items() if names}
+
+
+def pixel_range(scale: Scale) -> tuple[float, float]:
     """The values of black and white in the training images, as they were given."""
-    if model.scale is None:
-        return 0, 255
-    return (0, 1) if model.scale.binary else (model.scale.black, model.scale.white)
+    return (0, 1) if scale.binary else (scale.black, scale.white)
 
 
 def check_out(out: Path) -> None:
@@ -44,28 +103,48 @@ def check_out(out: Path) -> None:
         raise InputError("writing ONNX needs relvae's `onnx` extra: pip install '.[onnx]'. Or write a .pt2 file.")
 
 
-def export(model: TrainedModel, out: Path) -> None:
-    """It takes any number of float32 images (N, C, H, W), with values in `pixel_range`."""
-    encoder, example = _Encoder(model).eval().requires_grad_(False), torch.zeros(3, *model.shape)
+def export(model: TrainedModel, out: Path) -> str:
+    """Write the file, and say what it takes and gives."""
+    about, (name, example, axes) = describe(model.intake, model.classes, _outputs(model)), _example(model)
+    module = _Encoder(model) if kind_of(model.shape) is Pixels else _Answers(model)
     bf16, model.joint.bf16 = model.joint.bf16, False  # Few runtimes have it on a CPU.
     try:
         with warnings.catch_warnings(action="ignore"), log_level("torch.onnx", logging.ERROR):
-            program = torch.export.export(encoder, (example,), dynamic_shapes=({0: torch.export.Dim("N")},))
-            content = _onnx(program) if out.suffix.lower() == ".onnx" else _pt2(program)
+            program = torch.export.export(module.eval().requires_grad_(False), (example,), dynamic_shapes=(axes,))
+            is_onnx = out.suffix.lower() == ".onnx"
+            content = _onnx(program, name, _output_names(model), about) if is_onnx else _pt2(program, about)
     except Exception as error:
-        raise RunError(f"torch cannot export this encoder: {last_line(str(error))}") from error
+        raise RunError(f"torch cannot export this model: {last_line(str(error))}") from error
     finally:
         model.joint.bf16 = bf16
     atomic.write(out, content)
+    gives = ", ".join([f"codes (N, {model.config.latent_size})", *_outputs(model)])
+    return f"It takes {about['input']}, and gives {gives}. {about.get('resizing', '')}".strip()
 
 
-def _onnx(program: torch.export.ExportedProgram) -> bytes:
-    converted = torch.onnx.export(program, input_names=["images"], output_names=["codes"], verbose=False)
+def _example(model: TrainedModel) -> tuple[str, Tensor, dict[int, Any]]:
+    """The input's name, an example of it, and its axes that may have any length."""
+    any_count = {0: torch.export.Dim("N")}
+    if model.intake.backbone_info:
+        sides = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
+        return "images", torch.zeros(2, 37, 41, 3, dtype=torch.uint8), any_count | sides
+    return "images" if kind_of(model.shape) is Pixels else "features", torch.zeros(3, *model.shape), any_count
+
+
+def _onnx(program: torch.export.ExportedProgram, name: str, outputs: list[str], about: dict[str, Any]) -> bytes:
+    converted = torch.onnx.export(program, input_names=[name], output_names=outputs, verbose=False)
     assert converted
+    for node in converted.model.graph.all_nodes():
+        node.metadata_props.clear()  # They hold stack traces, with this machine's paths.
+    for key, value in about.items():
+        converted.model.metadata_props[key] = value if isinstance(value, str) else json.dumps(value)
     return bytes(converted.model_proto.SerializeToString())
 
 
-def _pt2(program: torch.export.ExportedProgram) -> bytes:
+def _pt2(program: torch.export.ExportedProgram, about: dict[str, Any]) -> bytes:
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
     buffer = io.BytesIO()
-    torch.export.save(program, buffer)
+    torch.export.save(program, buffer, extra_files={PT2_METADATA: json.dumps(about)})
     return buffer.getvalue()

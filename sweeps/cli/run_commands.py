@@ -139,14 +139,9 @@ def export(
     replica: Replica = 0,
     include: Include = None,
 ) -> None:
-    """Write the encoder, with its pixel scaling, for use without relvae."""
+    """Write the model, with its preprocessing, for use without relvae."""
     from relvae.runs import portable
 
     portable.check_out(out)
     model = relvae.load(folder, replica=replica, device="cpu", include=include or [])
-    portable.export(model, out.expanduser())
-    black, white = portable.pixel_range(model)
-    print(
-        f"Wrote {out}. It takes float32 images (N, {', '.join(map(str, model.shape))}) with values from {black:g} "
-        f"(black) to {white:g} (white), as in training, and gives codes (N, {model.config.latent_size})."
-    )
+    print(f"Wrote {out}. {portable.export(model, out.expanduser())}")

@@ -106,14 +106,23 @@ def of_version(result: Standing, judged: Verdict, champion: str, loading: str) -
 
 
 def loading(uri: str, model: str, shape: list[int]) -> str:
-    """How to load the version with the URI `model`, whose images have this shape."""
-    size = ", ".join(map(str, shape))
+    """How to load the version with the URI `model`, whose inputs have this shape. -1 is any length."""
+    size, dtype = ", ".join(map(str, shape)), "float32"
+    about = f"It takes float32 images (N, {size}) in 0 to 1, and gives their embeddings."
+    if len(shape) == 1:
+        about = f"It takes float32 features (N, {size}), and gives a table of their predictions and codes."
+    elif -1 in shape:
+        size, dtype = "480, 640, 3", "uint8"
+        about = (
+            "It takes upright RGB photographs of any size, as uint8 (N, H, W, 3), and resizes them itself. "
+            "It gives a table of their predictions and codes."
+        )
     return _paragraphs(
-        f"It takes float32 images (N, {size}) in 0 to 1, and gives their embeddings.",
+        about,
         _code(
             "import mlflow, numpy",
             f"mlflow.set_tracking_uri({without_password(uri)!r})",
-            f"images = numpy.zeros((2, {size}), 'float32')  # Put yours here.",
+            f"images = numpy.zeros((2, {size}), {dtype!r})  # Put yours here.",
             f"print(mlflow.pyfunc.load_model({model!r}).predict(images))",
         ),
     )

@@ -1,52 +1,86 @@
-"""A run folder as an MLflow model, which `mlflow.pyfunc.load_model` turns into an image encoder."""
+"""A run folder as an MLflow model, which `mlflow.pyfunc.load_model` turns into an encoder or a predictor."""
 
 import importlib.metadata
-import json
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import relvae
 import search_spaces
 import sweeps
 from relvae import extensions
+from relvae.config import RunConfig
+from relvae.config.data import PLACE_FIELDS
 from relvae.runs import folders
-from sweeps import pyfunc
 from sweeps.tracking import relvae_model
 
 # What loading imports. relvae is not among them: it travels in the model, since an index may give its name to another.
 REQUIREMENTS = ("torch", "numpy", "pillow", "platformdirs", "pydantic", "pyyaml", "safetensors", "threadpoolctl")
+FOR_A_BACKBONE = ["cloudpickle", "timm", "torchvision"]
+PHOTOGRAPHS = [-1, -1, 3]
 
 
 def _pack_code(path: Path) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         science = Path(relvae.__file__).parent
-        loaders = [Path(str(module.__file__)) for module in (sweeps, pyfunc, search_spaces)]
+        loaders = [Path(sweeps.__file__), Path(sweeps.__file__).with_name("pyfunc.py"), Path(search_spaces.__file__)]
         for file in (*sorted(science.rglob("*.py")), *loaders):
             archive.write(file, file.relative_to(science.parent))
 
 
-def save(scratch: Path, files: dict[str, bytes], included: list[str]) -> None:
-    """Write the model to `scratch/model`."""
+def save(scratch: Path, files: dict[str, bytes], included: list[str]) -> list[int]:
+    """Write the model to `scratch/model`. Returns the shape of one input, in which -1 is any length."""
+    import cloudpickle
     import mlflow.pyfunc
     import numpy as np
-    from mlflow.models import ModelSignature
+    from mlflow.models import ModelSignature, infer_signature
     from mlflow.types import Schema, TensorSpec
 
-    needed = (folders.CONFIG, folders.WEIGHTS, folders.PREDICTOR, folders.INFO)
-    folders.write(scratch / "run", {name: files[name] for name in needed if name in files})
-    _pack_code(scratch / "run" / "code.zip")
-    info, config = json.loads(files[folders.INFO]), folders.read_config(scratch / "run")
-    has_own_networks = any(map(extensions.is_import_path, (config.architecture, config.decoder)))
+    from relvae.data.inputs import Pixels, kind_of
+    from relvae.engine.randomness import CPU
+    from relvae.models.intake import Intake
+    from relvae.runs import portable
+    from sweeps import pyfunc
+
+    run, kept = scratch / "run", (folders.CONFIG, folders.WEIGHTS, folders.PREDICTOR, folders.INFO)
+    folders.write(run, {name: files[name] for name in kept if name in files})
+    info, config = folders.read_info(run), folders.read_config(run)
+    intake, requirements = Intake.parse(config, info), list(REQUIREMENTS)
+    about, shape, dtype = portable.describe(intake, info["classes"], {}), list(intake.shape), np.dtype("float32")
+    if kind_of(intake.shape) is Pixels:
+        about["input"] = f"float32 images (N, {', '.join(map(str, shape))}) with values from 0 (black) to 1 (white)"
+        outputs = Schema([TensorSpec(dtype, (-1, config.latent_size))])
+    else:
+        example = pyfunc.answers(folders.read_model(run, 0, CPU), np.zeros((1, *shape), dtype))
+        outputs = infer_signature(None, example).outputs
+    if config.backbone:
+        folders.write(run, {pyfunc.BACKBONE: cloudpickle.dumps(intake.backbone)})
+        shape, dtype, requirements = PHOTOGRAPHS, np.dtype("uint8"), requirements + FOR_A_BACKBONE
+    folders.write(run, {folders.CONFIG: folders.config_bytes(_without_paths(config))})
+    _pack_code(run / "code.zip")
+    has_own_networks = any(map(extensions.is_import_path, (config.architecture, config.decoder, config.backbone)))
     own_code = [path for path in included if has_own_networks and Path(path).exists()]
     mlflow.pyfunc.save_model(
         scratch / "model",
         loader_module=Path(relvae_model.__file__).stem,
-        data_path=str(scratch / "run"),
+        data_path=str(run),
         code_paths=[relvae_model.__file__, *own_code],
-        signature=ModelSignature(
-            Schema([TensorSpec(np.dtype("float32"), (-1, *info["shape"]))]),
-            Schema([TensorSpec(np.dtype("float32"), (-1, config.latent_size))]),
-        ),
-        pip_requirements=[f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in REQUIREMENTS],
-        metadata={"relvae": relvae.__version__},
+        signature=ModelSignature(Schema([TensorSpec(dtype, (-1, *shape))]), outputs),
+        pip_requirements=[f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in requirements],
+        metadata={"relvae": relvae.__version__, **about},
     )
+    return shape
+
+
+def _without_paths(config: RunConfig) -> RunConfig:
+    """The config, with only the last part of each path."""
+
+    def shortened(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [shortened(item) for item in value]
+        return value and Path(value).name
+
+    fields = config.plain()
+    if config.backbone and config.backbone.startswith("local-dir:"):
+        config = config.replace({"backbone": f"local-dir:{Path(config.backbone.partition(':')[2]).name}"})
+    return config.replace({field: shortened(fields[field]) for field in PLACE_FIELDS})

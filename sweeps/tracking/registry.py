@@ -53,9 +53,9 @@ class Registry:
             self.place.names, lambda name: self.client.create_registered_model(name, self.place.owner)
         )
         with tempfile.TemporaryDirectory() as scratch:
-            packaging.save(Path(scratch), files, self.record.manifest.include)
+            shape = packaging.save(Path(scratch), files, self.record.manifest.include)
             self.client.log_artifacts(run.id, f"{scratch}/model", "model")
-        tags = {"cell": result.cell.name, SHAPE_TAG: json.dumps(json.loads(files[folders.INFO])["shape"])}
+        tags = {"cell": result.cell.name, SHAPE_TAG: json.dumps(shape)}
         source = f"{run.artifact_uri}/model"
         self.versions[run.id] = self.client.create_model_version(self.model.name, source, run.id, tags)
         return True

@@ -1,0 +1,37 @@
+"""Pillow's resizing in plain tensor operations, so that an exported model takes photographs of any size."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def _bilinear(distance: Tensor) -> Tensor:
+    return (1 - distance).clamp(min=0)
+
+
+def _bicubic(distance: Tensor) -> Tensor:
+    """Keys' kernel, with a = -0.5."""
+    near = (1.5 * distance - 2.5) * distance * distance + 1
+    far = -0.5 * (distance - 1) * (distance - 2) * (distance - 2)
+    return torch.where(distance < 1, near, far * (distance < 2))
+
+
+KERNELS: dict[str, Callable[[Tensor], Tensor]] = {"bilinear": _bilinear, "bicubic": _bicubic}
+
+
+def resize(images: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
+    """Bytes (N, H, W, C) as whole-numbered floats (N, *size, C). Like Pillow, it rounds after each axis."""
+    planes = images.permute(0, 3, 1, 2).float()
+    for side in reversed(size):
+        weights = _weights(planes.shape[3], side, KERNELS[interpolation])
+        planes = (planes @ weights + 0.5).floor().clamp(0, 255).transpose(2, 3)
+    return planes.permute(0, 2, 3, 1)
+
+
+def _weights(before: int, after: int, kernel: Callable[[Tensor], Tensor]) -> Tensor:
+    """How much each old pixel gives to each new one. In shrinking, the kernel widens so that none is skipped."""
+    old = torch.arange(before).float()[:, None] + 0.5
+    step = (old[-1:] + 0.5) / after
+    weights = kernel((old - (torch.arange(after) + 0.5) * step).abs() / step.clamp(min=1))
+    return weights / weights.sum(dim=0)
