@@ -31,6 +31,7 @@ def photo_sweep(new_sweep, folder, backbone):
     """A sweep on photographs, and the paths of new ones."""
     tiny.save_photographs(folder / "photos")
     base = {"dataset": str(folder / "photos"), "backbone": backbone, "label_budget": 9, "steps": 30}
+    base["evaluations"] = ["latents"]
     search = {"learning_rate": {"low": 1e-3, "high": 5e-3}}
     sweep = new_sweep(base=base, search=search, trials=2, asha=None, confirm_seeds=0)
     return sweep, tiny.save_photographs(folder / "new", each=2, seed=1)
