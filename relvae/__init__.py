@@ -11,11 +11,13 @@ from relvae.errors import InputError, RunError
 from relvae.process import preserved
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from relvae.config import RunConfig
     from relvae.models.trained import TrainedModel
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "load", "train"]
+__all__ = ["InputError", "RunError", "load", "suggest", "train"]
 
 
 def train(
@@ -69,7 +71,7 @@ def train(
 
         document, arrays = read_request(config, set, is_config=True), given_arrays(images, labels, table, features)
         folder = None if out is None else Path(out).expanduser()
-        for field, value in fields_for(arrays, (folder or Path()) / SAVED_ARRAYS).items():
+        for field, value in fields_for(arrays, (folder or Path()) / SAVED_ARRAYS, "dataset" in document.data).items():
             document.assign(field, value, "the arrays")
         parse_config(document)  # A typo is reported before torch is imported.
         included = extensions.include(include)
@@ -87,7 +89,7 @@ def train(
 def load(
     folder: str | Path, *, replica: int = 0, device: str = "cpu", include: Sequence[str | Path] = ()
 ) -> "TrainedModel":
-    """Open a run folder as a model with `encode`, `decode` and `relate`.
+    """Open a run folder as a model with `predict`, `encode`, `decode` and `relate`.
 
     Args:
         folder: What `train` or `rerun` wrote.
@@ -105,3 +107,52 @@ def load(
 
         extensions.include(include)
         return folders.read_model(Path(folder).expanduser(), replica, hardware.choose_device(device))
+
+
+def suggest(
+    source: "TrainedModel | Mapping[str, Any] | RunConfig | str | Path",
+    *,
+    count: int = 25,
+    pairs: bool = False,
+    out: str | Path | None = None,
+    seed: int = 0,
+    images: Any = None,
+    labels: Any = None,
+    table: Any = None,
+    features: Any = None,
+    set: Mapping[str, Any] | Sequence[str] = (),
+    device: str = "auto",
+    include: Sequence[str | Path] = (),
+    progress: bool = True,
+) -> "DataFrame":
+    """Choose the images to label next, or the pairs to judge, and give the table to fill in.
+
+    Args:
+        source: A run folder, a model, or whatever `train` takes. Its data need have no label yet.
+        count: How many rows.
+        pairs: Whether to ask for pairs to judge, and not for labels.
+        out: A .csv to write. A page that shows the images is written beside it.
+        seed: Another seed gives other rows.
+
+    The other arguments are as for `train`.
+
+    Example:
+        >>> relvae.suggest("model", count=25, out="next.csv")
+    """
+    with preserved():
+        from relvae.progress import SILENT, Printed
+        from relvae.reading.sources.npz import given_arrays
+        from relvae.runs import suggesting
+
+        return suggesting.suggest(
+            getattr(source, "config", source),
+            set,
+            count=count,
+            pairs=pairs,
+            seed=seed,
+            out=None if out is None else Path(out).expanduser(),
+            arrays=given_arrays(images, labels, table, features),
+            device=device,
+            include=include,
+            progress=Printed() if progress else SILENT,
+        )

@@ -32,6 +32,7 @@ ADDED_IN_FORMAT_2: dict[str, Any] = {
     "view_shift": 0.1,
 }
 ADDED_IN_FORMAT_3: dict[str, Any] = {
+    "more_labels": [],
     "backbone": None,
     "features": None,
     "split_rule": "shuffled",

@@ -27,6 +27,8 @@ def locate(field: str, value: Any, document: Document, keys: Keys) -> Any:
     A relative one is sought beside its file, then in the working folder. If `image_folder` or `pairs` is at
     neither, it stays relative, to the dataset's folder.
     """
+    if isinstance(value, list):
+        return [locate(field, item, document, keys) for item in value]
     if not isinstance(value, str) or not value:
         return value
     if field == "dataset" and (dataset_name(value) in DATASETS or is_import_path(value)):

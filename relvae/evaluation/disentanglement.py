@@ -36,7 +36,10 @@ def information(sample: Sample) -> np.ndarray:
     """Each unit's mutual information with the factor, in nats, over equal-width bins."""
     sample = sample.head()
     levels = sample.levels()
-    return np.array([mutual_info_score(levels, _binned(column)) for column in sample.codes.T])
+    counts = (
+        np.bincount(levels * BINS + _binned(column), minlength=(levels.max() + 1) * BINS) for column in sample.codes.T
+    )
+    return np.array([mutual_info_score(None, None, contingency=table.reshape(-1, BINS)) for table in counts])
 
 
 def _gap(scores: Sequence[float] | np.ndarray) -> float:

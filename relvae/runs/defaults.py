@@ -48,7 +48,7 @@ def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict
             settle(field, value)
     else:
         settle("lambda", config.lambda_ + LAMBDA_A_VALUE * max(0, values - MNIST_VALUES))
-    settle("centre", on_features or not is_import_path(config.architecture))  # A user's network takes 0 to 1.
+    settle("centre", on_features or _needs_centring(config, dataset))
     # The usual held-out classes are the built-in datasets', and views would show them to Eq all the same.
     settle("held_out", config.held_out if config.dataset in DATASETS and not config.has_views else ())
     settle("context", _context(("Eq", "Gr") if on_features else config.context, dataset))
@@ -59,6 +59,14 @@ def fitting(config: RunConfig, dataset: Dataset, given: Collection[str]) -> dict
         check_context(config, dataset)
         settle("evaluations", [name for name, each in catalogue.BUILT_IN.items() if each.is_default(config, dataset)])
     return fitted
+
+
+def _needs_centring(config: RunConfig, dataset: Dataset) -> bool:
+    """Whether what the images share outweighs how they differ. Where it does not, as on MNIST, centring only costs."""
+    if is_import_path(config.architecture):  # The user's own network takes values in 0 to 1.
+        return False
+    mean, variance = dataset.splits["train"].inputs.moments
+    return bool(mean.square().sum() > variance.sum())
 
 
 def _context(usual: Sequence[str], dataset: Dataset) -> list[str]:

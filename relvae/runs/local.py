@@ -57,11 +57,11 @@ def check(
     arrays: npz.Arrays | None = None,
 ) -> Checked:
     """Load the data, and refuse all that can be found wrong before training."""
-    config, stored = parse_config(document), _stored_run(document)
+    config, stored = parse_config(document), stored_run(document)
     earlier = mode = None
     if stored:
         extensions.check_trusted(config.import_paths(), stored)
-        earlier, mode = _split_of(stored, config), _mode_of(stored, config)
+        earlier, mode = split_of(stored, config), _mode_of(stored, config)
     code = extensions.refresh(extensions.own_modules(config.import_paths()) | dict(included))
     with document.blame():
         dataset = load_dataset(config, arrays, progress, earlier, OnThisMachine(device))
@@ -79,7 +79,7 @@ def check(
     return Checked(config, dataset, code, arrays, mode)
 
 
-def _stored_run(document: Document) -> Path | None:
+def stored_run(document: Document) -> Path | None:
     """The folder of the stored run whose config this is, if any."""
     path = document.path
     if (
@@ -91,7 +91,7 @@ def _stored_run(document: Document) -> Path | None:
     return None
 
 
-def _split_of(stored: Path, config: RunConfig) -> Path | None:
+def split_of(stored: Path, config: RunConfig) -> Path | None:
     """A stored run's list of splits, which stands unless the config now asks for another split."""
     fields, then = ("split", "split_rule", "group"), parse_config(read_document(stored / folders.CONFIG))
     is_asked_alike = config.values(fields) == then.values(fields)
@@ -131,7 +131,7 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
         _resume(run, out)
     try:
         _train_to_the_end(run, out, checked.arrays, progress)
-        files = run.finish(test=True)
+        files = run.finish(test=True, is_worth_drawing=lambda _: out is not None)
     except Diverged as error:
         if out:
             (out / folders.CHECKPOINT).unlink(missing_ok=True)

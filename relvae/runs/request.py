@@ -43,10 +43,13 @@ def read_request(source: Source, changes: Changes, is_config: bool) -> Document:
     return document
 
 
-def fields_for(arrays: Arrays, saved: Path) -> dict[str, str | None]:
-    """The fields by which a config names arrays that were passed in, and will be `saved`."""
+def fields_for(arrays: Arrays, saved: Path, has_dataset: bool = True) -> dict[str, str | None]:
+    """The fields by which a config names arrays that were passed in, and will be `saved`.
+
+    Features alone go with the dataset that the config names, if it has one.
+    """
     fields: dict[str, str | None] = {"features": str(saved), "backbone": None} if FEATURES in arrays else {}
-    return fields | {"dataset": str(saved)} if arrays.keys() - {FEATURES} else fields
+    return fields | {"dataset": str(saved)} if arrays.keys() - {FEATURES} or (arrays and not has_dataset) else fields
 
 
 def _read_named(source: str, is_config: bool) -> Document:

@@ -61,14 +61,12 @@ def suggest(
         arrays or {},
         extensions.include(include),
     )
-    for name, value in fields_for(arrays, Path(SAVED_ARRAYS)).items():
+    for name, value in fields_for(arrays, Path(SAVED_ARRAYS), "dataset" in document.data).items():
         document.assign(name, value, "the arrays")
-    if arrays and "dataset" not in document.data:  # Features alone.
-        document.assign("dataset", SAVED_ARRAYS, "the arrays")
     config, earlier = parse_config(document), None
-    if stored := local._stored_run(document):
+    if stored := local.stored_run(document):
         extensions.check_trusted(config.import_paths(), stored)
-        earlier = local._split_of(stored, config)
+        earlier = local.split_of(stored, config)
     extensions.refresh(extensions.own_modules(config.import_paths()) | dict(included))
     config = config.replace({"label_budget": None})  # A hidden label need not be asked for again.
     with document.blame():

@@ -41,7 +41,7 @@ def rerun(
         document.name, document.origins = f"run {logged.run_id}", {}
         before = parse_config(document).plain()
         for field in PLACE_FIELDS:
-            if Path(before[field] or "").name == SAVED_ARRAYS and (root / logged.sweep / SAVED_ARRAYS).exists():
+            if Path(str(before[field])).name == SAVED_ARRAYS and (root / logged.sweep / SAVED_ARRAYS).exists():
                 document.data[field] = str(root / logged.sweep / SAVED_ARRAYS)  # The root may have moved.
         extensions.check_named(parse_config(document.override(assignments)).import_paths(), included)
         finished = logged.state == State.FINISHED and (original / folders.INFO).exists()

@@ -44,6 +44,11 @@ def test_no_class_of_the_users_is_withheld_unasked_and_the_objective_follows(arr
     assert catalogue.default_objective(measured, asked.config, asked.dataset) == "zero_shot_f1"
 
 
+def test_only_images_that_share_more_than_they_differ_are_centred(arrays):
+    strokes = np.random.default_rng(0).random(arrays["images"].shape) < 0.2
+    assert [checked(arrays | {"images": images}).config.centre for images in (strokes, ~strokes)] == [False, True]
+
+
 def test_names_without_an_order_teach_eq_alone(arrays):
     assert checked(arrays | {"labels": np.array(list("abcdefghij"))[arrays["labels"]]}).config.context == ("Eq",)
 
