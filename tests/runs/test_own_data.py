@@ -63,7 +63,7 @@ def test_contradicting_judges_teach_an_order_and_a_relation_of_their_own(x, y, t
     random, lines = np.random.default_rng(0), ["a,b,relation,true"]
     for a, b in random.integers(len(y), size=(6000, 2)):
         if y[a] > y[b]:
-            lines += [f"{a},{b},,", f"{b},{a},,"][: 1 + (random.random() < 0.05)]
+            lines += [f"{a},{b},,yes", f"{b},{a},,yes"][: 1 + (random.random() < 0.05)]
         elif a != b:
             lines.append(f"{a},{b},both even,{y[a] % 2 == y[b] % 2 == 0}")
     (tmp_path / "pairs.csv").write_text("\n".join(lines))

@@ -31,7 +31,7 @@ def test_tensors_lists_and_numpy_values_are_the_same_run_and_nothing_is_written(
     plain = relvae.train(CONFIG | {"lambda": 8, "held_out": [1, 2]}, **arrays)
     other = relvae.train(
         CONFIG | {"lambda_": np.float32(8)},
-        images=torch.tensor(arrays["images"]) / 255,
+        images=torch.tensor(arrays["images"]),
         labels=[str(label) for label in arrays["labels"]],
         set={"held_out": np.array([2, 1])},
     )
@@ -46,7 +46,7 @@ def test_tensors_lists_and_numpy_values_are_the_same_run_and_nothing_is_written(
         ({}, {"set": {"beta": -1}}, r"set\['beta'\]: beta: must be greater"),
         ("best-transductiv", {}, "did you mean 'best-transductive'"),
         (5, {}, "give a dict"),
-        ({}, {"images": [np.zeros((2, 2)), np.zeros((3, 3))], "labels": [0, 1]}, "items of one shape"),
+        ({}, {"images": [np.zeros((2, 2)), np.zeros(3)], "labels": [0, 1]}, "image 1 is float64"),
         ({}, {"images": np.zeros((12, 8, 8)), "labels": [0, 1]}, "one value each"),
         ({}, {"labels": [0, 1]}, "describe images="),
         ({"evaluations": [lambda model, train, split: {}]}, {}, '%%writefile mine.py(.|\n)*"mine:score"'),
