@@ -36,7 +36,7 @@ chaos: $(VENV)/.installed-cluster
 $(VENV)/.installed: EXTRAS := dev
 $(VENV)/.installed-cluster: EXTRAS := dev,cluster,services
 $(VENV)/.installed $(VENV)/.installed-cluster: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "relvae needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "relvae needs Python 3.11 to 3.14: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
 	@touch $(VENV)/.installed $@
