@@ -78,9 +78,9 @@ def config_and_data(fields, arrays):
 def test_a_seed_gives_the_same_batches_on_every_device(kind):
     config, dataset = config_and_data(*kind)
     here, there = (Batches(config, dataset, "train", device).draw(3, 7) for device in (CPU, CUDA))
-    for expected, found in zip(flatten(here), flatten(there), strict=True):
-        assert found.is_cuda
-        torch.testing.assert_close(found.cpu(), expected, atol=0, rtol=1e-6)
+    for expected, actual in zip(flatten(here), flatten(there), strict=True):
+        assert actual.is_cuda
+        torch.testing.assert_close(actual.cpu(), expected, atol=0, rtol=1e-6)
 
 
 def test_training_never_waits_for_the_gpu(kind):
@@ -116,8 +116,8 @@ def test_a_replayed_graph_trains_as_plain_launches_do(digits):
     plain._capture = lambda update: update
     for learner in (replayed, plain):
         learner.train(8)
-    for found, expected in zip(replayed.weights, plain.weights, strict=True):
-        assert (found - expected).abs().mean() < 1e-5
+    for actual, expected in zip(replayed.weights, plain.weights, strict=True):
+        assert (actual - expected).abs().mean() < 1e-5
 
 
 class Uploading(NeuralTensorNetwork):

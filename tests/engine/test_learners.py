@@ -1,5 +1,8 @@
 """One shared case, which every way to get gradients passes for every built-in network."""
 
+import signal
+import sys
+
 import pytest
 import torch
 import torch._inductor.config
@@ -10,6 +13,7 @@ from relvae.data.inputs import Pixels
 from relvae.engine import hardware, kernels, tracing
 from relvae.engine.trees import flatten, map_tensors
 from relvae.errors import Notice
+from relvae.models.decoders import DECODERS
 from relvae.models.vae import ARCHITECTURES
 from relvae.runs.run import Run
 from tests.harness import QUICK
@@ -19,6 +23,7 @@ NETWORKS = [
     {"architecture": "mlp", "decoder": "dc"},
     {"architecture": "conv", "decoder": "ntn", "ntn_slices": 2, "shift": 1},
     {"architecture": "conv-mlp", "decoder": "dc-shared", "latent_levels": 5, "replicas": 2},
+    {"architecture": "linear", "decoder": "distance", "context": ["Eq", "Gr"]},
 ]
 MORE = [
     {"architecture": "mlp", "decoder": "ntn", "replicas": 2},
@@ -44,9 +49,10 @@ def assert_same_gradients(dataset, fields, mode):
     for replica, seed in enumerate(traced.task.seeds):
         alone = learner(dataset, **fields | {"seed": seed, "replicas": 1, "compile": "eager"})
         alone.train(1)
-        for found, weight in zip(together, alone.modules[0].parameters(), strict=True):
+        trained = [weight for weight in alone.modules[0].parameters() if weight.requires_grad]
+        for gradient, weight in zip(together, trained, strict=True):
             tolerance = 1e-4 * max(1, weight.grad.abs().max().item())
-            torch.testing.assert_close(found[replica], weight.grad, rtol=1e-3, atol=tolerance)
+            torch.testing.assert_close(gradient[replica], weight.grad, rtol=1e-3, atol=tolerance)
     return traced.graph
 
 
@@ -59,16 +65,18 @@ def large(digits):
 
 def test_the_cases_cover_every_built_in_network():
     assert {case["architecture"] for case in NETWORKS} == set(ARCHITECTURES)
-    assert {case["decoder"] for case in NETWORKS} == {"dc", "ntn", "dc-shared"}
+    assert {case["decoder"] for case in NETWORKS} == set(DECODERS)
+
+
+@pytest.fixture
+def with_every_kernel(monkeypatch):
+    """Those for AMD's AVX-512 run on any other x86 processor too, only slower."""
+    monkeypatch.setattr(kernels, "describe", lambda _: {"cpu": "AMD (AVX512)"})
+    monkeypatch.setattr(tracing, "_graphs", {})
 
 
 @pytest.mark.parametrize("fields", NETWORKS + MORE, ids=str)
-@pytest.mark.parametrize("processor", ["AVX2", "AVX512"])
-def test_a_traced_graph_gives_autograds_gradients(large, fields, processor, monkeypatch):
-    # Each processor's choice of kernels runs on any other, only slower.
-    monkeypatch.setattr(kernels, "_capability", lambda: processor)
-    monkeypatch.setattr(kernels, "describe", lambda _: {"cpu": "AMD"})
-    monkeypatch.setattr(tracing, "_graphs", {})
+def test_a_traced_graph_gives_autograds_gradients(large, fields, with_every_kernel):
     assert_same_gradients(large, fields, "never")
 
 
@@ -108,8 +116,8 @@ def test_the_update_is_adam_with_cosine_decay(digits, mode):
         adam.step()
         schedule.step()
     ours.train(6)
-    for found, expected in zip(ours.modules[0].parameters(), model.parameters(), strict=True):
-        assert (found - expected).abs().mean() < 1e-6
+    for actual, expected in zip(ours.modules[0].parameters(), model.parameters(), strict=True):
+        assert (actual - expected).abs().mean() < 1e-6
 
 
 @pytest.mark.parametrize(
@@ -143,3 +151,18 @@ def test_when_the_tracer_fails_training_is_eager_and_says_why(digits, monkeypatc
     monkeypatch.setattr(tracing, "_graphs", {})
     with pytest.warns(Notice, match=r"compile: eager\), since torch's tracer failed \(ImportError"):
         assert learner(digits).mode == "eager"
+
+
+def test_a_signal_in_a_step_reaches_its_handler_as_it_would_in_python(large, with_every_kernel):
+    """As SIGTERM and Ctrl-C must. TorchScript would turn what a handler raises inside it into its own error."""
+    running = learner(large, steps=100_000)
+    assert running.graph.__name__ == "script", "TorchScript should take the mlp"
+    before = signal.signal(signal.SIGVTALRM, lambda *_: sys.exit(143))
+    try:
+        for milliseconds in range(1, 30, 3):
+            with pytest.raises(SystemExit):
+                signal.setitimer(signal.ITIMER_VIRTUAL, milliseconds / 1000)
+                running.train(running.step + 100)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
