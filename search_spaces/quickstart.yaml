@@ -1,4 +1,4 @@
-# A few minutes on two cores, with no download: does supervision help the embeddings transfer?
+# A minute or two on two cores, with no download: does supervision help the embeddings transfer?
 name: quickstart
 base:
   dataset: digits
@@ -6,7 +6,7 @@ base:
   learning_rate: 3e-3
   relation_learning_rate: 3e-2
   baseline_steps: 600
-  rows_steps: 600
+  evaluations: [transductive, latents]
   compile: never
 cells:
   context: [[], [Eq, Gr, Su]]
@@ -17,4 +17,3 @@ search:
 objective: val/zero_shot_f1
 trials: 5
 confirm_seeds: 5
-confirm: {reasoners: [rows]}  # wren needs longer than all the rest together

@@ -61,7 +61,15 @@ def _show_table(metrics: Metrics, names: list[str]) -> None:
         floor = metric.floor if (metric := built_in(name)) else None
         return cell(f"test/{MAJORITY}/{name}") or number(floor and floor.score)
 
-    view = tables.table("metric", "val", "test", "plain probe on test", "trivial")
-    for name in names:
-        view.add_row(name, cell(f"val/{name}"), cell(f"test/{name}"), cell(f"test/{REFERENCE}/{name}"), trivial(name))
+    columns = {
+        "metric": names,
+        "val": [cell(f"val/{name}") for name in names],
+        "test": [cell(f"test/{name}") for name in names],
+        "plain probe on test": [cell(f"test/{REFERENCE}/{name}") for name in names],
+        "trivial": [trivial(name) for name in names],
+    }
+    filled = {header: cells for header, cells in columns.items() if any(cells)}
+    view = tables.table(*filled)
+    for row in zip(*filled.values(), strict=True):
+        view.add_row(*row)
     tables.console().print(view)

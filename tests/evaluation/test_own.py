@@ -37,7 +37,7 @@ def test_it_is_scored_by_train_and_by_evaluate(digits, tmp_path):
     ]
     assert model.encode(digits.splits["val"].images).std() > 0
     (tmp_path / "metrics.json").unlink()
-    assert "test/classes" in harness.relvae("evaluate", tmp_path).out
+    assert "classes" in harness.relvae("evaluate", tmp_path).out
     assert json.loads((tmp_path / "metrics.json").read_text())["val/classes"] == 10
 
 

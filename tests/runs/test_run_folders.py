@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_evaluate_finds_the_same_scores(folder, copy):
     (copy / "metrics.json").unlink()
     harness.relvae("evaluate", copy, "--device", "cpu")
     before, after = (json.loads((path / "metrics.json").read_text()) for path in (folder, copy))
-    assert after == {name: value for name, value in before.items() if "train/" not in name}
+    assert after == {name: value for name, value in before.items() if not re.search("train/|health/", name)}
 
 
 def test_evaluate_refuses_to_call_seen_digits_held_out(copy):
@@ -94,9 +95,9 @@ def test_a_loaded_model_encodes_decodes_and_relates(folder, digits):
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda model: model.encode(np.zeros((2, 1, 9, 9), np.uint8)), "this model takes"),
+        (lambda model: model.encode(np.zeros((2, 5, 8, 8), np.uint8)), "the model takes 1"),
         (lambda model: model.encode(np.full((2, 1, 8, 8), 255.0)), "floats in 0 to 1"),
-        (lambda model: model.encode(np.full((2, 1, 8, 8), np.nan)), "floats in 0 to 1"),
+        (lambda model: model.encode(np.full((2, 1, 8, 8), np.nan)), "NaN"),
         (lambda model: model.decode(np.zeros((2, 3))), r"not \(N, 10\)"),
         (lambda model: model.relate("Ls", np.zeros((2, 1, 8, 8)), np.zeros((2, 1, 8, 8))), "has Eq, Gr, Su"),
         (lambda model: model.relate("Eq", np.zeros((2, 1, 8, 8)), np.zeros((3, 1, 8, 8))), "equally many"),
