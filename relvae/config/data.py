@@ -15,7 +15,7 @@ from relvae.relations import FactorSpec
 DATASETS = ("digits", "mnist", "fashion-mnist", "kmnist")
 SAVED_ARRAYS = "dataset.npz"  # The file in a run's or a sweep's folder for arrays that were passed in.
 # Where the data is. It may move, since its hash stands for it.
-PLACE_FIELDS = ("dataset", "image_folder", "pairs", "features", "more_labels")
+PLACE_FIELDS = ("dataset", "image_folder", "pairs", "features", "backbone", "more_labels")
 SIDE: TypeAdapter[int] = TypeAdapter(Annotated[Whole, Field(ge=1, le=1024)])
 
 

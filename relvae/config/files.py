@@ -11,6 +11,7 @@ from relvae.parsing import documents
 from relvae.parsing.documents import Document, FieldError, Keys
 from search_spaces import SPEC_KEYS
 
+WEIGHTS_FOLDER = "local-dir:"  # How timm marks a backbone that is a folder.
 LIST_FIELDS = [name for name, field in RunConfig.model_fields.items() if isinstance(field.default, tuple)]
 
 
@@ -31,6 +32,9 @@ def locate(field: str, value: Any, document: Document, keys: Keys) -> Any:
         return [locate(field, item, document, keys) for item in value]
     if not isinstance(value, str) or not value:
         return value
+    if field == "backbone":
+        folder = value.removeprefix(WEIGHTS_FOLDER)
+        return value if folder == value else WEIGHTS_FOLDER + locate("features", folder, document, keys)
     if field == "dataset" and (dataset_name(value) in DATASETS or is_import_path(value)):
         return value
     path = Path(value).expanduser()

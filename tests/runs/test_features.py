@@ -10,6 +10,8 @@ from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
 import relvae
+from relvae.config.files import parse_config
+from relvae.runs.request import read_request
 from tests import harness
 
 pytestmark = pytest.mark.xdist_group("features")
@@ -96,3 +98,10 @@ def test_what_needs_pixels_is_refused(fields):
     features = np.random.default_rng(0).normal(size=(90, 4))
     with pytest.raises(relvae.InputError, match="this VAE sees features"):
         relvae.train(fields, features=features, labels=np.arange(90) % 2)
+
+
+def test_a_folder_of_weights_is_stored_by_its_whole_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "weights").mkdir()
+    config = parse_config(read_request({"backbone": "local-dir:weights"}, (), is_config=True))
+    assert config.backbone == f"local-dir:{tmp_path / 'weights'}"
