@@ -5,7 +5,7 @@ import os
 
 import torch
 
-from benchmarks import few_labels, gpu, own_data, pruning, release, search, steps, sweeping
+from benchmarks import few_labels, gpu, own_data, photos, pruning, release, rungs, search, steps, sweeping
 from relvae.engine import hardware
 
 PARTS = {
@@ -19,10 +19,13 @@ PARTS = {
     "growth": sweeping.growth,
     "gpu": gpu.replicas,
     "pruning": pruning.cost,
+    "photos": photos.cost,
     "parity": steps.parity,
 }
 ON_REQUEST = {
     "search": search.regret,
+    "rungs": rungs.guides,
+    "photos-quality": photos.quality,
     "labels": few_labels.curve,
     "scale": sweeping.driver_scale,
     "judged": own_data.judged,

@@ -22,7 +22,7 @@ from tests import harness
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
-    pytest.mark.filterwarnings("ignore:the (relations stayed|latents collapsed)"),
+    pytest.mark.filterwarnings("ignore:the (relations stayed|model is unfit)"),
 ]
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 SHORT = {"steps": 8, "baseline_steps": 4, "rows_steps": 4, "wren_steps": 4}
@@ -45,7 +45,8 @@ def kinds(digits, tmp_path_factory):
         ),
         "pairs": ({"pairs": str(pairs), "context": ["Gr"], "held_out": []}, {"images": x}),
         "colour without labels": (
-            {"context": [], "architecture": "conv", "standardise": True, "shift": 1, "shift_fill": "edge"},
+            {"context": [], "held_out": [], "architecture": "conv", "standardise": True, "shift": 1}
+            | {"shift_fill": "edge"},
             {"images": x.repeat(3, axis=1)},
         ),
     }
@@ -235,7 +236,7 @@ def test_a_gpu_that_fails_its_first_operation_is_not_used(monkeypatch):
 @pytest.fixture
 def short_check(monkeypatch):
     monkeypatch.setattr(gpu_check, "FIELDS", gpu_check.FIELDS | {"image_size": 8, "steps": 4})
-    monkeypatch.setattr(gpu_check, "ARCHITECTURES", ["conv-mlp"])
+    monkeypatch.setattr(gpu_check, "ARCHITECTURES", ["linear"])
     monkeypatch.setattr(gpu_check, "REPLICAS", [2])
     monkeypatch.setattr(gpu_check, "TIMED_SECONDS", 0.01)
 
@@ -249,4 +250,4 @@ def test_the_check_fails_a_gpu_whose_graphs_do_nothing(short_check, monkeypatch,
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
     with pytest.raises(RunError, match="checks failed"):
         gpu_check.check_gpu(CUDA)
-    assert "| conv-mlp, against the CPU | FAILED |" in capsys.readouterr().out
+    assert "| linear, against the CPU | FAILED |" in capsys.readouterr().out
