@@ -192,13 +192,13 @@ def test_a_registered_version_says_what_it_is_and_how_to_load_it(pages, finished
 
 def test_two_sweeps_compare_by_their_champions(pages, finished):
     client = open_store(store_uri(pages.root, None))
-    experiments = [client.get_experiment_by_name(name).experiment_id for name in ("demo", "rough")]
+    experiments = [client.get_experiment_by_name(name).experiment_id for name in ("demo", "dead")]
     runs = [client.search_runs([experiment], "tags.kind = 'sweep'")[0].info.run_id for experiment in experiments]
     pages.open(f"{pages.address}/#/compare-runs?runs={json.dumps(runs)}&experiments={json.dumps(experiments)}")
-    pages.says("config/lambda")
+    pages.says(f"best/{F1}")
     winner, text = finished.listed("best")[0], pages.text()
-    assert "latent_size" in text.split() and f"best/{F1}" in text and "champion_cell" in text and winner["cell"] in text
-    for value in (winner["objective"], winner["confirmed"][F1]["mean"], winner["config"]["beta"], 0.82, 0.003):
+    assert re.search(r"\nlearning_rate\s+0.003\s+0.001\n", text) and "champion_cell" in text and winner["cell"] in text
+    for value in (winner["objective"], winner["confirmed"][F1]["mean"], 2 / 3):
         assert f"{round(value, 3):g}" in text.split()
 
 
