@@ -61,7 +61,7 @@ def labelled(name: str) -> pandas.DataFrame:
     if path.is_file():
         table = pandas.read_csv(path)[["file", "label", "split"]]
     else:
-        dataset = load_dataset(RunConfig(dataset=str(path), backbone=BACKBONE))
+        dataset = load_dataset(RunConfig(dataset=str(path), image_size=8))
         rows = [
             (file, dataset.classes[label], key)
             for key, split in dataset.splits.items()

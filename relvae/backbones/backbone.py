@@ -50,7 +50,10 @@ class BackboneInfo:
                 "Set `backbone: null` to learn from their pixels."
             )
         picture = Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
-        return np.array(picture.resize(self.size[::-1], Image.Resampling[self.interpolation.upper()]).convert("RGB"))
+        (height, width), resampling = self.size, Image.Resampling[self.interpolation.upper()]
+        # Pillow rounds between the axes, and would choose their order by the sizes. An exported model has one order.
+        picture = picture.resize((width, picture.height), resampling).resize((width, height), resampling)
+        return np.array(picture.convert("RGB"))
 
 
 class Backbone(nn.Module):

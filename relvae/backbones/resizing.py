@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+ONE = 1 << 22  # In Pillow's fixed-point weights.
+
 
 def _bilinear(distance: Tensor) -> Tensor:
     return (1 - distance).clamp(min=0)
@@ -21,17 +23,17 @@ KERNELS: dict[str, Callable[[Tensor], Tensor]] = {"bilinear": _bilinear, "bicubi
 
 
 def resize(images: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
-    """Bytes (N, H, W, C) as whole-numbered floats (N, *size, C). Like Pillow, it rounds after each axis."""
-    planes = images.permute(0, 3, 1, 2).float()
+    """Bytes (N, H, W, C) as (N, *size, C), equal to Pillow's. Doubles hold its fixed-point sums exactly."""
+    planes = images.permute(0, 3, 1, 2)
     for side in reversed(size):
-        weights = _weights(planes.shape[3], side, KERNELS[interpolation])
-        planes = (planes @ weights + 0.5).floor().clamp(0, 255).transpose(2, 3)
+        sums = planes.double() @ _weights(planes.shape[3], side, KERNELS[interpolation])
+        planes = (sums / ONE + 0.5).int().clamp(0, 255).transpose(2, 3)
     return planes.permute(0, 2, 3, 1)
 
 
 def _weights(before: int, after: int, kernel: Callable[[Tensor], Tensor]) -> Tensor:
     """How much each old pixel gives to each new one. In shrinking, the kernel widens so that none is skipped."""
-    old = torch.arange(before).float()[:, None] + 0.5
+    old = torch.arange(before).double()[:, None] + 0.5
     step = (old[-1:] + 0.5) / after
-    weights = kernel((old - (torch.arange(after) + 0.5) * step).abs() / step.clamp(min=1))
-    return weights / weights.sum(dim=0)
+    weights = kernel((old - (torch.arange(after).double() + 0.5) * step).abs() / step.clamp(min=1))
+    return (weights / weights.sum(dim=0) * ONE + 0.5 * weights.sign()).int().double()

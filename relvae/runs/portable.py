@@ -73,7 +73,7 @@ def describe(intake: Intake, classes: Sequence[ClassName], outputs: Mapping[str,
         height, width = info.size
         about: dict[str, Any] = {
             "input": "uint8 RGB images (N, H, W, 3) of any size, upright, with values from 0 to 255",
-            "resizing": f"The model resizes each whole image to a height of {height} and a width of {width}, as "
+            "resizing": f"The model resizes each whole image to a width of {width} and then a height of {height}, as "
             f"Pillow's {info.interpolation} filter does.",
             "backbone_sha256": info.weights,
         }

@@ -1,6 +1,7 @@
 """A run folder as an MLflow model, which `mlflow.pyfunc.load_model` turns into an encoder or a predictor."""
 
 import importlib.metadata
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,7 @@ def _without_paths(config: RunConfig) -> RunConfig:
         return value and Path(value).name
 
     fields = config.plain()
-    if config.backbone and config.backbone.startswith("local-dir:"):
-        config = config.replace({"backbone": f"local-dir:{Path(config.backbone.partition(':')[2]).name}"})
-    return config.replace({field: shortened(fields[field]) for field in PLACE_FIELDS})
+    places = {field: shortened(fields[field]) for field in PLACE_FIELDS}
+    return config.replace(
+        places | {"backbone": config.backbone and re.sub(r"^(local-dir:).*/", r"\1", config.backbone)}
+    )

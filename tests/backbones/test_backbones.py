@@ -56,7 +56,8 @@ def as_timm_does(name, path, size, **arguments):
     settings = timm.data.resolve_model_data_config(model) | {"input_size": (3, *size), "crop_pct": 1}
     transform = timm.data.create_transform(**settings | {"crop_mode": "squash"})
     with torch.no_grad():
-        return model(transform(Image.open(path))[None])[0].numpy()
+        picture = Image.open(path)
+        return model(transform(picture.resize((size[1], picture.height)))[None])[0].numpy()
 
 
 def test_features_start_with_what_timm_gives_under_the_weights_own_preprocessing(tmp_path, paths):

@@ -45,4 +45,4 @@ def test_nodes_share_the_features_and_the_champion_and_its_onnx_file_agree_with_
     harness.relvae("export", tmp_path / "run", "--out", tmp_path / "model.onnx", *include)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     answers = [session.run(["probabilities"], {"images": np.array(Image.open(path))[None]})[0][0] for path in paths]
-    np.testing.assert_allclose(answers, expected.filter(like="p_"), atol=0.01)
+    np.testing.assert_allclose(answers, expected.filter(like="p_"), atol=1e-4)

@@ -84,14 +84,13 @@ def test_the_files_of_a_backbone_take_photographs_of_any_size_and_predict_as_rel
     assert json.loads(about["classes"]) == list(tiny.COLOURS) and "bicubic" in about["resizing"]
     for kind in ("onnx", "pt2"):
         answers = np.load(tmp_path / f"{kind}.npz")
-        np.testing.assert_allclose(answers["codes"], model.encode(paths), atol=0.05)
-        np.testing.assert_allclose(answers["probabilities"], table.filter(like="p_"), atol=0.01)
-        np.testing.assert_allclose(answers["score"], table.score, atol=0.01)
+        np.testing.assert_allclose(answers["codes"], model.encode(paths), atol=1e-3)
+        np.testing.assert_allclose(answers["probabilities"], table.filter(like="p_"), atol=1e-4)
+        np.testing.assert_allclose(answers["score"], table.score, atol=1e-4)
 
 
 @given(st.lists(st.integers(1, 200), min_size=4, max_size=4), st.sampled_from(list(resizing.KERNELS)))
 def test_exported_resizing_is_pillows(sides, interpolation):
     image, size = np.random.default_rng(0).integers(0, 256, (*sides[:2], 3), np.uint8), tuple(sides[2:])
     ours = resizing.resize(torch.from_numpy(image)[None], size, interpolation)[0].numpy()
-    errors = np.abs(ours - BackboneInfo("", size, interpolation).resize(image.transpose(2, 0, 1)))
-    assert errors.max() <= 2
+    assert np.array_equal(ours, BackboneInfo("", size, interpolation).resize(image.transpose(2, 0, 1)))
