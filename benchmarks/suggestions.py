@@ -10,7 +10,6 @@ answers and scored on the test images.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -33,6 +32,13 @@ from relvae.runs.request import read_request
 LABEL_ROUNDS, LABELS_A_ROUND = 4, 25
 PAIR_ROUNDS, PAIRS_A_ROUND = 3, 100
 GIVEN_SPLIT = {"split": "part"}
+MEASURED = """
+import time
+from sweeps.cli import app
+app(standalone_mode=False)
+peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) * 1024
+print(time.process_time(), peak)
+"""
 
 
 class Answers(NamedTuple):
@@ -105,11 +111,12 @@ def gain(kind: str, answers: Answers, draws: int) -> Row:
     return Row(f"{what}, suggested against random", target, f"{gains.mean():+.3f} ± {margin:.3f}", detail)
 
 
-def scale(count: int = 100_000, width: int = 768) -> Row:
-    """The whole command, in a process of its own."""
+def scale(count: int = 100_000, width: int = 1920) -> Row:
+    """The whole command in a process of its own, on features as wide as the default backbone's."""
     random = np.random.default_rng(0)
     kinds = random.integers(10, size=count)
-    features = random.standard_normal((count, width), np.float32) + np.eye(10, width, dtype=np.float32)[kinds] * 5
+    features = random.standard_normal((count, width), np.float32)
+    features[np.arange(count), kinds] += 5
     with tempfile.TemporaryDirectory() as scratch:
         np.savez(
             data := Path(scratch, "data.npz"), features=features, labels=np.where(np.arange(count) < 500, kinds, np.nan)
@@ -117,15 +124,10 @@ def scale(count: int = 100_000, width: int = 768) -> Row:
         del features
         fields = ["--set", f"features={data}", "--set", "backbone=null", "--out", Path(scratch, "next.csv")]
         began = time.monotonic()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "sweeps", "suggest", data, *fields], stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-    detail = f"{usage.ru_utime + usage.ru_stime:.0f} CPU seconds, {usage.ru_maxrss / 1e6:.2f} GB at the peak"
-    return Row(
-        f"suggesting from {count:,} × {width} features", "60 s, 2 GB", f"{time.monotonic() - began:.0f} s", detail
-    )
+        said = subprocess.check_output([sys.executable, "-c", MEASURED, "suggest", data, *fields], text=True)
+        seconds, (cpu_seconds, peak) = time.monotonic() - began, map(float, said.split()[-2:])
+    detail = f"{cpu_seconds:.0f} CPU seconds, {peak / 1e9:.2f} GB at the peak"
+    return Row(f"suggesting from {count:,} × {width:,} features", "60 s, 2 GB", f"{seconds:.0f} s", detail)
 
 
 if __name__ == "__main__":
@@ -133,10 +135,9 @@ if __name__ == "__main__":
     parser.add_argument("kind", choices=[*KINDS, "scale"])
     parser.add_argument("table", type=Path, nargs="?")
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--width", type=int, default=768, help="of the features, for `scale`")
     arguments = parser.parse_args()
     if arguments.kind == "scale":
-        print(scale(width=arguments.width))
+        print(scale())
     elif arguments.table is None:
         parser.error(f"{arguments.kind} needs a table")
     else:

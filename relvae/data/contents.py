@@ -14,6 +14,8 @@ from relvae.errors import notice
 from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
 from relvae.reading import pixels
+from relvae.reading.arrays import Array
+from relvae.reading.features import read_rows
 from relvae.reading.images import check_size
 from relvae.reading.pixels import Scale
 from relvae.reading.sources.source import Source
@@ -95,15 +97,17 @@ def compute_features(
 
 
 def given_features(
-    source: Source, rows: list[np.ndarray], features: np.ndarray, config: DataConfig, progress: Progress
+    source: Source, rows: list[np.ndarray], features: Array, config: DataConfig, progress: Progress
 ) -> Contents:
     """The user's features, which have a row for each image as the user counts them."""
-    if len(features) != len(source.images):
+    if features.shape[0] != len(source.images):
         raise FieldError(
-            ("features",), f"there are {len(features):,} rows for {len(source.images):,} images. Give a row for each."
+            ("features",),
+            f"there are {features.shape[0]:,} rows for {len(source.images):,} images. Give a row for each.",
         )
     order = np.concatenate(rows)
-    values = features[order if source.user_rows is None else source.user_rows[order]]
+    with blaming("features"):
+        values = read_rows(features, order if source.user_rows is None else source.user_rows[order])
 
     def thumbnails(places: np.ndarray) -> dict[int, np.ndarray]:
         if not (source.has_pictures and 0 < len(places) <= MAX_DECODED):

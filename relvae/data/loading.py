@@ -13,7 +13,7 @@ from relvae.data.datasets import Dataset, Pairs, Split
 from relvae.data.inputs import Features, Inputs, Pixels
 from relvae.data.known import Known, blaming, read_known
 from relvae.progress import SILENT, Progress
-from relvae.reading.features import read_features
+from relvae.reading.features import find_features
 from relvae.reading.files import some
 from relvae.reading.sources.choice import open_source
 from relvae.reading.sources.npz import SPLIT, Arrays
@@ -45,7 +45,7 @@ def load_dataset(
         labelling: Whether it is read to choose what to label, so that it need not be fit to train on.
     """
     with blaming("features"):
-        features = read_features(config, arrays or {})
+        features = find_features(config, arrays or {})
     with blaming("dataset"):
         source = open_source(config, arrays or {}, progress, features)
         known = read_known(source, config, labelling)

@@ -69,9 +69,12 @@ def reading(name: object) -> Iterator[None]:
         raise InputError(f"cannot read {name} as plain arrays: {error}.") from error
 
 
-def standing_in(features: np.ndarray) -> Images:
+def standing_in(features: Array) -> Images:
     """Features as images of one row, for a source that has no others by which to count and compare its rows."""
-    return ArrayImages(Array.in_memory(features[:, None]))
+    count, width = features.shape
+    return ArrayImages(
+        Array((count, 1, width), features.dtype, lambda n: (part[:, None] for part in features.pieces(n)))
+    )
 
 
 class ArrayImages(Images):

@@ -15,7 +15,7 @@ from relvae.data.summary import summary
 from relvae.engine.hardware import choose_device
 from relvae.errors import InputError
 from relvae.progress import SILENT, Progress
-from relvae.reading.features import read_features
+from relvae.reading.features import find_features
 from relvae.reading.sources.choice import open_source
 from relvae.reading.sources.npz import Arrays
 from relvae.runs import local
@@ -71,7 +71,7 @@ def suggest(
     config = config.replace({"label_budget": None})  # A hidden label need not be asked for again.
     with document.blame():
         dataset = load_dataset(config, arrays, progress, earlier, OnThisMachine(choose_device(device)), labelling=True)
-        opened = open_source(config, arrays, progress, read_features(config, arrays))
+        opened = open_source(config, arrays, progress, find_features(config, arrays))
     progress.say(summary(dataset, config))
     if pairs:
         chosen = rounds.pair_round(dataset, count, seed)

@@ -26,7 +26,7 @@ def rows_of(inputs: Inputs, images: np.ndarray) -> np.ndarray:
     for some in np.array_split(images, math.ceil(len(images) / IMAGES_AT_ONCE)):
         part = inputs.take(some)
         if isinstance(inputs, Pixels):
-            part = adaptive_avg_pool2d(part, [min(side, MAX_SIDE) for side in inputs.shape[1:]])
+            part = adaptive_avg_pool2d(part, (min(inputs.shape[1], MAX_SIDE), min(inputs.shape[2], MAX_SIDE)))
         parts.append(part.flatten(1))
     rows = torch.cat(parts)
     return torch.nn.functional.normalize(rows - rows.mean(dim=0)).numpy()
@@ -86,7 +86,8 @@ def choose_pairs(
 
     Each image meets its nearest on the predicted order, or one at random if there are no `places`.
     """
-    uses, taken, pairs = uses.astype(float), set(taken), []
+    uses, taken = uses.copy(), set(taken)
+    pairs: list[tuple[int, int]] = []
     while len(pairs) < count:
         # Further images join if the least used have all met each other.
         ranked, before = np.lexsort((random.random(len(uses)), uses)).tolist(), len(pairs)

@@ -13,13 +13,14 @@ from relvae.errors import InputError, suggest
 from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
 from relvae.reading import tables
+from relvae.reading.arrays import Array
 from relvae.reading.sources import folder, idx, npz, table
 from relvae.reading.sources.source import Source
 
 IDX_VALIDATION = 10_000
 
 
-def open_source(config: DataConfig, arrays: npz.Arrays, progress: Progress, features: np.ndarray | None) -> Source:
+def open_source(config: DataConfig, arrays: npz.Arrays, progress: Progress, features: Array | None) -> Source:
     """The config's source. `arrays` are those of its .npz, if that has not been written yet.
 
     With the user's `features`, a table or arrays need have no images.

@@ -90,11 +90,11 @@ def open_arrays(path: Path) -> dict[str, Array]:
     return {name.removesuffix(".npy"): Array.in_file(str(path), partial(member, name)) for name in names}
 
 
-def from_memory(name: str, arrays: Arrays, features: np.ndarray | None = None) -> Source:
+def from_memory(name: str, arrays: Arrays, features: Array | None = None) -> Source:
     return from_arrays(name, {key: Array.in_memory(array) for key, array in arrays.items()}, features)
 
 
-def from_arrays(name: str, arrays: Mapping[str, Array], features: np.ndarray | None = None) -> Source:
+def from_arrays(name: str, arrays: Mapping[str, Array], features: Array | None = None) -> Source:
     """Named arrays as a source. Those such as `x_train` and `test_images` are joined, and keep their split."""
     declared = {key.removeprefix(LEVELS): array for key, array in arrays.items() if key.startswith(LEVELS)}
     parts = _by_split({key: array for key, array in arrays.items() if not key.startswith(LEVELS)})
@@ -103,7 +103,7 @@ def from_arrays(name: str, arrays: Mapping[str, Array], features: np.ndarray | N
     if features is None or has_pictures:
         images, counts, its_labels = _take_images(name, parts)
     else:
-        images, counts, its_labels = standing_in(features), {None: len(features)}, "labels"
+        images, counts, its_labels = standing_in(features), {None: features.shape[0]}, "labels"
     check_size(len(images), ())
     values, unusable = {}, {}
     for key, pieces in parts.items():

@@ -11,7 +11,7 @@ from relvae.config import DataConfig
 from relvae.errors import InputError
 from relvae.parsing.documents import FieldError
 from relvae.reading import formats, tables
-from relvae.reading.arrays import standing_in
+from relvae.reading.arrays import Array, standing_in
 from relvae.reading.columns import Columns
 from relvae.reading.files import FileImages, is_stray, some
 from relvae.reading.image_column import Folder, NoImageColumn, find_image_column
@@ -54,7 +54,7 @@ def read_listed(path: Path, config: DataConfig) -> Listed:
     return Listed(columns, image_column, folder.path, names, files)
 
 
-def from_table(path: Path, config: DataConfig, features: np.ndarray | None = None) -> Source:
+def from_table(path: Path, config: DataConfig, features: Array | None = None) -> Source:
     try:
         listed = read_listed(path, config)
     except NoImageColumn:
@@ -65,13 +65,15 @@ def from_table(path: Path, config: DataConfig, features: np.ndarray | None = Non
     return as_source(replace(listed, columns=columns), label, config)
 
 
-def _without_images(path: Path, config: DataConfig, features: np.ndarray) -> Source:
+def _without_images(path: Path, config: DataConfig, features: Array) -> Source:
     """A table that only describes the rows of the user's features."""
     sheet, *_ = tables.read_sheets(path, fits=bool)
     head = sheet.head()
     columns, label = with_label(sheet.under(max(head, key=lambda row: sum(map(bool, head[row])))), "", config)
-    if len(columns.rows) != len(features):
-        raise InputError(f"{path} has {len(columns.rows):,} rows, and the features {len(features):,}. Give one each.")
+    if len(columns.rows) != features.shape[0]:
+        raise InputError(
+            f"{path} has {len(columns.rows):,} rows, and the features {features.shape[0]:,}. Give one each."
+        )
     split = columns.first_of("split")
     images = standing_in(features)
     return Source(images, columns, label=label, split=split, has_table=True, has_pictures=False)
