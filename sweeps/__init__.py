@@ -122,7 +122,8 @@ def run(
                 checked = preflight.check_sweep(parsed, stored, included, loading, shown)
                 if cluster is None:
                     slots.check_memory(checked, [slots.this_machine()])
-            with tracking.settings(), log_level("optuna", logging.ERROR):
+            # MLflow logs a traceback for each error that it also raises, and the launch reports those itself.
+            with tracking.settings(), log_level("mlflow", logging.CRITICAL), log_level("optuna", logging.ERROR):
                 check_version(roots.store_uri(folder, uri))
                 if dry_run:
                     rehearsal.dry_run(checked, options, shown)
