@@ -37,7 +37,7 @@ def replicas() -> Iterator[Row]:
                 eager.step()
 
         steps = {"eager": eager_steps, "relvae": deterministic_steps}
-        ms = milliseconds(steps, 20, wait=torch.cuda.synchronize)
+        ms = milliseconds(steps, 20, on_gpu=True)
     detail = f"ten steps take {ms['relvae']:.1f} ms for all, against {ms['eager']:.1f} for one"
     yield Row(what, "30×", f"{REPLICAS * ms['eager'] / ms['relvae']:.0f}×", detail)
 

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import version
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ import relvae
 from relvae.errors import InputError, notice
 
 # Each has an `fp32_precision`, by which a process can ask for TF32 or bf16 in place of float32.
-GPU_BACKENDS: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
-CPU_BACKENDS: list[Any] = [getattr(torch.backends.mkldnn, name) for name in ("matmul", "conv", "rnn")]
+GPU_BACKENDS: list[Any] = [torch.backends.cuda.matmul, *attrgetter("conv", "rnn")(torch.backends.cudnn)]
+CPU_BACKENDS: list[Any] = [*attrgetter("matmul", "conv", "rnn")(torch.backends.mkldnn)]
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -115,7 +116,8 @@ def float_precision(precision: str) -> Iterator[None]:
 @contextmanager
 def _deterministic() -> Iterator[None]:
     """Use only the GPU kernels that add in a fixed order. torch warns of a user's operator that has none."""
-    cudnn, new_tensors = torch.backends.cudnn, torch.utils.deterministic
+    cudnn = torch.backends.cudnn
+    new_tensors: Any = torch.utils.deterministic
     before = torch.get_deterministic_debug_mode(), cudnn.benchmark, new_tensors.fill_uninitialized_memory
     torch.set_deterministic_debug_mode(before[0] or "warn")
     cudnn.benchmark = new_tensors.fill_uninitialized_memory = False
