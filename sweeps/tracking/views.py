@@ -39,7 +39,7 @@ def _view(query: str, order: str, ascending: bool, widths: dict[str, int], names
         "orderByAsc": ascending,
         "selectedColumns": list(widths),
         "columnOrder": ["attributes.`Run Name`", *widths],
-        "columnWidths": {"attributes.`Run Name`": names, "runDateAndNestInfo": 50} | widths,
+        "columnWidths": {"attributes.`Run Name`": names} | widths,
     }
 
 
