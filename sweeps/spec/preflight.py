@@ -157,7 +157,8 @@ class _Measures:
         self._metrics: dict[Hashable, list[str]] = {}
 
     def of(self, config: RunConfig, dataset: Dataset) -> list[str]:
-        key = dataset.hash, config.evaluations, config.reasoners, config.context, config.architecture, config.decoder
+        fields = ("evaluations", "reasoners", "context", "architecture", "decoder", "held_out", "has_views")
+        key = dataset.hash, config.values(fields)
         if key not in self._metrics:
             self._metrics[key] = catalogue.measured(config, dataset)
         return self._metrics[key]

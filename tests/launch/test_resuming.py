@@ -94,8 +94,13 @@ def test_a_sweep_keeps_its_preset_as_it_was(tmp_path, monkeypatch):
 def test_on_the_users_data_the_objective_follows_it_and_a_fetched_run_has_its_split(tmp_path):
     assert launched(tmp_path / "digits").spec.objective.val == "val/zero_shot_f1"
     driver = launched(tmp_path, arrays=own_arrays())
-    assert driver.spec.objective.val == "val/probe_kappa" and not driver.record.manifest.cells[0].config.held_out
+    assert driver.spec.objective.val == "val/probe_accuracy" and not driver.record.manifest.cells[0].config.held_out
     assert whole_files(driver.record, finish(driver, b"weights"))[folders.SPLITS].count(b"\n") == 201
+
+
+def test_an_objective_that_one_cell_cannot_measure_is_not_chosen(tmp_path):
+    changes = {"cells.view_weight": [0, 1], "base.held_out": [2, 5, 7]}
+    assert launched(tmp_path, changes=changes).spec.objective.val == "val/probe_accuracy"
 
 
 @pytest.fixture
