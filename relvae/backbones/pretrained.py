@@ -13,6 +13,7 @@ from relvae.errors import InputError, last_line, suggest
 from relvae.process import log_level
 
 FOLDER = "local-dir:"
+HUB_SECONDS = 10
 DEPTHS = 4
 USUAL_SIDE, LARGEST_DEFAULT_SIDE = 224, 256
 
@@ -67,12 +68,16 @@ class Pretrained(nn.Module):
 def load_pretrained(name: str) -> Pretrained:
     """`name` is what `timm.create_model` takes. The hub is asked only for weights that this machine lacks."""
     import timm
+    from huggingface_hub import constants, get_session
 
     _check_name(name)
     with log_level("huggingface_hub", logging.ERROR), log_level("timm", logging.ERROR):
-        with suppress(OSError), _offline():
+        with suppress(Exception), _offline():
             return Pretrained(timm.create_model(name, pretrained=True, num_classes=0))
         try:
+            if not name.startswith(FOLDER):
+                # A download would retry for most of a minute before it said that there is no network.
+                get_session().head(constants.ENDPOINT, timeout=HUB_SECONDS)
             return Pretrained(timm.create_model(name, pretrained=True, num_classes=0))
         except Exception as error:
             raise InputError(_why_not(name, error)) from error
@@ -97,10 +102,9 @@ def _check_name(name: str) -> None:
 def _why_not(name: str, error: Exception) -> str:
     import timm
 
-    cause = f"{type(error).__name__}: {last_line(str(error)):.100}"
     if name.startswith(FOLDER):
-        return f"cannot load the backbone {name} ({cause})."
-    repository = name.partition(":")[2].partition("@")[0] or timm.get_pretrained_cfg(name).hf_hub_id
+        return f"cannot load the backbone {name} ({type(error).__name__}: {last_line(str(error)):.100})."
+    repository = name.partition(":")[2].partition("@")[0] or timm.get_pretrained_cfg_value(name, "hf_hub_id")
     return (
         f"the weights of {name} are not on this machine, and the model hub did not give them ({type(error).__name__}). "
         f"Where there is internet, run `hf download {repository} --local-dir weights`. "

@@ -148,7 +148,7 @@ class _Head:
         for source, errors in enumerate(self._class_errors):
             best, sharpness = np.unravel_index(errors[..., rows].sum(axis=2).argmin(), errors.shape[:2])
             probe = self._widened(source, self.sources[source].of_classes[best])
-            terms.append(_weighted([probe], [SHARPNESSES[sharpness]]))
+            terms.append(_weighted([probe], [float(SHARPNESSES[sharpness])]))
         labels, levels = self.target.val.values[rows].astype(int), np.arange(len(terms[0].bias))
         if self.plain:
             return self._tempered(terms[0], rows)

@@ -93,6 +93,6 @@ def descend(
     loss: Callable[[np.ndarray], Evaluated], start: np.ndarray, lowest: Sequence[float | None] | None = None
 ) -> np.ndarray:
     """The minimum of a convex loss, by L-BFGS."""
-    bounds = lowest and [(low, None) for low in lowest]
+    bounds = [(low, None) for low in lowest] if lowest else None
     options = {"maxiter": ITERATIONS, "ftol": 1e-6}
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

@@ -1,7 +1,6 @@
 """A run folder as an MLflow model, which `mlflow.pyfunc.load_model` turns into an encoder or a predictor."""
 
 import importlib.metadata
-import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -47,16 +46,16 @@ def save(scratch: Path, files: dict[str, bytes], included: list[str]) -> list[in
     folders.write(run, {name: files[name] for name in kept if name in files})
     info, config = folders.read_info(run), folders.read_config(run)
     intake, requirements = Intake.parse(config, info), list(REQUIREMENTS)
-    about, shape, dtype = portable.describe(intake, info["classes"], {}), list(intake.shape), np.dtype("float32")
+    about, shape, dtype = portable.describe(intake, info["classes"], {}), list(intake.shape), "float32"
     if kind_of(intake.shape) is Pixels:
         about["input"] = f"float32 images (N, {', '.join(map(str, shape))}) with values from 0 (black) to 1 (white)"
-        outputs = Schema([TensorSpec(dtype, (-1, config.latent_size))])
+        outputs = Schema([TensorSpec(np.dtype(dtype), (-1, config.latent_size))])
     else:
         example = pyfunc.answers(folders.read_model(run, 0, CPU), np.zeros((1, *shape), dtype))
         outputs = infer_signature(None, example).outputs
     if config.backbone:
         folders.write(run, {pyfunc.BACKBONE: cloudpickle.dumps(intake.backbone)})
-        shape, dtype, requirements = PHOTOGRAPHS, np.dtype("uint8"), requirements + FOR_A_BACKBONE
+        shape, dtype, requirements = PHOTOGRAPHS, "uint8", requirements + FOR_A_BACKBONE
     folders.write(run, {folders.CONFIG: folders.config_bytes(_without_paths(config))})
     _pack_code(run / "code.zip")
     has_own_networks = any(map(extensions.is_import_path, (config.architecture, config.decoder, config.backbone)))
@@ -66,7 +65,7 @@ def save(scratch: Path, files: dict[str, bytes], included: list[str]) -> list[in
         loader_module=Path(relvae_model.__file__).stem,
         data_path=str(run),
         code_paths=[relvae_model.__file__, *own_code],
-        signature=ModelSignature(Schema([TensorSpec(dtype, (-1, *shape))]), outputs),
+        signature=ModelSignature(Schema([TensorSpec(np.dtype(dtype), (-1, *shape))]), outputs),
         pip_requirements=[f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in requirements],
         metadata={"relvae": relvae.__version__, **about},
     )
@@ -82,7 +81,4 @@ def _without_paths(config: RunConfig) -> RunConfig:
         return value and Path(value).name
 
     fields = config.plain()
-    places = {field: shortened(fields[field]) for field in PLACE_FIELDS}
-    return config.replace(
-        places | {"backbone": config.backbone and re.sub(r"^(local-dir:).*/", r"\1", config.backbone)}
-    )
+    return config.replace({field: shortened(fields[field]) for field in PLACE_FIELDS})
