@@ -25,7 +25,15 @@ FINISHED = {
     "resources": {"cpu": 2, "gpu": 0},
 }
 STOPPED = {"name": "stopped", "base": {"steps": 2500}, "trials": 1, "asha": None, "checkpoint_seconds": 0.2}
-RUN = harness.QUICK | {"steps": 600, "architecture": "conv-mlp", "shift": 1, "context": ["Gr"], "replicas": 2}
+# Its products are too small for any kernel of ours, whose rounding may differ between releases.
+RUN = harness.QUICK | {
+    "steps": 1500,
+    "batch_size": 32,
+    "latent_levels": 4,
+    "shift": 1,
+    "context": ["Gr"],
+    "replicas": 2,
+}
 
 
 class Release:

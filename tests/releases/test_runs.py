@@ -1,6 +1,7 @@
 """A run that a release stored opens whole, with the same bits."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -17,6 +18,13 @@ from tests.runs.test_training import CPU
 pytestmark = pytest.mark.xdist_group("releases")
 
 
+def still_measured_alike(metrics):
+    """Without the validation and test losses, which the releases took on other images at this batch size."""
+    return {
+        name: value for name, value in metrics.items() if not re.search("(val|test)/(rec|kl|relation_l|loss)", name)
+    }
+
+
 @pytest.mark.parametrize("start", ["nothing", "cut"])
 def test_a_run_ends_with_the_same_bits_from_its_config_or_its_checkpoint(stored_runs, tmp_path, start):
     whole, out = stored_runs.folder / "whole", tmp_path / "out"
@@ -28,7 +36,7 @@ def test_a_run_ends_with_the_same_bits_from_its_config_or_its_checkpoint(stored_
         then, now = (json.loads((folder / name).read_text()) for folder in (whole, out))
         then.pop("format", None)
         then.get("environment", {}).pop("relvae", None)
-        assert broken(then, now) == []
+        assert broken(still_measured_alike(then), now) == []
 
 
 def test_a_checkpoint_does_not_go_on_with_other_data(stored_runs, digits, tmp_path):
@@ -47,6 +55,10 @@ def test_a_run_folder_loads_encodes_and_evaluates_as_it_did(stored_runs, digits,
     np.testing.assert_allclose(found, np.load(tmp_path / "then.npy"), atol=1e-5)
     before = json.loads((folder / "metrics.json").read_text())
     (folder / "metrics.json").unlink()
+    with pytest.raises(relvae.InputError, match="relvae evaluate"):
+        relvae.load(folder).predict(images)
     harness.relvae("evaluate", folder, "--device", "cpu")
-    scores = {name: value for name, value in before.items() if "train/" not in name}
+    scores = {name: value for name, value in still_measured_alike(before).items() if "train/" not in name}
     assert broken(scores, json.loads((folder / "metrics.json").read_text())) == []
+    said = relvae.load(folder).predict(np.load(images)).label
+    assert (said == digits.splits["test"].labels).mean() == pytest.approx(before["replica0/test/probe_accuracy"])
