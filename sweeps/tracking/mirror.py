@@ -229,10 +229,8 @@ class Mirror:
         )
 
     def _describe_experiment(self, table: Standings, state: str) -> None:
-        present, note = (
-            self.client.get_experiment(self.experiment).tags,
-            descriptions.of_experiment(self.record, table, state),
-        )
+        present = self.client.get_experiment(self.experiment).tags
+        note = descriptions.of_experiment(self.record, table, state)
         tags = {NOTE: note, NOTE_DIGEST: digest(note)} if is_our_note(present.get(NOTE), present) else {}
         for key, value in (tags | {"state": state}).items():
             if present.get(key) != value:

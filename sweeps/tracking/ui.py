@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from relvae.errors import InputError, RunError, notice
 from sweeps.record.journal import Record, driving
@@ -19,6 +19,9 @@ from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.store import ARTIFACTS, open_store
 from sweeps.tracking.views import link
 
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
 HOST = "127.0.0.1"
 WATCH_SECONDS = 5
 # Unless the browser has stored otherwise, MLflow's links lead to its GenAI pages, and a chat covers the scores.
@@ -30,6 +33,8 @@ localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
 
 def _catch_up(root: Path, uri: str, names: Iterable[str]) -> None:
     """Bring MLflow up to date with those of these sweeps that have no driver to do so."""
+    from mlflow.exceptions import MlflowException
+
     for name in names:
         try:
             folder = root / name
@@ -39,13 +44,13 @@ def _catch_up(root: Path, uri: str, names: Iterable[str]) -> None:
                     experiment = own_experiment(open_store(uri, create=True), record.manifest, name)
                     if experiment is None or experiment.lifecycle_stage != "deleted":
                         Mirror(record, uri).catch_up(ended=True)
-        except (InputError, RunError, OSError) as error:
+        except (InputError, RunError, OSError, MlflowException) as error:
             notice(f"MLflow may be behind on the sweep '{name}': {error}")
 
 
-def _shown_as_running(root: Path, uri: str) -> set[str]:
+def _shown_as_running(root: Path, client: "MlflowClient") -> set[str]:
     """The root's sweeps that MLflow takes to be running, as it does after their driver was killed."""
-    experiments = open_store(uri).search_experiments(filter_string="tags.state = 'running'")
+    experiments = client.search_experiments(filter_string="tags.state = 'running'")
     return {experiment.tags.get(NAME_TAG, "") for experiment in experiments} & set(sweep_names(root))
 
 
@@ -89,7 +94,7 @@ def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], Non
     with listener:
         say("Starting MLflow's UI...")
         _catch_up(root, uri, sweep_names(root))
-        links = _links(uri, f"http://{HOST}:{port}")
+        client, links = open_store(uri), _links(uri, f"http://{HOST}:{port}")
         server = uvicorn.Server(uvicorn.Config(_site(root, uri), log_level="error", lifespan="off"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -97,7 +102,7 @@ def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], Non
         try:
             while thread.is_alive():
                 time.sleep(WATCH_SECONDS)
-                _catch_up(root, uri, _shown_as_running(root, uri))
+                _catch_up(root, uri, _shown_as_running(root, client))
         finally:
             server.should_exit = server.force_exit = True
             thread.join(WATCH_SECONDS)

@@ -143,7 +143,7 @@ def test_a_copy_that_became_a_sweep_of_its_own_leaves_its_original_the_name(root
 def test_the_ui_ends_the_runs_of_a_driver_that_was_killed(root, client):
     mirrored(made.under_way(root / "killed", weights=True), ended=False)
     assert runs(client, "killed", "attributes.status = 'RUNNING'")
-    ui._catch_up(root, client.tracking_uri, ui._shown_as_running(root, client.tracking_uri))
+    ui._catch_up(root, client.tracking_uri, ui._shown_as_running(root, client))
     assert not runs(client, "killed", "attributes.status = 'RUNNING'")
     assert client.get_experiment_by_name("killed").tags[NOTE].startswith("Interrupted: the only cell, 0.820")
 
