@@ -129,6 +129,7 @@ def _room_to_improve(record: Record, table: Standings, judged: dict[str, Verdict
         "too few trials finished": [
             f"{cell_title(result.cell)}: only one of {counted(len(result.trials), 'trial')} finished."
             for result in searched
+            if result.cell.config.context or result in contenders
             if len(result.ranked) == 1 and len(result.trials) < min(FEW_TRIALS, result.cell.size)
         ],
         "the best score was still improving": [line for result in contenders if (line := _rising(record, result))],

@@ -45,13 +45,16 @@ class Lead(NamedTuple):
     gap: Estimate
 
     def __str__(self) -> str:
+        ours = "the retrained models" if self.split == "test" else "this model"
         outcome = {
-            1: f"It is ahead of the plain probe by {abs(self.gap)}",
-            -1: f"The plain probe is ahead of it by {abs(self.gap)}",
-            0: f"It is level with the plain probe, at a difference of {self.gap}",
+            1: f"The plain probe is behind {ours} by {abs(self.gap)}",
+            -1: f"The plain probe is ahead of {ours} by {abs(self.gap)}",
+            0: f"The plain probe is level with {ours}, whose lead is {self.gap}",
         }[self.sign]
-        basis = "The interval is over the test images." if self.split == "test" else "This has no interval."
-        return f"{outcome}: {self.split}/{self.metric} is {self.ours:.3f} against {self.reference:.3f}. {basis}"
+        basis = " (an interval over the test images)" if self.split == "test" else ""
+        return (
+            f"{outcome}{basis}: it has a {self.split}/{self.metric} of {self.reference:.3f}, against {self.ours:.3f}."
+        )
 
     @property
     def sign(self) -> int:

@@ -79,7 +79,7 @@ def test_a_champions_flaw_is_said_before_its_score(tmp_path, objective, row, fla
 
 
 @pytest.mark.parametrize(
-    ("ours", "words"), [(0.70, "plain probe is ahead"), (0.79, "level with"), (0.9, "It is ahead")]
+    ("ours", "words"), [(0.70, "plain probe is ahead"), (0.79, "level with"), (0.9, "plain probe is behind")]
 )
 def test_the_plain_probe_is_judged_on_test_images_with_their_interval(tmp_path, ours, words):
     row = {"val/probe_accuracy": 0.9, "val/reference/probe_accuracy": 0.8, "test/probe_accuracy": ours}
