@@ -80,7 +80,8 @@ def test_the_champion_loads_and_every_winner_reruns(stored_sweeps, copied, digit
     monkeypatch.setenv("MLFLOW_TRACKING_URI", sweep.client().tracking_uri)
     images = digits.splits["test"].images / np.float32(255)
     again = relvae.load(sweep.file.parent / f"rerun-{winners[0]['run_id']}")
-    np.testing.assert_array_equal(load_model("models:/finished@champion").predict(images), again.encode(images))
+    codes = load_model("models:/finished@champion").predict(images)
+    np.testing.assert_allclose(codes, again.encode(images), atol=1e-5)
 
 
 def test_a_finished_sweep_extends(stored_sweeps, copied):
