@@ -15,10 +15,11 @@ from relvae.engine.randomness import CPU
 from relvae.engine.tracing import first_line
 from relvae.errors import Notice, RunError
 from relvae.models.vae import ARCHITECTURES
-from relvae.runs.run import Run
+from relvae.runs.run import CURVE_BATCHES, Run
+from relvae.training import measure_losses
 
 FIELDS = {"dataset": "digits", "image_size": 28, "steps": 20, "compile": "never"}
-LOSS_TOLERANCE = 0.01
+LOSS_TOLERANCE = 0.05  # As a share of what training changes, which can be little of the loss itself.
 REPLICAS = (1, 8, 32)
 TIMED_SECONDS = 1.0
 
@@ -65,7 +66,9 @@ def _trained(config: RunConfig, dataset: Dataset, device: torch.device, until: i
 
 def _against_cpu(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
     gpu, cpu = (_trained(config, dataset, where).history[config.steps]["train/loss"] for where in (device, CPU))
-    return abs(gpu - cpu) <= LOSS_TOLERANCE * abs(cpu), f"loss {gpu:.3f} against {cpu:.3f}"
+    untrained = Run(config, dataset, CPU)
+    first = measure_losses(untrained.joints, untrained.batches, CURVE_BATCHES)[0]["loss"]
+    return abs(gpu - cpu) <= LOSS_TOLERANCE * abs(first - cpu), f"loss {gpu:.3f} against {cpu:.3f}, from {first:.3f}"
 
 
 def _repeated(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
