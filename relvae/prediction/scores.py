@@ -107,8 +107,12 @@ def probe_metrics(dataset: Dataset) -> dict[str, Scored]:
     def varies(values: np.ndarray) -> bool:
         return len(np.unique(values[~np.isnan(values)])) > 1
 
-    metrics = dict(_all_metrics(dataset))
-    return {name: one for name, one in metrics.items() if all(varies(one.truth(dataset, s)) for s in ("val", "test"))}
+    scored = [split for split in dataset.splits if split != "train"]
+    return {
+        name: metric
+        for name, metric in _all_metrics(dataset)
+        if all(varies(metric.truth(dataset, split)) for split in scored)
+    }
 
 
 def _all_metrics(dataset: Dataset) -> Iterator[tuple[str, Scored]]:
