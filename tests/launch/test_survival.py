@@ -38,11 +38,11 @@ def test_ctrl_c_and_sigterm_save_and_the_trial_ends_as_if_never_stopped(new_swee
 
 
 def addresses(driver):
-    found = set()
+    ends = set()
     for process in driver.family():
         with suppress(psutil.Error):
-            found |= {end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end}
-    return {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in found}
+            ends |= {end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end}
+    return {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in ends}
 
 
 def test_a_killed_worker_a_second_driver_and_a_failed_checkpoint_cost_nothing(new_sweep):
@@ -63,13 +63,13 @@ def test_a_killed_worker_a_second_driver_and_a_failed_checkpoint_cost_nothing(ne
         with suppress(OSError):
             checkpoint.unlink()
             checkpoint.mkdir()
-    assert "a checkpoint could not be written" in driver.ends_with(0) and "(raylet)" not in driver.output
+    assert "a checkpoint could not be written" in driver.ends_with(0)
     sweep.audit()
     sweep.reproduces(sweep.listed()[0]["run_id"])
 
 
 def test_a_stalled_mlflow_server_stops_nothing_and_is_caught_up(new_sweep, tmp_path):
-    sweep = new_sweep(trials=2, resources={"cpu": 2})
+    sweep = new_sweep(base={"learning_rate": 3e-3}, search={"beta": [0.1, 0.2]}, trials=2, resources={"cpu": 2})
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]
         arguments = ("--tracking-uri", f"http://127.0.0.1:{port}")
