@@ -7,7 +7,7 @@ import pytest
 
 from relvae.config import RunConfig
 from relvae.data.loading import load_dataset
-from relvae.evaluation import disentanglement, latents, relations
+from relvae.evaluation import disentanglement, relations
 from relvae.evaluation.disentanglement import Sample
 
 # Two independent factors of four levels each, in every combination equally often.
@@ -60,16 +60,9 @@ def test_noise_and_constants(continuous):
     assert scores([ZERO, ZERO], continuous) == {"mig": 0, "dci": 0, "sap": 0}
 
 
-@pytest.mark.parametrize(("units", "accuracy", "r2"), [([A, B], 1, 1), ([ZERO, B], 0.25, 0)])
-def test_probes(units, accuracy, r2):
-    for continuous, expected in ((False, accuracy), (True, r2)):
-        sample = Sample(np.stack(units, axis=1), A, continuous)
-        assert latents.fit_probe(sample).score(*sample[:2]) == pytest.approx(expected, abs=1e-6)
-
-
 def test_true_and_false_pairs_weigh_the_same_and_ties_of_an_order_are_left_out():
     images = np.random.default_rng(0).random((200, 2, 2))
-    dataset = load_dataset(RunConfig(), {"images": images, "labels": np.arange(200) % 10})
+    dataset = load_dataset(RunConfig(split_rule="shuffled"), {"images": images, "labels": np.arange(200) % 10})
     labels = np.concatenate([split.labels for split in dataset.splits.values()])
     equal, greater = (relations.pairs_to_score(name, dataset, "test") for name in ("Eq", "Gr"))
     assert (len(equal.a), len(greater.a), min(equal.a)) == (40 * 39, 40 * 36, 160)

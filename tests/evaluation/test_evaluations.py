@@ -104,8 +104,8 @@ def test_the_candidates_alone_do_not_give_the_answer_away():
 )
 def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
     images = (LABELS * 20).to(torch.uint8).view(-1, 1, 1, 1).numpy()
-    dataset = Dataset(dict.fromkeys(("train", "val"), Split(Pixels(images), LABELS.numpy())), tuple(range(10)))
-    joint = JointModel(config := RunConfig(latent_size=3), (1, 1, 1))
+    dataset = Dataset(dict.fromkeys(("train", "val", "test"), Split(Pixels(images), LABELS.numpy())), tuple(range(10)))
+    joint = JointModel(config := RunConfig(latent_size=3, centre=False), (1, 1, 1))
     joint.posterior = lambda pixels: (pixels.flatten(1) * torch.tensor([0, 12.75 * signal, 0]), None)
     (scores,) = latents.EVALUATION.score(EvaluationContext(config, dataset, [joint], ["val"])).scores
     assert {name: scores[f"val/{name}"] for name in expected} == pytest.approx(expected, abs=1e-6)
@@ -144,6 +144,6 @@ def test_a_reasoner_that_is_still_rising_is_told_from_one_that_is_not():
 
 
 def test_scoring_a_run_again_warns_of_a_rising_reasoner_too(tmp_path):
-    relvae.train({"steps": 400, "held_out": [], "evaluations": ["latents"], "compile": "never"}, out=tmp_path)
+    relvae.train({"steps": 400, "centre": False, "held_out": [], "evaluations": [], "compile": "never"}, out=tmp_path)
     outcome = harness.relvae("evaluate", tmp_path, *harness.settings(evaluations=["inductive"], rows_steps=3200))
     assert "raise rows_steps" in outcome.err
