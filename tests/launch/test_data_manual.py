@@ -1,6 +1,7 @@
 """The commands of docs/data.md, as they stand there, on a spreadsheet as it is saved in Germany."""
 
 import csv
+import json
 import re
 import shlex
 
@@ -41,7 +42,8 @@ def test_from_a_folder_and_a_spreadsheet_to_embeddings(digits, new_sweep, tmp_pa
     for command in ("train", "sweep"):
         assert "400 grey images" in said[command] and "134 labelled" in said[command] and "200 groups" in said[command]
     for metric in ("relation_accuracy/Gr.angle", "probe_r2/angle", "probe_accuracy/site", "dci", "sap"):
-        assert f"test/{metric}" in said["train"]
+        assert f"test/{metric}" in json.loads((tmp_path / "model/metrics.json").read_text())
+    assert "relation_accuracy/Gr.angle" in said["train"] and "probe_accuracy" in said["train"]
     assert "Reproduced bit for bit" in said["rerun"]
     sweep.audit()
     assert sweeps.open("search").trials()["val/relation_accuracy/Gr"].notna().any()

@@ -64,7 +64,7 @@ def test_the_users_metric_drives_pruning_the_winner_the_report_and_the_registry(
     assert set(trials.state) - {"unfit"} == {"finished", "pruned"}
     assert best["trial"] == trials.query("state == 'finished'")["val/error"].idxmin()
     assert best["confirmed_seeds"] == 2 and 0 < best["test/error_ci95"] < best["test/error"]
-    assert f"test/error <b>{best['test/error']:.3f}" in (sweep.folder / "report.html").read_text()
+    assert f"test/error {best['test/error']:.3f}" in (sweep.folder / "report.html").read_text()
     assert scripted.client().get_model_version_by_alias("demo", "champion").run_id == best["run_id"]
 
 

@@ -7,6 +7,7 @@ from torch.nn.functional import softplus
 from benchmarks.steps import PlainWReN
 from relvae.models.decoders import DynamicComparator, NeuralTensorNetwork
 from relvae.models.reasoners import WReN
+from relvae.relations import Relation
 from relvae.sampling.triples import truth_table
 
 sizes, seeds = st.integers(1, 6), st.integers(0, 1000)
@@ -61,7 +62,7 @@ def test_dc_is_exact_on_a_number_line(relation, form, bias, slope):
     codes = torch.randn(10, 3)
     codes[:, 1] = spacing * torch.arange(10)
     said = dc(codes.repeat_interleave(10, dim=0), codes.repeat(10, 1)).view(10, 10) > 0
-    assert torch.equal(said, truth_table(relation, 10))
+    assert torch.equal(said, truth_table(Relation(relation), 10))
     assert said.sum() == {"Eq": 10, "Su": 9, "Pr": 9, "Gr": 45, "Ls": 45}[relation]
 
 

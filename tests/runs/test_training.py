@@ -124,7 +124,7 @@ def test_bf16_learns_as_float32_does(digits):
     for precision in ("float32", "bf16"):
         trained = Run(config(precision=precision, steps=50), digits, CPU)
         trained.train(50)
-        losses.append(trained.history[50]["train/loss"])
+        losses.append(trained.history[50])
     assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], rel=0.1)
 
 
