@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from relvae.data.datasets import Dataset
+from relvae.data.datasets import Dataset, Split
 from relvae.prediction.linear import Evaluated, Linear, cross_entropy, descend
 from relvae.prediction.predictor import Output, Predictions, Predictor
 from relvae.prediction.probes import Probes
@@ -53,9 +53,7 @@ def calibrate(dataset: Dataset, sources: Sequence[Probes]) -> Fitted | None:
     heads = [_Head(target, sources, place) for place, target in enumerate(targets_of(dataset))]
     if not heads:
         return None
-    val, first = dataset.splits["val"], dataset.first_index("val")
-    units = np.arange(len(val.labels)) if val.groups is None else np.unique(val.groups, return_inverse=True)[1]
-    folds = units % FOLDS
+    folds, first = _folds(dataset.splits["val"]), dataset.first_index("val")
     centre = np.concatenate([source.centre for source in sources])
 
     def fit_without(fold: int | None) -> Predictor:
@@ -63,6 +61,14 @@ def calibrate(dataset: Dataset, sources: Sequence[Probes]) -> Fitted | None:
         return _assembled({output: one for head in heads for output, one in head.fit(is_used).items()}, centre)
 
     return Fitted(fit_without(None), [fit_without(fold) for fold in range(FOLDS)], folds)
+
+
+def _folds(val: Split) -> np.ndarray:
+    """Each image's fold. Groups stay whole, and are dealt out class by class, so that no fold holds a class alone."""
+    groups = np.arange(len(val.labels)) if val.groups is None else val.groups
+    _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
+    turns = np.argsort(np.argsort(val.labels[firsts], kind="stable"))
+    return turns[group_of] % FOLDS
 
 
 def _assembled(maps: dict[Output, Linear], centre: np.ndarray) -> Predictor:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from relvae.data.datasets import Dataset, Factor, Pairs, Split
 from relvae.data.inputs import Features
-from relvae.prediction import scores
+from relvae.prediction import calibration, scores
 from relvae.prediction.calibration import calibrate
 from relvae.prediction.guessing import are_grades, guess_labels
 from relvae.prediction.predictor import Predictor, as_table
@@ -103,7 +103,8 @@ def test_pairs_alone_give_a_score_without_any_label():
     assert list(table) == ["score"] and spearmanr(table.score, data.splits["test"].inputs.values[:, 0])[0] > 0.85
 
 
-def test_a_validation_score_never_sees_its_own_label():
+def test_a_validation_score_never_sees_its_own_label(monkeypatch):
+    monkeypatch.setattr(calibration, "_folds", lambda val: np.arange(len(val.labels)) % 5)  # Dealt alike both times.
     data = dataset("grades")
     relabelled = data.splits["val"].labels.copy()
     relabelled[::5] = 4 - relabelled[::5]
