@@ -74,7 +74,7 @@ def test_ranges_move_and_choices_change_between_launches(tmp_path, sampler):
     assert max(betas) > 0.4 and 16 in sizes
     play(driver := one_cell(tmp_path, search={"beta": [2, 3], "latent_size": [16]}, trials=22, sampler=sampler))
     assert sorted(values(driver, "beta", "latent_size")[20:]) == [(2, 16), (3, 16)]
-    assert "Best cell" in write_report(driver.record)[0].read_text()
+    assert "<b>Best:</b> trial" in write_report(driver.record)[0].read_text()
 
 
 def test_each_cell_starts_from_the_known_points_and_a_later_one_is_run_too(tmp_path):
