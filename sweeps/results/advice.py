@@ -112,7 +112,7 @@ def _nothing_learned(record: Record, table: Standings, judged: dict[str, Verdict
                 change, field, value = "a higher lambda", "lambda", 10 * config["lambda"] or 10
             else:
                 change, field, value = "more steps", "steps", 4 * config["steps"]
-            evidence = [f"The winner of {cell_title(result.cell)}: {finding.sentence}"]
+            evidence = [f"See the winner of {cell_title(result.cell)}. {finding.sentence}"]
             verdict = f"No, not with these settings. Start a new sweep with {change}."
             return Answer(verdict, evidence, _new_sweep(record, field, value))
     return None
