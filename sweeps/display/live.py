@@ -57,7 +57,9 @@ class Terminal(SweepProgress, Printed):
         self._print(winners_table(record, standings))
         for line in afterword(record, standings):
             self.say(line)
-        self.say(f"\nReport: {record.folder / 'report.html'}\nNext:\n  {command(record, 'ui', tracking=True)}")
+        if (report := record.folder / "report.html").exists():
+            self.say(f"\nReport: {report}")
+        self.say(f"Next:\n  {command(record, 'ui', tracking=True)}")
         self.say(f"  {command(record, 'best', record.folder.name)}")
         if (best := standings.champion) and not verdict(record, standings, best).is_useless:
             self.say(f"  {rerun_command(record, best.ranked[0])}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-GLOSSARY = Path(__file__).with_name("glossary.md")  # A link to docs/glossary.md.
+GLOSSARY = Path(__file__).with_name("glossary.md")  # A copy of docs/glossary.md, which is not installed.
 
 
 def entries() -> dict[tuple[str, ...], str]:

@@ -8,10 +8,16 @@ import pytest
 
 from sweeps.report import answers, glossary, plots, write_report
 from sweeps.results.standings import standings
+from tests.harness import REPOSITORY
 from tests.results import recorded as made
 from tests.results.recorded import recorded
 
 CONTEXTS = {"context": [[], ["Eq"], ["Eq", "Gr"]], "decoder": ["dc", "ntn"]}
+
+
+def test_the_report_has_the_manuals_glossary():
+    manual = (REPOSITORY / "docs/glossary.md").read_bytes()
+    assert glossary.GLOSSARY.read_bytes() == manual, "run: cp docs/glossary.md sweeps/report/"
 
 
 def supervision(record):
