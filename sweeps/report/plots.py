@@ -57,7 +57,10 @@ def _label(objective: Objective, metric: str, split: str = "val") -> str:
 
 
 def _score_axis(axes: Any, objective: Objective, result: Standing) -> None:
-    _floor(axes, trivial_objective(objective, result.winner.metrics if result.winner else {}))
+    """Label the axis, and mark the trivial score unless it lies so far off that it would flatten the trials' own."""
+    level, (low, high) = trivial_objective(objective, result.winner.metrics if result.winner else {}), axes.get_ylim()
+    if level and 2 * low - high <= level.score <= 2 * high - low:
+        _floor(axes, level)
     axes.set_ylabel(_label(objective, objective.metric))
 
 
