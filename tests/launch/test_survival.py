@@ -74,7 +74,7 @@ def test_a_stalled_mlflow_server_stops_nothing_and_is_caught_up(new_sweep, tmp_p
         port = silent.getsockname()[1]
         arguments = ("--tracking-uri", f"http://127.0.0.1:{port}")
         output = sweep.run(*arguments, env={"MLFLOW_HTTP_REQUEST_TIMEOUT": "2"})
-    assert "Training goes on" in output and "MLflow is behind" in output and "relvae train" in output
+    assert "Training goes on" in output and "MLflow is behind" in output and "relvae rerun demo/" in output
     before = sweep.trials()
     with harness.mlflow_server(tmp_path, port, f"sqlite:///{tmp_path}/server.db") as uri:
         assert "MLflow is behind" not in sweep.run(*arguments)
