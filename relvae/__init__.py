@@ -140,12 +140,13 @@ def suggest(
         >>> relvae.suggest("model", count=25, out="next.csv")
     """
     with preserved():
+        from relvae.models.trained import TrainedModel
         from relvae.progress import SILENT, Printed
         from relvae.reading.sources.npz import given_arrays
         from relvae.runs import suggesting
 
         return suggesting.suggest(
-            getattr(source, "config", source),
+            source.config if isinstance(source, TrainedModel) else source,
             set,
             count=count,
             pairs=pairs,

@@ -12,7 +12,7 @@ from relvae.errors import InputError, suggest
 from relvae.migration import upgrade_config
 from relvae.parsing.documents import Document, key_name
 from relvae.parsing.fields import Strict
-from relvae.reading.sources.npz import FEATURES, Arrays
+from relvae.reading.sources.npz import FEATURES
 from relvae.reading.tables import is_table
 from relvae.runs.folders import CONFIG
 
@@ -43,7 +43,7 @@ def read_request(source: Source, changes: Changes, is_config: bool) -> Document:
     return document
 
 
-def fields_for(arrays: Arrays, saved: Path, has_dataset: bool = True) -> dict[str, str | None]:
+def fields_for(arrays: Mapping[str, object], saved: Path, has_dataset: bool = True) -> dict[str, str | None]:
     """The fields by which a config names arrays that were passed in, and will be `saved`.
 
     Features alone go with the dataset that the config names, if it has one.

@@ -185,7 +185,8 @@ def parse_spec(document: Document, default_name: str) -> tuple[Spec, list[Cell]]
     for section, field in itertools.product(("base", "cells", "search"), PLACE_FIELDS):
         if isinstance(fields := data.get(section), dict) and field in fields:
             fields[field] = _located(fields[field], document, (section, field))
-    for point in data["start_from"] if isinstance(data.get("start_from"), list) else ():
+    points = document.data.get("start_from")
+    for point in points if isinstance(points, list) else ():
         for field in point.keys() & PLACE_FIELDS if isinstance(point, dict) else ():
             point[field] = _located(point[field], document, ("start_from", field))
     with document.blame():
