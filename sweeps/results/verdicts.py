@@ -16,7 +16,8 @@ from sweeps.results.wording import better, seeds
 from sweeps.spec.objective import Objective
 
 NEGLIGIBLE = 0.01
-PROBE_METRICS = ("probe_kappa", "probe_accuracy")  # The first that was measured stands in for any other objective.
+# Compared where the plain probe has no score in the objective. Kappa would take numbered classes for grades.
+STAND_IN = "probe_accuracy"
 
 
 class Flaw(StrEnum):
@@ -113,7 +114,7 @@ def _no_better_than_trivial(objective: Objective, row: Metrics, score: float, wh
 
 def _lead(objective: Objective, trial: Trial, confirmations: list[Trial]) -> Lead | None:
     """Its lead over the plain probe: its confirmations' on the test images, or else its own."""
-    for metric in (objective.metric, *PROBE_METRICS):
+    for metric in (objective.metric, STAND_IN):
         merit = objective.merit if metric == objective.metric else float
         if rows := [run.metrics for run in confirmations if f"test/{LEAD_MARGIN}/{metric}" in run.metrics]:
             ours, reference, margin = (

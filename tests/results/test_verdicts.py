@@ -78,6 +78,13 @@ def test_a_champions_flaw_is_said_before_its_score(tmp_path, objective, row, fla
     assert relvae("best", "demo", "--root", tmp_path).out.startswith("warning: Beware of the best model") == bool(flaw)
 
 
+def test_numbered_classes_are_not_compared_as_grades(tmp_path):
+    row = {"val/zero_shot_f1": 0.9, "val/probe_accuracy": 0.8, "val/reference/probe_accuracy": 0.9}
+    row |= {"val/probe_kappa": 0.9, "val/reference/probe_kappa": 0.8}
+    recorded(tmp_path / "demo", lambda _: row, search={}, objective="zero_shot_f1", confirm_seeds=0)
+    assert "plain probe is ahead" in relvae("best", "demo", "--root", tmp_path).out
+
+
 @pytest.mark.parametrize(
     ("ours", "words"), [(0.70, "plain probe is ahead"), (0.79, "level with"), (0.9, "plain probe is behind")]
 )
