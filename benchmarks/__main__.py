@@ -10,19 +10,21 @@ from relvae.engine import hardware
 
 PARTS = {
     "quickstart": release.quickstart,
+    "trials": release.short_trials,
     "sweep": sweeping.against_stock,
     "mlp": steps.mlp,
     "conv": steps.conv,
-    "slots": sweeping.slot_time,
     "wren": steps.wren,
-    "memory": sweeping.worker_memory,
-    "growth": sweeping.growth,
     "gpu": gpu.replicas,
-    "pruning": pruning.cost,
-    "photos": photos.cost,
-    "parity": steps.parity,
+    "pruning": pruning.in_a_sweep,
 }
 ON_REQUEST = {
+    "parity": steps.parity,
+    "bf16": steps.bf16_parity,
+    "memory": sweeping.worker_memory,
+    "growth": sweeping.growth,
+    "replayed-pruning": pruning.replayed,
+    "photos": photos.cost,
     "search": search.regret,
     "rungs": rungs.guides,
     "photos-quality": photos.quality,

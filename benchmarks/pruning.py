@@ -1,17 +1,37 @@
-"""What pruning saves and costs: random searches on the recorded curves, replayed with ASHA and without."""
+"""What pruning saves and costs: a real search with ASHA and without, and many replayed on the recorded curves."""
 
 import statistics
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
 from benchmarks.curves import SEEDS, SET_C, STEPS
 from benchmarks.search import read_tables
+from benchmarks.sweeping import MNIST, run_sweep, spec_in_new_root
 from benchmarks.timing import Row
 from sweeps.results.intervals import estimate
+from sweeps.results.standings import standings
 from sweeps.search.pruning import Rungs
 
 TRIALS, REPLAYS = 24, 1000
+
+
+def in_a_sweep() -> Iterator[Row]:
+    """Both searches draw the same points, so only the pruning differs."""
+    spec, sides = {"base": MNIST | {"steps": 3000, "compile": "never"}, "trials": TRIALS, "sampler": "random"}, []
+    for pruning in ({}, {"asha": None}):
+        with spec_in_new_root(**spec, finalists=1, **pruning) as path:
+            began = time.monotonic()
+            record = run_sweep(path)
+            score = standings(record).champion.winner.latest("val/zero_shot_f1")
+            sides.append((time.monotonic() - began, sum(trial.step for trial in record.trials.values()), score))
+    (seconds, steps, score), (all_seconds, all_steps, best) = sides
+    detail = f"{seconds:.0f} s against {all_seconds:.0f}; {1 - steps / all_steps:.0%} fewer steps; "
+    detail += f"the winner's F1 is {score:.3f} against {best:.3f}"
+    yield Row(
+        f"wall time that pruning saves in a sweep of {TRIALS} trials", "", f"{1 - seconds / all_seconds:.0%}", detail
+    )
 
 
 def replay(table: np.ndarray, random: np.random.Generator) -> tuple[float, float]:
@@ -29,7 +49,7 @@ def replay(table: np.ndarray, random: np.random.Generator) -> tuple[float, float
     return 1 - stops.mean() / STEPS[-1], fresh[curves[:, -1].argmax()] - fresh[winner]
 
 
-def cost() -> Iterator[Row]:
+def replayed() -> Iterator[Row]:
     tables, random = read_tables(), np.random.default_rng(0)
     for what, names in (("the search's six tables", [name for name in tables if name not in SET_C]), ("set c", SET_C)):
         found = {name: [replay(tables[name], random) for _ in range(REPLAYS)] for name in names}

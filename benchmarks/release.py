@@ -1,17 +1,33 @@
-"""The first release's quickstart, run by that release's code and by today's."""
+"""Today's code against the release's: its quickstart, and 100 short trials against their bare steps."""
 
 import io
+import json
+import os
 import subprocess
+import sys
 import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.sweeping import REPOSITORY, run_command
+import psutil
+
+from benchmarks.sweeping import REPOSITORY, run_command, run_sweep, spec_in_new_root
 from benchmarks.timing import Row
 
-RELEASE = "9e9b77b"
+RELEASE = "e5f54dc"
+TRIALS = 100
+TRIAL = {"dataset": "digits", "steps": 300, "context": ["Eq", "Gr"], "evaluations": ["latents"], "compile": "never"}
+
+
+@contextmanager
+def released_code() -> Iterator[Path]:
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=REPOSITORY, capture_output=True, check=True).stdout
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(scratch, filter="data")
+        yield Path(scratch)
 
 
 def _times(code: Path, spec: Path, short: bool = False) -> tuple[float, float]:
@@ -25,14 +41,37 @@ def _times(code: Path, spec: Path, short: bool = False) -> tuple[float, float]:
 
 
 def quickstart() -> Iterator[Row]:
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=REPOSITORY, capture_output=True, check=True).stdout
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(scratch, filter="data")
-        spec, sides = Path(scratch, "search_spaces/quickstart.yaml"), (Path(scratch), REPOSITORY)
+    with released_code() as release:
+        spec, sides = release / "search_spaces/quickstart.yaml", (release, REPOSITORY)
         for code in sides:
             _times(code, spec, short=True)  # So that neither side pays for a cold disk or for byte-compiling.
         (first_then, all_then), (first_now, all_now) = (_times(code, spec) for code in sides)
-    what = "the first release's quickstart, wall time, against that release"
-    yield Row(what, "1.5×", f"{all_then / all_now:.2f}×", f"{all_now:.0f} s against {all_then:.0f}")
+    what = "the release's quickstart, wall time, against that release"
+    yield Row(what, "1.3×", f"{all_then / all_now:.2f}×", f"{all_now:.0f} s against {all_then:.0f}")
     what = "the same, from the command to the first trial's result"
-    yield Row(what, "2×", f"{first_then / first_now:.2f}×", f"{first_now:.1f} s against {first_then:.1f}")
+    yield Row(what, "1.5×", f"{first_then / first_now:.2f}×", f"{first_now:.1f} s against {first_then:.1f}")
+
+
+def _bare(code: Path, trials: int) -> tuple[float, float]:
+    """The seconds for a process a core to take the trials' steps, with their imports and without."""
+    cores = len(psutil.Process().cpu_affinity())
+    command = [sys.executable, "-P", Path(__file__).with_name("bare.py"), json.dumps(TRIAL)]
+    environment, began = os.environ | {"PYTHONPATH": str(code)}, time.monotonic()
+    shares = [len(range(core, trials, cores)) for core in range(cores)]
+    running = [subprocess.Popen([*command, str(share)], stdout=subprocess.PIPE, env=environment) for share in shares]
+    stepping = max(float(process.communicate()[0]) for process in running)
+    return time.monotonic() - began, stepping
+
+
+def short_trials() -> Iterator[Row]:
+    with released_code() as release:
+        _bare(release, 1)  # Byte-compiles it.
+        bare, stepping = min(_bare(code, TRIALS) for code in (release, REPOSITORY))
+    search = {"beta": {"low": 0.1, "high": 4, "log": True}}
+    with spec_in_new_root(base=TRIAL, search=search, trials=TRIALS, asha=None, finalists=1) as spec:
+        began = time.monotonic()
+        run_sweep(spec)
+        ours = time.monotonic() - began
+    what = f"{TRIALS} trials of 300 steps, start-up and MLflow included, over the same steps in bare processes"
+    detail = f"{ours:.0f} s against {bare:.0f}, of which {stepping:.0f} are steps and the rest imports and tracing"
+    yield Row(what, "at most 1.8×", f"{ours / bare:.2f}×", detail)

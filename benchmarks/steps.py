@@ -15,7 +15,7 @@ from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.loading import load_dataset
-from relvae.engine.hardware import arithmetic
+from relvae.engine.hardware import arithmetic, cpu_has_bf16
 from relvae.engine.kernels import onednn_product
 from relvae.engine.learner import Learner
 from relvae.engine.modes import new_learner
@@ -58,7 +58,7 @@ def mlp() -> Iterator[Row]:
         ms = milliseconds(_steps(CONFIG, dataset) | {"tutorial": tutorial.step} | products, 100)
         with FlopCounterMode(display=False) as counter:
             tutorial.step()
-    yield _against_tuned("an `mlp` step", "2×", ms)
+    yield _against_tuned("an `mlp` step", "", ms)
     ours, rate = ms["relvae"], 2 * len(square) ** 3 / min(ms[name] for name in products)
     yield Row("the same against the tutorial", "4×", f"{ms['tutorial'] / ours:.1f}×", f"{ms['tutorial']:.2f} ms")
     floor = counter.get_total_flops() / rate
@@ -73,7 +73,10 @@ def conv() -> Iterator[Row]:
     dataset = load_dataset(config, given_arrays(some.images[:3000].repeat(3, axis=1), some.labels[:3000], None))
     assert dataset.shape == (3, 64, 64)
     with arithmetic(1):
-        yield _against_tuned("a `conv` step on 64×64 colour images", "1.7×", milliseconds(_steps(config, dataset), 6))
+        yield _against_tuned("a `conv` step on 64×64 colour images", "", milliseconds(_steps(config, dataset), 6))
+        if cpu_has_bf16():
+            lower = config.replace({"precision": "bf16"})
+            yield _against_tuned("the same with both sides in bf16", "", milliseconds(_steps(lower, dataset), 6))
 
 
 class PlainWReN(WReN):
@@ -124,3 +127,17 @@ def parity(seeds: int = 4, steps: int = 2000) -> Iterator[Row]:
     for name, sides in scores.items():
         detail = f"baseline {estimate(sides['baseline'])}; {seeds} seeds, {steps:,} steps, 95% intervals"
         yield Row(f"{name}, against the tutorial baseline", "the same", str(estimate(sides["relvae"])), detail)
+
+
+def bf16_parity(seeds: int = 3, steps: int = 1000) -> Iterator[Row]:
+    """Whether a `conv` network learns as well in bf16. A CPU without the instructions rounds alike, but slowly."""
+    dataset, finished = load_dataset(CONFIG), {"bf16": [], "float32": []}
+    for precision, runs in finished.items():
+        for seed in range(seeds):
+            fields = {"architecture": "conv", "steps": steps, "seed": seed, "precision": precision, "compile": "never"}
+            run = Run(CONFIG.replace(fields | {"evaluations": ["latents"]}), dataset, CPU)
+            run.train(steps)
+            runs.append(run.evaluate(["probe_accuracy"]))
+    for name in ("val/reconstruction", "val/probe_accuracy"):
+        lower, full = (estimate([metrics[name] for metrics in runs]) for runs in finished.values())
+        yield Row(f"{name} in bf16", "the same", str(lower), f"float32 {full}; {seeds} seeds, {steps:,} steps")

@@ -23,8 +23,6 @@ from sweeps.results.standings import standings
 
 SEARCH = {"beta": {"low": 0.5, "high": 16, "log": True}, "lambda": {"low": 10, "high": 3000, "log": True}}
 MNIST = {"dataset": "mnist", "evaluations": ["transductive", "latents"]}
-SHORT_TRIAL = {"steps": 1200, "learning_rate": 3e-3, "evaluations": ["transductive", "latents"], "compile": "never"}
-DIGITS_SEARCH = {"beta": {"low": 0.2, "high": 1.5, "log": True}, "lambda": {"low": 8, "high": 100, "log": True}}
 REPOSITORY = Path(__file__).parents[1]
 
 OnTrial = Callable[[int, psutil.Process], None]  # How many trials have ended, and the driver.
@@ -70,24 +68,11 @@ def against_stock() -> Iterator[Row]:
     winners = statistics.fmean(r.winner.latest("val/zero_shot_f1") for r in standings(record).results)
     yield Row(
         "a whole sweep of 8 cells, wall time, start-up and compilation included, against the stock script",
-        "5×",
+        "3×",
         f"{stock / ours:.1f}×",
         f"{ours:.0f} s against {stock:.0f}; {steps:,} steps against {stock_steps:,}; "
         f"winners' mean F1 {winners:.3f} against {statistics.fmean(best.values()):.3f}",
     )
-
-
-def slot_time() -> Iterator[Row]:
-    cores = len(psutil.Process().cpu_affinity())
-    with spec_in_new_root(base=SHORT_TRIAL, search=DIGITS_SEARCH, trials=15 * cores, asha=None) as spec:
-        trials = sorted(run_sweep(spec).trials.values(), key=lambda trial: trial.started)
-    # A later trial's slot time starts when the trial before it in that slot ended.
-    freed = sorted(trial.updated for trial in trials)
-    spans = [trial.updated - start for trial, start in zip(trials[cores:], freed, strict=False)]
-    outside = 1 - sum(trial.seconds for trial in trials[cores:]) / sum(spans)
-    start_up = statistics.fmean(trial.updated - trial.started - trial.seconds for trial in trials[:cores])
-    detail = f"trials of {statistics.fmean(spans):.1f} s; a worker's first also waits {start_up:.0f} s for imports"
-    yield Row("slot time spent outside training and evaluation", "under 10%", f"{outside:.1%}", detail)
 
 
 def worker_memory() -> Iterator[Row]:

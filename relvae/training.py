@@ -1,5 +1,6 @@
 """The joint model as a task for a learner, and its losses."""
 
+import math
 from collections.abc import Sequence
 from operator import itemgetter
 
@@ -14,8 +15,10 @@ from relvae.engine.randomness import seeded
 from relvae.engine.trees import map_tensors
 from relvae.metrics import Metrics
 from relvae.models.joint import Coefficients, JointModel
-from relvae.sampling.batch import Batch
+from relvae.sampling.batch import Batch, joined
 from relvae.sampling.batches import Batches
+
+JOINED_VALUES = 2**17
 
 
 class JointLoss(nn.Module):
@@ -72,11 +75,22 @@ def _learning_rate(config: TrainingConfig, weight: str) -> float:
     return config.learning_rate if weight.startswith("model.vae.") else config.relation_learning_rate
 
 
+def _in_few_passes(block: Batch, count: int, batches: Batches) -> list[Batch]:
+    """A block's first steps, with small batches joined, since most of their time would go on Python."""
+    config = batches.config
+    values = batches.size * max(math.prod(batches.shape), config.triples_per_image * config.latent_size)
+    most = 1 if block.views else max(1, JOINED_VALUES // values)  # A view meets every image of its batch.
+    size = max(divisor for divisor in range(1, min(most, count) + 1) if count % divisor == 0)
+    if size == 1:
+        return [map_tensors(itemgetter(step), block) for step in range(count)]
+    return [joined(map_tensors(itemgetter(slice(step, step + size)), block)) for step in range(0, count, size)]
+
+
 @torch.no_grad()
 def measure_losses(models: Sequence[JointModel], batches: Batches, count: int) -> list[Metrics]:
     """Each replica's loss terms, as their means over `count` fixed batches."""
     weights, block = coefficients(batches.config, batches.device), batches.fixed
-    steps = [map_tensors(itemgetter(step), block) for step in range(min(count, batches.steps))]
+    steps = _in_few_passes(block, min(count, batches.steps), batches)
     results = []
     for model in models:
         loss = JointLoss(model, batches.shape)

@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import sys
 from contextlib import closing
 
 import pytest
@@ -19,6 +20,18 @@ settings.load_profile("seeded")
 harness.isolate()
 torch.set_num_threads(1)
 logging.getLogger("optuna").setLevel(logging.WARNING)
+
+
+@pytest.fixture(autouse=True)
+def forget_the_users_code(tmp_path_factory):
+    """What one test includes must not take a module's name from a later test."""
+    path, modules, temporary = list(sys.path), set(sys.modules), str(tmp_path_factory.getbasetemp())
+    yield
+    folders = tuple(entry for entry in set(sys.path) - set(path) if entry.startswith(temporary))
+    sys.path[:] = [entry for entry in sys.path if entry not in folders]
+    for name in sys.modules.keys() - modules if folders else ():
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(folders):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

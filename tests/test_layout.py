@@ -57,3 +57,9 @@ def test_the_manual_names_every_option():
     for command in typer.main.get_command(app).commands:
         options = set(re.findall(r"--[a-z-]+", relvae(command, "--help").out)) - {"--help"}
         assert f"relvae {command}" in manual and [option for option in options if option not in manual] == []
+
+
+def test_a_trial_imports_no_library_that_only_figures_or_some_metrics_need():
+    code = "import sys, relvae.runs.run, sweeps.cluster.attempt; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "torch" in imported and not {"matplotlib", "sklearn", "scipy.stats", "pandas"}.intersection(imported)

@@ -65,6 +65,12 @@ def on_device(array: np.ndarray, device: torch.device) -> Tensor:
         return torch.from_numpy(array).to(device)
 
 
+def cpu_has_bf16() -> bool:
+    """Whether the processor has instructions for bfloat16. Without them torch imitates those, slowly."""
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 def has_compiler() -> bool:
     """Whether there are a C++ compiler and Python's headers, which Inductor needs."""
     default = "clang++" if platform.system() == "Darwin" else "g++"

@@ -1,13 +1,10 @@
 """Whether each factor has a latent unit of its own: MIG, DCI and SAP."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import entropy
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.metrics import mutual_info_score
-from sklearn.tree import DecisionTreeClassifier
 
 POINTS = 10_000
 BINS = 20
@@ -28,18 +25,27 @@ class Sample(NamedTuple):
         return _binned(self.values) if self.continuous else self.values.astype(int)
 
 
-def _binned(column: np.ndarray) -> np.ndarray:
-    return ((column - column.min()) * (BINS / (np.ptp(column) or 1))).astype(int).clip(max=BINS - 1)
+def _binned(values: np.ndarray) -> np.ndarray:
+    """Each value's bin, among those of its column."""
+    spread = np.ptp(values, axis=0)
+    return ((values - values.min(axis=0)) * (BINS / np.where(spread, spread, 1))).astype(int).clip(max=BINS - 1)
+
+
+def entropy(counts: np.ndarray) -> np.ndarray:
+    """In nats, along the last axis."""
+    shares = counts / counts.sum(axis=-1, keepdims=True)
+    return -(shares * np.log(np.where(shares > 0, shares, 1))).sum(axis=-1)
 
 
 def information(sample: Sample) -> np.ndarray:
     """Each unit's mutual information with the factor, in nats, over equal-width bins."""
     sample = sample.head()
-    levels = sample.levels()
-    counts = (
-        np.bincount(levels * BINS + _binned(column), minlength=(levels.max() + 1) * BINS) for column in sample.codes.T
-    )
-    return np.array([mutual_info_score(None, None, contingency=table.reshape(-1, BINS)) for table in counts])
+    levels, units = sample.levels(), sample.codes.shape[1]
+    shape = units, levels.max() + 1, BINS
+    places = np.ravel_multi_index((np.arange(units), levels[:, None], _binned(sample.codes)), shape)
+    counts = np.bincount(places.ravel(), minlength=math.prod(shape)).reshape(shape)
+    apart = entropy(counts.sum(axis=1)) + entropy(counts.sum(axis=2))
+    return (apart - entropy(counts.reshape(units, -1))).clip(min=0)
 
 
 def _gap(scores: Sequence[float] | np.ndarray) -> float:
@@ -58,10 +64,12 @@ def dci(samples: Sequence[Sample]) -> float:
     used = importances[importances.sum(axis=1) > 0]
     if not len(used):
         return 0.0
-    return float(np.average(1 - entropy(used, base=len(samples), axis=1), weights=used.sum(axis=1)))
+    return float(np.average(1 - entropy(used) / math.log(len(samples)), weights=used.sum(axis=1)))
 
 
 def _importances(sample: Sample) -> np.ndarray:
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
     kind = RandomForestRegressor if sample.continuous else RandomForestClassifier
     forest = kind(TREES, max_depth=TREE_DEPTH, max_features=None, min_samples_leaf=2, random_state=0)
     return forest.fit(sample.codes, sample.values).feature_importances_
@@ -74,6 +82,8 @@ def sap(trains: Sequence[Sample], samples: Sequence[Sample]) -> float:
 
 def _alone(train: Sample, sample: Sample) -> list[float]:
     """Each unit's R² for a continuous factor. For any other, the accuracy of cutting it into a piece a level."""
+    from sklearn.tree import DecisionTreeClassifier
+
     if sample.continuous:
         return [np.corrcoef(unit, sample.values)[0, 1] ** 2 if np.ptp(unit) else 0.0 for unit in sample.codes.T]
     tree = DecisionTreeClassifier(max_leaf_nodes=len(np.unique(train.values)), random_state=0)

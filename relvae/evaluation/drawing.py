@@ -1,18 +1,21 @@
 """What all of a run's figures share: their size, and the way that names and images are put in them."""
 
 import io
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from relvae.reading.pixels import viewable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 WIDTH, PIXELS = 4, 600  # At so many inches, the text can be read on a phone.
 MAX_CLASSES_SHOWN = 20
 HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
 
 
-def png(figure: Figure, finding: str | None = None) -> bytes:
+def png(figure: "Figure", finding: str | None = None) -> bytes:
     """The figure as a file. `finding` is a sentence on what it shows, which the report adds to its caption."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=PIXELS / figure.get_figwidth(), metadata={"Description": finding})

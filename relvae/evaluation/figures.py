@@ -13,15 +13,29 @@ from torch import Tensor
 
 from relvae.data.datasets import Dataset
 from relvae.data.inputs import Pixels
+from relvae.engine import hardware
+from relvae.engine.randomness import seeded
 from relvae.evaluation import galleries, matrices
+from relvae.evaluation.base import EvaluationContext
 from relvae.evaluation.disentanglement import Sample, information
 from relvae.evaluation.drawing import HELD_OUT, MAX_CLASSES_SHOWN, PIXELS, SEEN, WIDTH, png, short, tiled
 from relvae.models.decoders import DynamicComparator
 from relvae.models.trained import TrainedModel
+from relvae.prediction.predictor import Role
 from relvae.relations import FactorKind
 
 IN_A_ROW, MAX_ROWS = 7, 10
 MAX_POINTS, MAX_MAPS = 1500, 4
+
+
+def files(model: TrainedModel, subject: EvaluationContext) -> dict[str, bytes]:
+    """The figures of the subject's first replica, which is `model`, by their names in a run folder."""
+    config, device = subject.config, subject.device
+    with hardware.arithmetic(config.threads, config.precision, device), seeded("figures", device=device):
+        answers = subject.predictions(0, "val") if subject.fitted else {}
+        classes = next((values for output, values in answers.items() if output.role is Role.LABEL), None)
+        drawn = draw_all(model, subject.dataset, subject.coded("val").codes[0], classes)
+    return {f"figures/{name}.png": content for name, content in drawn.items()}
 
 
 @torch.no_grad()

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from relvae.config import RunConfig
@@ -17,7 +16,7 @@ from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
 from relvae.engine.randomness import send, stream
 from relvae.evaluation.base import Coded, Evaluation, EvaluationContext, Findings
-from relvae.evaluation.drawing import HELD_OUT, RIGHT, png
+from relvae.evaluation.puzzle_figure import draw_puzzle
 from relvae.metrics import Metrics, rise_of
 from relvae.models.reasoners import REASONERS
 from relvae.parsing.documents import FieldError
@@ -125,27 +124,6 @@ def score_puzzles(
     return scores, Example(tiles[0].tolist(), int(answers[0]), int(choices(0, "val")[0]))
 
 
-def draw_puzzle(tiles: np.ndarray, example: Example) -> bytes:
-    figure = Figure(figsize=(5, 4.2))
-    axes = figure.add_axes((0.02, 0.02, 0.96, 0.88), xlim=(0, 6), ylim=(4.9, 0))
-    axes.set_axis_off()
-    corners = [(1.5 + index % 3, index // 3) for index in range(8)] + [(index, 3.3) for index in range(6)]
-    for tile, (x, y) in zip(tiles, corners, strict=True):
-        pixels = tile.transpose(1, 2, 0)
-        axes.imshow(pixels, extent=(x + 0.04, x + 0.96, y + 0.96, y + 0.04), interpolation="nearest")
-    axes.text(4, 2.5, "?", size=24, ha="center", va="center")
-    axes.text(example.answer + 0.5, 4.5, "answer", color=RIGHT, ha="center")
-    axes.text(
-        example.choice + 0.5,
-        4.75,
-        "chosen",
-        color=RIGHT if example.choice == example.answer else HELD_OUT,
-        ha="center",
-    )
-    axes.set_title("Each row adds, or each row subtracts", y=1, fontsize=11)
-    return png(figure)
-
-
 class Inductive(Evaluation):
     def check(self, config: RunConfig, dataset: Dataset) -> None:
         if not config.reasoners:
@@ -184,7 +162,7 @@ class Inductive(Evaluation):
                 results, example = score_puzzles(REASONERS[name], coded, config.seeds, steps[name], config.compile)
                 val = subject.dataset.splits["val"]
                 if (tiles := val.inputs.pictures(np.flatnonzero(val.labels >= 0)[example.tiles])) is not None:
-                    figures.setdefault("puzzle", partial(draw_puzzle, tiles, example))
+                    figures.setdefault("puzzle", partial(draw_puzzle, tiles, example.answer, example.choice))
                 for replica, result in zip(scores, results, strict=True):
                     replica |= {f"{split}/{METRIC_OF[name]}": result[split] for split in subject.splits}
                     replica[rise_of(name)] = result["rise"]

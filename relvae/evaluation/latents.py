@@ -1,43 +1,39 @@
 """How much the codes say about the label and each factor, and in which units."""
 
-import warnings
-
 import numpy as np
-from scipy.stats import entropy
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor, Split
 from relvae.evaluation import disentanglement, probing
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
-from relvae.evaluation.disentanglement import POINTS, Sample
+from relvae.evaluation.disentanglement import POINTS, Sample, entropy
 from relvae.metrics import Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
+from relvae.prediction.linear import Basis, log_softmax, logistic_path
+from relvae.prediction.probes import deviations_of
 from relvae.prediction.scores import probe_metrics, score
 from relvae.relations import FactorKind
 
 ACTIVE_VARIANCE = 0.01
 
 
+@threadpool_limits.wrap(limits=1)
 def joint_information(train: Sample, sample: Sample) -> float:
     """A lower bound on what the active units together say of the class, in nats: its entropy less a probe's loss.
 
     A collapsed unit adds nothing to it, and nor does one that repeats another.
     """
-    active = train.codes.var(axis=0) > ACTIVE_VARIANCE
-    known = np.isin(sample.values, train.head().values)
+    active, train = train.codes.var(axis=0) > ACTIVE_VARIANCE, train.head()
+    classes, known = np.unique(train.values), np.isin(sample.values, train.values)
     if not active.any() or not known.any():
         return 0.0
-    probe, labels = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200)), sample.values[known]
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # It may not converge.
-        probe.fit(*Sample(train.codes[:, active], train.values).head()[:2])
-    said = probe.predict_proba(sample.codes[known][:, active].astype(np.float64))
-    loss = log_loss(labels, said, labels=probe.classes_)
-    return max(0.0, float(entropy(np.bincount(labels.astype(int))) - loss))
+    rows, labels = train.codes[:, active], np.searchsorted(classes, sample.values[known])
+    mean = rows.mean(axis=0)
+    penalty = 1 / active.sum()  # In this basis, that is 1 on standardised units.
+    (probe,) = logistic_path(Basis.of(rows - mean, deviations_of(rows)), train.values[:, None] == classes, [penalty])
+    logs = log_softmax(probe(sample.codes[known][:, active] - mean).T)
+    return max(0.0, float(entropy(np.bincount(labels)) + logs[labels, np.arange(len(labels))].mean()))
 
 
 def _targets(dataset: Dataset) -> list[Factor | None]:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from scipy.stats import entropy
 from torch import Tensor
 
 from relvae.data.datasets import Dataset, Factor
-from relvae.evaluation.disentanglement import Sample, information
+from relvae.evaluation.disentanglement import Sample, entropy, information
 from relvae.evaluation.drawing import HELD_OUT, MAX_CLASSES_SHOWN, WIDTH, png, short
 from relvae.models.trained import TrainedModel
 from relvae.relations import FactorKind

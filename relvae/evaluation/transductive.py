@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from relvae.config import RunConfig
@@ -37,8 +36,15 @@ def score_equality(
     return {
         "f1": float(2 * (said & truth).sum() / (said.sum() + truth.sum())),
         "accuracy": float((said == truth).mean()),
-        "auroc": float(roc_auc_score(truth, logits)),
+        "auroc": auroc(logits[truth], logits[~truth]),
     }
+
+
+def auroc(of_true: np.ndarray, of_false: np.ndarray) -> float:
+    """The chance that a true pair scores over a false one. A tie counts half."""
+    of_true, of_false = np.sort(of_true), np.sort(of_false)
+    below, not_above = np.searchsorted(of_false, of_true, "left"), np.searchsorted(of_false, of_true, "right")
+    return float((below + not_above).mean() / (2 * len(of_false)))
 
 
 def _unseen(config: RunConfig, dataset: Dataset, split: str) -> list[int]:

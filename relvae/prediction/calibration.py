@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 import torch
 from scipy.optimize import minimize_scalar, nnls
-from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from relvae.data.datasets import Dataset, Split
-from relvae.prediction.linear import Evaluated, Linear, cross_entropy, descend
+from relvae.prediction.linear import Evaluated, Linear, cross_entropy, descend, log_softmax
 from relvae.prediction.predictor import Output, Predictions, Predictor
 from relvae.prediction.probes import Probes
 from relvae.prediction.targets import Target, targets_of
@@ -138,10 +137,10 @@ class _Head:
         images, labels = np.arange(len(self.rows)), self.target.val.values.astype(int)
 
         def errors(logits: np.ndarray) -> list[np.ndarray]:
-            return [-log_softmax(sharpness * logits, axis=1)[images, labels] for sharpness in SHARPNESSES]
+            return [-log_softmax(sharpness * logits)[labels, images] for sharpness in SHARPNESSES]
 
         return [
-            np.array([errors(probe(source.val_rows).astype(np.float32)) for probe in source.of_classes])
+            np.array([errors(probe(source.val_rows).T.astype(np.float32, order="C")) for probe in source.of_classes])
             for source in self.sources
         ]
 
@@ -163,7 +162,7 @@ class _Head:
             variance = (errors.sum() + self.target.deviation**2) / (len(labels) + 1)
             terms.append(Linear(number.weight * levels / variance, (number.bias - levels / 2) * levels / variance))
         weights = np.bincount(labels)[labels] ** (-RARITY_POWER if number is not None else 0.0)
-        shares, biases = _stacked(np.stack([term(self.rows[rows]) for term in terms]), labels, weights)
+        shares, biases = _stacked(np.array([term(self.rows[rows]).T for term in terms]), labels, weights)
         blend = _weighted(terms, shares)
         return self._tempered(Linear(blend.weight, blend.bias + biases), rows)
 
@@ -171,10 +170,10 @@ class _Head:
         """The classifier at the temperature at which its confidence best foretells whether it is right."""
         logits, doubt = classifier(self.rows[rows]), 1 / (rows.sum() + 2)
         is_right = (logits.argmax(axis=1) == self.target.val.values[rows]) * (1 - 2 * doubt) + doubt
-        logits -= logits.max(axis=1, keepdims=True)
+        logits = np.ascontiguousarray(logits.T - logits.max(axis=1))
 
         def loss(log_sharpness: float) -> float:
-            confidence = (1 / np.exp(np.exp(log_sharpness) * logits).sum(axis=1)).clip(max=1 - 1e-9)
+            confidence = (1 / np.exp(np.exp(log_sharpness) * logits).sum(axis=0)).clip(max=1 - 1e-9)
             error = -(is_right @ np.log(confidence) + (1 - is_right) @ np.log1p(-confidence))
             return error + log_sharpness**2 / 2
 
@@ -187,17 +186,17 @@ def _weighted(maps: Sequence[Linear], shares: Sequence[float] | np.ndarray) -> L
 
 
 def _stacked(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The terms' shares and the classes' biases that make `logits` (terms, images, classes) fit weighted labels."""
-    terms, count, classes = logits.shape
+    """The terms' shares and the classes' biases that make `logits` (terms, classes, images) fit weighted labels."""
+    terms, classes, count = logits.shape
     doubt = 1 / (count + 2)  # As in Platt's scaling: no mistake in a few images is no ground for certainty.
-    targets = (np.eye(classes)[labels] * (1 - doubt) + doubt / classes) * (count * weights / weights.sum())[:, None]
+    targets = (np.eye(classes).take(labels, axis=1) * (1 - doubt) + doubt / classes) * (count * weights / weights.sum())
     prior = np.append(np.full(terms, 1 / terms), np.zeros(classes))
     precisions = np.append(np.ones(terms), np.full(classes, BIAS_DEVIATION**-2))
 
     def loss(tried: np.ndarray) -> Evaluated:
-        error, slopes = cross_entropy(np.tensordot(tried[:terms], logits, 1) + tried[terms:], targets)
+        error, slopes = cross_entropy(np.einsum("t,tci->ci", tried[:terms], logits) + tried[terms:, None], targets)
         pull = precisions * (tried - prior)
-        gradient = np.append(np.tensordot(logits, slopes, 2), slopes.sum(axis=0))
+        gradient = np.append(np.einsum("tci,ci->t", logits, slopes), slopes.sum(axis=1))
         return error + pull @ (tried - prior) / 2, gradient + pull
 
     best = descend(loss, prior, [0.0] * terms + [None] * classes)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 # Penalties on the squared weights, for rows whose mean squared length is 1. The first serves if nothing can choose.
 RIDGE_PENALTIES = (0.3, 0.003, 0.01, 0.03, 0.1, 1.0, 3.0, 10.0)
@@ -59,20 +58,20 @@ def ridge_path(basis: Basis, targets: np.ndarray) -> list[np.ndarray]:
     return [basis.axes @ basis.ridge(targets, penalty) for penalty in RIDGE_PENALTIES]
 
 
-def logistic_path(basis: Basis, one_hot: np.ndarray) -> list[Linear]:
+def logistic_path(basis: Basis, one_hot: np.ndarray, strengths: Sequence[float] = LOGISTIC_PENALTIES) -> list[Linear]:
     """A multinomial logistic regression for each penalty. The intercept's is slight, so that it stays finite."""
     count, classes = one_hot.shape
     rows = np.column_stack([basis.coordinates, np.ones(count)]).astype(np.float32)
-    targets, weights, path = one_hot.astype(np.float32), np.zeros((rows.shape[1], classes)), []
-    for penalty in LOGISTIC_PENALTIES:
+    targets, weights, path = np.ascontiguousarray(one_hot.T, np.float32), np.zeros((rows.shape[1], classes)), []
+    for penalty in strengths:
         penalties = np.append(np.full(len(basis.squares), penalty), 0.1)[:, None]
         # Steps of about each coordinate's inverse curvature save most of the iterations.
         steps = (np.append(basis.squares, count)[:, None] / (4 * classes) + penalties) ** -0.5
 
         def loss(flat: np.ndarray, penalties: np.ndarray = penalties, steps: np.ndarray = steps) -> Evaluated:
             tried = flat.reshape(-1, classes) * steps
-            error, slopes = cross_entropy(rows @ tried.astype(np.float32), targets)
-            gradient = rows.T @ slopes + penalties * tried
+            error, slopes = cross_entropy(tried.T.astype(np.float32) @ rows.T, targets)
+            gradient = (slopes @ rows).T + penalties * tried
             return error + (penalties * tried * tried).sum() / 2, (gradient * steps).ravel()
 
         weights = descend(loss, (weights / steps).ravel()).reshape(-1, classes) * steps
@@ -83,10 +82,16 @@ def logistic_path(basis: Basis, one_hot: np.ndarray) -> list[Linear]:
 Evaluated = tuple[float, np.ndarray]  # A loss and its gradient.
 
 
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the first axis, that of the classes. Over a short last axis, NumPy takes ten times as long."""
+    logits = logits - logits.max(axis=0)
+    return logits - np.log(np.exp(logits).sum(axis=0))
+
+
 def cross_entropy(logits: np.ndarray, targets: np.ndarray) -> Evaluated:
-    """Summed over the rows, each of which weighs as much as its targets sum to."""
-    logs = log_softmax(logits, axis=1)
-    return -float((targets * logs).sum(dtype=np.float64)), np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
+    """Of logits (classes, images), summed over the images, each of which weighs as much as its targets sum to."""
+    logs = log_softmax(logits)
+    return -float((targets * logs).sum(dtype=np.float64)), np.exp(logs) * targets.sum(axis=0) - targets
 
 
 def descend(

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
 CHECKPOINT, SPLITS, PREDICTOR = "checkpoint.pt", "splits.csv", "predictor.safetensors"
-RESULTS = (CONFIG, WEIGHTS, METRICS, SPLITS, PREDICTOR, "figures")
+FIGURES, PUZZLE = "figures", "figures/puzzle.png"
+RESULTS = (CONFIG, WEIGHTS, METRICS, SPLITS, PREDICTOR, FIGURES)
 CODE = "code."  # In the environment, this and a module's name is the key of its hash.
 
 

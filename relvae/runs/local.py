@@ -26,10 +26,10 @@ from relvae.parsing.documents import Document
 from relvae.progress import SILENT, Progress
 from relvae.reading.files import some
 from relvae.reading.sources import npz
-from relvae.runs import defaults, folders, footprint, predictors
+from relvae.runs import defaults, folders, footprint, precision, predictors
 from relvae.runs.checks import check_pairs_are_used, check_run
 from relvae.runs.diagnosis import signs_of_failure, still_rising
-from relvae.runs.run import Run, Unusable, curve_steps
+from relvae.runs.run import CURVE_GRID, Run, Unusable, curve_steps
 
 
 @dataclass(frozen=True)
@@ -125,13 +125,16 @@ def train(checked: Checked, out: Path | None, device: torch.device, progress: Pr
     """
     if out:
         _check_writable(out)
+    if device.type == "cpu":
+        precision.remark_on_the_cpu([checked.config], progress)
     progress.say(f"Training {checked.config.steps:,} steps on {device}, then evaluating.")
     run = Run(checked.config, checked.dataset, device, checked.code, mode=checked.mode)
     if out and (out / folders.CHECKPOINT).exists():
         _resume(run, out)
     try:
         _train_to_the_end(run, out, checked.arrays, progress)
-        files = run.finish(test=True, is_worth_drawing=lambda _: out is not None)
+        with progress.counting("evaluating", 0):
+            files = run.finish(test=True, draw=out is not None)
     except Diverged as error:
         if out:
             (out / folders.CHECKPOINT).unlink(missing_ok=True)
@@ -173,12 +176,12 @@ def _train_to_the_end(run: Run, out: Path | None, arrays: npz.Arrays | None, pro
         folders.write(out, {folders.CHECKPOINT: run.checkpoint()})
         npz.save(out / SAVED_ARRAYS, arrays)
     with progress.counting("training", run.config.steps) as done:
-        for step in curve_steps(run.config.steps):
-            if step > run.step:
-                run.train(step)
-                if out:
-                    folders.write(out, {folders.CHECKPOINT: run.checkpoint()})
-            done(step)
+        checkpoints = curve_steps(run.config.steps)
+        while run.step < run.config.steps:
+            run.train((run.step // CURVE_GRID + 1) * CURVE_GRID)
+            if out and run.step in checkpoints:
+                folders.write(out, {folders.CHECKPOINT: run.checkpoint()})
+            done(run.step)
 
 
 def evaluate(

@@ -5,7 +5,7 @@ import math
 import statistics
 import time
 import zipfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -20,18 +20,17 @@ from relvae.data.summary import summary
 from relvae.engine import hardware
 from relvae.engine.modes import new_learner
 from relvae.engine.randomness import seeded
-from relvae.evaluation import figures, scoring
+from relvae.evaluation import scoring
 from relvae.evaluation.base import EvaluationContext, Findings
 from relvae.metrics import INFORMATION, LOSS_RATIO, Metrics, on_split
 from relvae.models.joint import JointModel
 from relvae.parsing.documents import FieldError
-from relvae.prediction.predictor import Role
 from relvae.runs import folders
 from relvae.sampling.batches import Batches
 from relvae.training import joint_task, measure_losses
 
 FREE_FIELDS = ("compile", *PLACE_FIELDS)  # These may change between a checkpoint and its resuming.
-CURVE_POINTS = 24
+CURVE_POINTS, CURVE_GRID = 24, 50
 CURVE_BATCHES = 4
 
 
@@ -52,7 +51,7 @@ def read_checkpoint(checkpoint: bytes) -> dict[str, Any]:
 
 def curve_steps(steps: int) -> list[int]:
     """The steps at which the training losses are measured."""
-    interval = max(50, math.ceil(steps / CURVE_POINTS / 50) * 50)
+    interval = math.ceil(steps / CURVE_POINTS / CURVE_GRID) * CURVE_GRID
     return [*range(interval, steps, interval), steps]
 
 
@@ -146,25 +145,21 @@ class Run:
         metrics = scoring.summarise(scores, self.step)
         self.history.setdefault(self.step, {}).update(metrics)
 
-    def finish(self, test: bool, is_worth_drawing: Callable[[Metrics], bool] = lambda _: True) -> dict[str, bytes]:
-        """Run every evaluation of the config, and return the run folder's files."""
+    def finish(self, test: bool, draw: bool) -> dict[str, bytes]:
+        """Run every evaluation of the config, and return the run folder's files.
+
+        Without `draw`, it leaves out the figures that can be drawn later from the weights.
+        """
         subject = EvaluationContext(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
-        findings, metrics = self._score(subject), self.history[self.step]
+        files = {f"figures/{name}.png": content() for name, content in self._score(subject).figures.items()}
         with self._working():
             predictors = [fitted.predictor for fitted in subject.fitted]
-        pictures = self._figures(subject, findings) if is_worth_drawing(metrics) else {}
-        return pictures | folders.pack(subject.models, predictors, metrics, self.environment())
+            models = subject.models
+        if draw:
+            from relvae.evaluation import figures
 
-    def _figures(self, subject: EvaluationContext, findings: Findings) -> dict[str, bytes]:
-        with (
-            hardware.arithmetic(self.config.threads, self.config.precision, self.device),
-            seeded("figures", device=self.device),
-        ):
-            answers = subject.predictions(0, "val") if subject.fitted else {}
-            classes = next((values for output, values in answers.items() if output.role is Role.LABEL), None)
-            drawn = figures.draw_all(subject.models[0], self.dataset, subject.coded("val").codes[0], classes)
-            drawn |= {name: draw() for name, draw in findings.figures.items()}
-        return {f"figures/{name}.png": content for name, content in drawn.items()}
+            files |= figures.files(models[0], subject)
+        return files | folders.pack(models, predictors, self.history[self.step], self.environment())
 
     def environment(self) -> dict[str, str]:
         """What, beside the config, decides the run's bits. `compile` is how it is really trained."""

@@ -45,7 +45,7 @@ def time_run(config: RunConfig, dataset: Dataset, device: torch.device, test: bo
                 task = reasoner_task(REASONERS[field.removesuffix("_steps")], coded, config.seeds, MOST_STEPS)
             side += getattr(config, field) * _step_seconds(side_learner(task, mode), device)
         began = time.monotonic()
-        files = run.finish(test)
+        files = run.finish(test, draw=False)
     weights = len(files.pop(folders.WEIGHTS))
     return Timing(step, time.monotonic() - began + side, weights, sum(map(len, files.values())))
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -40,3 +41,16 @@ class Batch(NamedTuple):
     triples: Triples | None = None
     views: Views | None = None
     corners: Tensor | None = None
+
+
+def joined(block: Batch) -> Batch:
+    """A block without views as one batch, whose losses are the means of its steps'."""
+    (steps, size), triples, corners = block.indices.shape, block.triples, block.corners
+    if triples is not None:
+        pairs = triples.pairs + size * torch.arange(steps, device=triples.pairs.device)[:, None, None]
+        triples = Triples(
+            torch.cat([*pairs], dim=1), triples.truth.flatten(0, 1), triples.weights.flatten(0, 1) / steps
+        )
+    if corners is not None:
+        corners = torch.cat([*corners], dim=1)
+    return Batch(block.indices.flatten(), block.noise.flatten(0, 1), triples, corners=corners)

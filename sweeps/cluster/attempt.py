@@ -7,7 +7,6 @@ there at the driver's next call, which only the current attempt gets. A new atte
 import gc
 import hashlib
 import os
-import statistics
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -17,7 +16,7 @@ from typing import TYPE_CHECKING
 from relvae.config import RunConfig
 from relvae.data.datasets import DataKey, Dataset, data_key
 from relvae.errors import Diverged, notice
-from relvae.metrics import Metrics, is_of_a_replica
+from relvae.metrics import is_of_a_replica
 from relvae.runs import folders
 from sweeps.cluster import checks
 from sweeps.record.messages import Job, NodeFault, Raised, State, Update
@@ -121,7 +120,7 @@ class Attempt:
         with checks.using(self.storage):
             self.storage.check_is_there()
             for name in self.storage.names(folder):
-                if name.endswith(PARTIAL):
+                if name.endswith(PARTIAL) or name.startswith(folders.FIGURES):  # Those would be of other weights.
                     self.storage.delete(f"{folder}/{name}")
             checkpoint = self.storage.read(f"{folder}/{folders.CHECKPOINT}")
         checks.imports()
@@ -143,12 +142,8 @@ class Attempt:
         return run
 
     def _finish(self, run: "Run") -> State:
-        def is_worth_drawing(metrics: Metrics) -> bool:
-            run.require(self.job.metrics)
-            least, most = self.job.drawn_between
-            return least <= statistics.fmean([metrics[f"val/{name}"] for name in self.job.metrics] or [0]) <= most
-
-        files = run.finish(self.job.test, is_worth_drawing)
+        files = run.finish(self.job.test, draw=False)
+        run.require(self.job.metrics)
         with checks.using(self.storage):
             self._stage(files)
         self._weights_hash = hashlib.sha256(files[folders.WEIGHTS]).hexdigest()

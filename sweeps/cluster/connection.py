@@ -5,8 +5,7 @@ import logging
 import os
 import socket
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -80,13 +79,8 @@ def _connected_address(given: str | None) -> str:
 
 
 @contextmanager
-def connected(
-    address: str | None, includes: Sequence[Path], log: Path | None, meanwhile: Callable[[], object] = lambda: None
-) -> Iterator[None]:
-    """Connect to Ray for the time of the block. A connection that the caller has made is used, and left open.
-
-    `meanwhile` runs in another thread while this one waits for Ray. Its errors are dropped.
-    """
+def connected(address: str | None, includes: Sequence[Path], log: Path | None) -> Iterator[None]:
+    """Connect to Ray for the time of the block. A connection that the caller has made is used, and left open."""
     import ray
     import ray.tune
     from ray._private import ray_constants
@@ -101,12 +95,10 @@ def connected(
             yield
             return
         try:
-            with ThreadPoolExecutor() as beside:
-                beside.submit(meanwhile)
-                if address is None:
-                    local.start(includes, **QUIETLY)
-                else:
-                    _join(address, includes)
+            if address is None:
+                local.start(includes, **QUIETLY)
+            else:
+                _join(address, includes)
             yield
         finally:
             with _no_garbage_collection():

@@ -1,6 +1,7 @@
 """A worker, as Tune calls it. It is reused for trial after trial, until an attempt is lost."""
 
 import gc
+import json
 import time
 import warnings
 from typing import Any
@@ -8,24 +9,28 @@ from typing import Any
 import ray
 from ray import tune
 
-from relvae.data.datasets import DataKey, Dataset
 from relvae.errors import Notice
 from sweeps.cluster import shipping, slots
-from sweeps.cluster.attempt import Attempt
-from sweeps.record.messages import Job, Message, NodeFault
+from sweeps.record.messages import DrawingJob, Job, Message, NodeFault
 
 DRAIN_CHECK_SECONDS = 1.0
 
 
 class RelvaeTrainable(tune.Trainable):
-    def setup(self, config: dict[str, Any], datasets: dict[DataKey, Dataset], code: shipping.Bundle) -> None:  # type: ignore[override]
-        gc.set_threshold(50_000)  # The default spends seconds on what torch imports.
-        self.datasets, self.copies = datasets, shipping.make_importable(code)
+    def setup(self, config: dict[str, Any], datasets: list[ray.ObjectRef], code: shipping.Bundle) -> None:  # type: ignore[override]
+        gc.set_threshold(50_000)  # The default spends a second on what torch imports, so torch comes after this.
+        self.datasets, self.copies = ray.get(datasets[0]), shipping.make_importable(code)
         self.node, self.checked_at = ray.get_runtime_context().get_node_id(), 0.0
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.attempt, self.greeted = Attempt(Job.from_json(new_config["job"]), self.datasets), False
+        from sweeps.cluster.attempt import Attempt
+        from sweeps.cluster.drawing import Drawing
+
+        job, self.greeted = json.loads(new_config["job"]), False
+        self.attempt = (
+            Drawing(DrawingJob(**job), self.datasets) if new_config["draws"] else Attempt(Job(**job), self.datasets)
+        )
         return True
 
     def step(self) -> dict[str, Any]:

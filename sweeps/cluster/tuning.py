@@ -1,30 +1,36 @@
 """The one Ray Tune experiment of a launch, with the thin parts that connect it to the dispatcher."""
 
+import json
 import pickle
 import tempfile
 import traceback
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from relvae.data.datasets import DataKey, Dataset
-from relvae.errors import RunError
+from relvae.errors import RunError, last_line
 from sweeps.cluster.fleet import RayFleet
 from sweeps.cluster.trainable import RelvaeTrainable
-from sweeps.record.messages import AttemptLost, Died, Message
+from sweeps.record.messages import AttemptLost, Died, DrawingJob, Job, Message
 from sweeps.search.dispatch import Dispatcher
+from sweeps.search.drawings import Drawings
 
 
 class _Link:
     """Tune pickles its parts for a `Tuner.restore` that we never use: the record is what resumes."""
 
-    def __init__(self, dispatcher: Dispatcher, interrupted: Callable[[], bool]) -> None:
-        self.dispatcher, self.interrupted = dispatcher, interrupted
+    def __init__(
+        self, dispatcher: Dispatcher, drawings: Drawings, fleet: RayFleet, interrupted: Callable[[], bool]
+    ) -> None:
+        self.dispatcher, self.drawings, self.fleet, self.interrupted = dispatcher, drawings, fleet, interrupted
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
@@ -32,6 +38,26 @@ class _Link:
     @property
     def stopping(self) -> bool:
         return self.interrupted() or self.dispatcher.error is not None
+
+    @property
+    def done(self) -> bool:
+        return self.dispatcher.done and not self.drawings.live
+
+    def next_job(self, tune_id: str) -> Job | DrawingJob | None:
+        """A trial, or else a drawing for a slot that no trial needs."""
+        if job := self.dispatcher.next_job(tune_id):
+            return job
+        has_room = len(self.dispatcher.live) + len(self.drawings.live) < self.fleet.slots()
+        return self.drawings.next_job(tune_id, self.dispatcher.gpu) if has_room else None
+
+    def on_message(self, tune_id: str, message: Message) -> bool:
+        return (self.drawings if tune_id in self.drawings.live else self.dispatcher).on_message(tune_id, message)
+
+    def on_loss(self, tune_id: str, loss: AttemptLost) -> None:
+        if tune_id in self.drawings.live:
+            self.drawings.on_failure(tune_id, last_line(str(loss)))
+        else:
+            self.dispatcher.on_loss(tune_id, loss)
 
     def call(self, method: Callable[..., Any], *arguments: object) -> Any:
         """Tune would wrap our error in its own, and skip the workers' last checkpoints."""
@@ -50,10 +76,11 @@ class CellSearcher(Searcher):
         self.link = link
 
     def suggest(self, trial_id: str) -> Any:
-        dispatcher = self.link.dispatcher
-        if not self.link.stopping and (job := self.link.call(dispatcher.next_job, trial_id)):
-            return {"job": job.to_json(), "left_out": list(dispatcher.fleet.left_out)}
-        return Searcher.FINISHED if self.link.stopping or dispatcher.done else None
+        link = self.link
+        if not link.stopping and (job := link.call(link.next_job, trial_id)):
+            left_out = list(link.fleet.left_out)
+            return {"job": json.dumps(asdict(job)), "draws": isinstance(job, DrawingJob), "left_out": left_out}
+        return Searcher.FINISHED if link.stopping or link.done else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has seen to it: only it is shown a trial's last result."""
@@ -72,12 +99,12 @@ class CellScheduler(FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         message = Message.from_json(result["message"])
-        goes_on = self.link.call(self.link.dispatcher.on_message, trial.trial_id, message)
+        goes_on = self.link.call(self.link.on_message, trial.trial_id, message)
         return self.CONTINUE if goes_on and not self.link.stopping else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if not self.link.stopping:
-            self.link.call(self.link.dispatcher.on_loss, trial.trial_id, _loss(trial))
+            self.link.call(self.link.on_loss, trial.trial_id, _loss(trial))
 
 
 def _loss(trial: Any) -> AttemptLost:
@@ -106,10 +133,15 @@ def _placement(request: dict[str, float], left_out: Collection[str]) -> tune.Pla
 
 
 def run_experiment(
-    dispatcher: Dispatcher, fleet: RayFleet, datasets: dict[DataKey, Dataset], interrupted: Callable[[], bool]
+    dispatcher: Dispatcher,
+    drawings: Drawings,
+    fleet: RayFleet,
+    datasets: dict[DataKey, Dataset],
+    interrupted: Callable[[], bool],
 ) -> None:
-    link, request = _Link(dispatcher, interrupted), fleet.needs.request
-    trainable = tune.with_parameters(RelvaeTrainable, datasets=datasets, code=fleet.needs.code)
+    link, request = _Link(dispatcher, drawings, fleet, interrupted), fleet.needs.request
+    # In a list, or Tune would fetch the datasets, and so import torch, before the worker has prepared for that.
+    trainable = tune.with_parameters(RelvaeTrainable, datasets=[ray.put(datasets)], code=fleet.needs.code)
     with tempfile.TemporaryDirectory(prefix="relvae-tune-", ignore_cleanup_errors=True) as scratch:
         tune.Tuner(
             tune.with_resources(trainable, lambda config: _placement(request, config["left_out"])),

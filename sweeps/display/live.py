@@ -9,16 +9,16 @@ from rich.live import Live
 from rich.table import Table
 
 from relvae.errors import last_line
-from relvae.progress import Printed
+from relvae.progress import Printed, duration, now_and_then
 from sweeps.display.tables import afterword, console, table, winners_table
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Role, Trial
 from sweeps.results.standings import Standings, standing
 from sweeps.results.verdicts import verdict
-from sweeps.results.wording import command, duration, number, rerun_command, run_label, searched_values
+from sweeps.results.wording import command, number, rerun_command, run_label, searched_values
+from sweeps.search.clock import Clock
 from sweeps.search.progress import SweepProgress
-from sweeps.search.timetable import final_runs
 
 MAX_ROWS = 24
 
@@ -41,11 +41,12 @@ class Terminal(SweepProgress, Printed):
 
     @contextmanager
     def following(self, record: Record) -> Iterator[None]:
-        self._tally = _Tally(record)
+        tally = self._tally = _Tally(record)
         if not self.console.is_terminal:
-            yield
+            with now_and_then(lambda: self.say(tally.running())):
+                yield
             return
-        with Live(console=self.console, get_renderable=self._tally.table, refresh_per_second=1, transient=True):
+        with Live(console=self.console, get_renderable=tally.table, refresh_per_second=1, transient=True):
             yield
 
     def settled(self, trial: Trial) -> None:
@@ -77,26 +78,18 @@ class _Tally:
     def __init__(self, record: Record) -> None:
         self.record, self.spec = record, record.manifest.spec
         self.cells = {cell.name: cell for cell in record.manifest.cells}
-        self._began, self._done_before = time.monotonic(), self._done()
-
-    @property
-    def total(self) -> int:
-        spec, manifest = self.spec, self.record.manifest
-        return sum(manifest.budget(cell) + final_runs(spec, cell) + spec.confirm_seeds for cell in manifest.cells)
-
-    def _done(self) -> float:
-        results = [standing(self.record, cell) for cell in self.cells.values()]
-        trials = [trial for result in results for trial in result.trials]
-        trials += [run for result in results if result.searched for each in result.finalists for run in each.runs]
-        trials += [trial for result in results if result.decided for trial in result.retrainings]
-        return sum(1 if trial.settled else trial.step / trial.config["steps"] for trial in trials)
+        self._began, self._clock = time.monotonic(), Clock(record)
 
     def _status(self) -> str:
-        done, elapsed = min(self._done(), self.total), time.monotonic() - self._began
-        status = f"{done / self.total:.0%} after {duration(elapsed)}"
-        if done - self._done_before >= 1 and done < self.total and not self.spec.time_limit:
-            status += f", about {duration(elapsed * (self.total - done) / (done - self._done_before))} left"
-        return status
+        share, left = self._clock.reading()
+        status = f"{share:.0%} after {duration(time.monotonic() - self._began)}"
+        return f"{status}, about {duration(left)} left" if left and not self.spec.time_limit else status
+
+    def running(self) -> str:
+        trials = [trial for trial in list(self.record.trials.values()) if trial.state is State.RUNNING]
+        some = ", ".join(f"{t.cell} {run_label(t)} at {t.step / t.config['steps']:.0%}" for t in trials[:3])
+        more = f" and {len(trials) - 3} more" if len(trials) > 3 else ""
+        return f"Running: {some or 'no trial'}{more} [{self._status()}]"
 
     def line(self, trial: Trial) -> str:
         cell, objective = self.cells[trial.cell], self.spec.objective

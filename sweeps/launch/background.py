@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-INTERVAL_SECONDS = 2.0
+INTERVAL_SECONDS = 5.0
 RETRY_SECONDS = 10.0
 
 

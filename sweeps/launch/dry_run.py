@@ -3,11 +3,12 @@
 from rich.filesize import decimal
 
 from relvae.engine.hardware import choose_device
+from relvae.progress import duration
 from sweeps.cluster import connection, slots
 from sweeps.launch.forecast import forecast
 from sweeps.launch.plan import Options, plan
 from sweeps.record.manifest import Manifest
-from sweeps.results.wording import counted, duration
+from sweeps.results.wording import counted
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import final_runs
 from sweeps.spec.preflight import CheckedSweep

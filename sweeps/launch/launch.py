@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from relvae.engine.hardware import choose_device
 from relvae.errors import InputError, RunError, Stopped
-from sweeps import tracking
+from relvae.runs import precision
 from sweeps.cluster import connection, shipping, slots
 from sweeps.launch.background import Follower
 from sweeps.launch.forecast import forecast
@@ -25,6 +25,7 @@ from sweeps.results import caveats
 from sweeps.results.retention import Janitor
 from sweeps.results.standings import standings
 from sweeps.results.wording import counted
+from sweeps.search.drawings import Drawings
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.search.timetable import Timetable
@@ -32,7 +33,9 @@ from sweeps.spec.preflight import CheckedSweep
 
 if TYPE_CHECKING:
     from sweeps.cluster.fleet import RayFleet
+    from sweeps.tracking.mirror import Mirror
 
+HEAD_START_SECONDS = 5
 WRAP_UP_SECONDS = 15  # Of `time_limit`, for saving, the report and MLflow.
 
 
@@ -61,9 +64,10 @@ class _Launch:
         self.record, self.checked, self.options = record, checked, options
         self.progress, self.interruption = progress, interruption
         self.uri = store_uri(options.root, options.tracking_uri)
+        self.drawings = Drawings(record, progress.warn)
         self.error: RunError | None = None
         self._mirror: Follower | None = None
-        self._ended = self._damaged = False
+        self._trained = self._ended = self._damaged = False
         allowed = record.manifest.spec.seconds_allowed
         self._deadline = options.began + allowed - WRAP_UP_SECONDS if allowed else math.inf
 
@@ -80,13 +84,14 @@ class _Launch:
         )
         self.interruption.listen()
         try:
-            if planner.has_work():
+            if self.drawings.due() or planner.has_work():
                 self._train(planner)
         except SystemExit as stop:  # From the SIGTERM handler that ray.init sets, before ours is back.
             if stop.code != signal.SIGTERM:
                 raise
             self.interruption.signal = signal.SIGTERM
         lock.check_not_replaced(record.folder)
+        self._trained = True
         self._wrap_up()
         self._conclude()
 
@@ -101,13 +106,15 @@ class _Launch:
         except OSError as error:
             raise InputError(f"cannot write to the storage {storage.uri}: {error}. Check --storage.") from error
         includes = list(self.checked.modules.values())
-        with connection.connected(options.address, includes, record.folder / "ray.log", tracking.import_ahead):
+        with connection.connected(options.address, includes, record.folder / "ray.log"):
             self.interruption.listen()
             from sweeps.cluster.fleet import Needs, RayFleet
 
             request = slots.request_for(record.manifest.spec.resources, slots.nodes(), options.wait_for_nodes)
             if options.address and not options.wait_for_nodes:
                 slots.check_memory(self.checked, slots.nodes())
+            if not options.address and not request["gpu"]:
+                precision.remark_on_the_cpu(self.checked.configs(), self.progress)
             gpu_bytes = slots.gpu_bytes(self.checked) if request["gpu"] else 0
             needs = Needs(request, storage, code, self.checked.imported_by_trials(), gpu_bytes)
             with closing(RayFleet(needs, self.progress.warn, not options.address, options.wait_for_nodes)) as fleet:
@@ -128,7 +135,7 @@ class _Launch:
         janitor = Follower(Janitor(self.record).tidy, self._tidying_failed)
         try:
             with self.progress.following(self.record):
-                run_experiment(dispatcher, fleet, self.checked.datasets, self._must_stop)
+                run_experiment(dispatcher, self.drawings, fleet, self.checked.datasets, self._must_stop)
         except Exception as error:
             dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
         dispatcher.interrupt_all()
@@ -142,9 +149,15 @@ class _Launch:
         if self._mirror is None:
             from sweeps.tracking.mirror import Mirror
 
-            mirror = Mirror(self.record, self.uri, self.progress.warn)
-            self._mirror = Follower(lambda: mirror.catch_up(self._ended), self._mirroring_failed)
+            mirror = Mirror(self.record, self.uri, self.progress.warn, self.drawings.drawn)
+            self._mirror = Follower(lambda: self._catch_up(mirror), self._mirroring_failed)
         return self._mirror
+
+    def _catch_up(self, mirror: "Mirror") -> None:
+        """Opening MLflow takes a core for seconds, so it waits until the first trials have something to show."""
+        trials = list(self.record.trials.values())
+        if self._trained or any(trial.settled or trial.seconds > HEAD_START_SECONDS for trial in trials):
+            mirror.catch_up(self._ended)
 
     def _mirroring_failed(self, error: Exception) -> None:
         if isinstance(error, RunError):

@@ -1,9 +1,7 @@
 """What the driver and a worker tell each other. An `Update` is also the journal's format, so its keys are fixed."""
 
 import json
-import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -43,7 +41,6 @@ class Job:
         test: Whether its last evaluation includes the test images.
         sharers: How many trials are expected to share its gradient graph.
         code: The hashes of the user's modules.
-        drawn_between: It draws its figures only if the mean of `metrics` ends within these two.
     """
 
     config: dict[str, Any]
@@ -58,14 +55,16 @@ class Job:
     checkpoint_seconds: float
     sharers: float
     code: dict[str, str]
-    drawn_between: Sequence[float] = (-math.inf, math.inf)
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
 
-    @classmethod
-    def from_json(cls, text: str) -> "Job":
-        return cls(**json.loads(text))
+@dataclass(frozen=True)
+class DrawingJob:
+    """A finished trial whose figures a worker is asked to draw. The fields are as in `Job`."""
+
+    config: dict[str, Any]
+    storage: str
+    folder: str
+    gpu: bool
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,12 @@
-"""Bounds a sweep's disk use: optimiser state for live trials only, weights and figures for each cell's best."""
-
-import math
+"""Bounds a sweep's disk use: optimiser state for live trials only, and weights for each cell's best."""
 
 from relvae.runs.folders import CHECKPOINT, PREDICTOR, WEIGHTS
 from sweeps.record.journal import Record
 from sweeps.record.storage import PARTIAL, Storage, trial_folder
-from sweeps.record.trial import Key, Role, Trial
+from sweeps.record.trial import Key, Role
 from sweeps.results.standings import standing
-from sweeps.spec.cells import Cell
 
 WEIGHT_FILES = (WEIGHTS, PREDICTOR)
-ANY_SCORE, NO_SCORE = (-math.inf, math.inf), (math.inf, -math.inf)
 
 
 def displaced(record: Record) -> set[Key]:
@@ -23,19 +19,6 @@ def displaced(record: Record) -> set[Key]:
         losers += record.of(cell, Role.FINAL) + result.superseded
         keys |= {trial.key for trial in losers if trial.finished}
     return keys
-
-
-def scores_worth_drawing(record: Record, cell: Cell, trial: Trial) -> tuple[float, float]:
-    """The least and the most with which a run gets figures: a trial that will be kept, and a winner's first seed."""
-    spec, result = record.manifest.spec, standing(record, cell)
-    if trial.role is not Role.SEARCH:
-        is_first = trial.role is Role.CONFIRMATION and trial.config["seed"] == result.seeds.start
-        return ANY_SCORE if is_first else NO_SCORE
-    kept = max(spec.keep_best, spec.finalists)
-    scores = sorted((other.metrics[spec.objective.val] for other in result.ranked), key=spec.objective.merit)
-    if len(scores) < kept:
-        return ANY_SCORE
-    return (scores[-kept], math.inf) if spec.objective.maximise else (-math.inf, scores[-kept])
 
 
 class Janitor:

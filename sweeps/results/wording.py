@@ -20,11 +20,6 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{value:.3f}"
 
 
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}h {minutes % 60:02}m" if minutes >= 60 else f"{minutes}m {seconds:02}s"
-
-
 def searched_values(cell: Cell, trial: Trial) -> str:
     return " ".join(f"{field}={shown(value)}" for field, value in cell.point(trial.config).items())
 

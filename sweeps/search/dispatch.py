@@ -10,7 +10,6 @@ from sweeps.record.journal import Record
 from sweeps.record.messages import AttemptLost, Job, Message, NodeFault, Raised, State, Update
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Role, Trial
-from sweeps.results.retention import scores_worth_drawing
 from sweeps.search.blame import Blame, Fleet
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
@@ -98,7 +97,6 @@ class Dispatcher:
             checkpoint_seconds=self.spec.checkpoint_seconds,
             sharers=self._cells[trial.cell].sharers(self.spec),
             code=self.record.manifest.code_hashes,
-            drawn_between=scores_worth_drawing(self.record, self._cells[trial.cell], trial),
         )
 
     def on_message(self, tune_id: str, message: Message) -> bool:

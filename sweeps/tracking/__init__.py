@@ -33,8 +33,3 @@ def settings() -> Iterator[None]:
     ):
         warnings.filterwarnings("ignore", module="mlflow")  # They are about our use of it.
         yield
-
-
-def import_ahead() -> None:
-    """Import MLflow now, since its seconds would otherwise be taken from the first trials' cores."""
-    import mlflow.store.tracking.sqlalchemy_store  # noqa: F401

@@ -6,7 +6,7 @@ A trial's metrics carry their times from the record, so that MLflow takes a seco
 import json
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,12 @@ CHAMPIONS_TAGS = ("dataset", "architecture", "context", "decoder", "held_out")
 
 
 class Mirror:
-    def __init__(self, record: Record, uri: str, warn: Callable[[str], None] = notice) -> None:
+    """`drawn` has the winners whose figures are in the storage. It grows as they are drawn."""
+
+    def __init__(
+        self, record: Record, uri: str, warn: Callable[[str], None] = notice, drawn: Container[Key] = ()
+    ) -> None:
+        self.drawn = drawn
         self.record, self.uri, self.warn, self.spec = record, uri, warn, record.manifest.spec
         self._seen: dict[Key, object] = {}
         self._connected = False
@@ -112,7 +117,8 @@ class Mirror:
         return Summary(tags | {"winner": "true", "champion": str(champion).lower()}, numbers)
 
     def _trial(self, result: Standing, trial: Trial, parent: Run, honours: Summary, loser: bool) -> None:
-        version = repr((trial.state.value, len(trial.history), loser, honours))
+        is_drawn = trial.key in self.drawn
+        version = repr((trial.state.value, len(trial.history), loser, honours, is_drawn))
         if self._seen.get(trial.key) == version:
             return
         cell, wrong = result.cell, finding(self.record, result, trial)
@@ -132,13 +138,15 @@ class Mirror:
         }
         if trial.finished:
             tags["weights"] = "dropped" if loser else "kept"
+        if is_drawn:
+            tags["figures"] = "drawn"
         if trial.error:
             tags["error"] = last_line(trial.error)
 
         def rest() -> None:
             if run.digest is None:
                 self._log_params(run, _params(trial))
-            has_its_files = all(run.tags.get(key) == tags.get(key) for key in ("state", "weights"))
+            has_its_files = all(run.tags.get(key) == tags[key] for key in tags.keys() & {"state", "weights", "figures"})
             if run.digest is None or (trial.settled and not has_its_files):
                 self._artifacts(trial, run, loser)
 

@@ -55,7 +55,7 @@ def _shown_as_running(root: Path, client: "MlflowClient") -> set[str]:
 
 
 def _links(uri: str, address: str) -> str:
-    experiments = [e for e in open_store(uri).search_experiments() if FORMAT_TAG in e.tags]
+    experiments = open_store(uri).search_experiments(filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'")
     return "\n".join(f"{e.name}: {link(address, e.experiment_id)}" for e in experiments) or address
 
 

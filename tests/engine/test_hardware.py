@@ -1,5 +1,6 @@
 """A run rounds as its config says, whatever the process has asked of torch."""
 
+import json
 import sys
 
 import pytest
@@ -50,3 +51,24 @@ def test_bf16_rounds_differently_and_stays_near_float32(digits):
         run.train(8)
     lower, exact = (run.history[8]["train/loss"] for run in runs)
     assert lower != exact and lower == pytest.approx(exact, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("has_bf16", "fields", "said"),
+    [
+        (False, {"precision": "bf16"}, "several times slower"),
+        (False, {"architecture": "conv"}, None),
+        (True, {"architecture": "conv"}, "trains faster"),
+        (True, {"architecture": "conv", "precision": "bf16"}, None),
+        (True, {}, None),
+    ],
+)
+def test_a_precision_that_does_not_suit_the_cpu_is_remarked_on(tmp_path, monkeypatch, has_bf16, fields, said):
+    monkeypatch.setattr("relvae.engine.hardware.cpu_has_bf16", lambda: has_bf16)
+    monkeypatch.setattr("relvae.runs.precision.LONG_STEPS", 2)
+    monkeypatch.setattr("relvae.evaluation.figures.files", lambda *_: {})
+    (config := tmp_path / "run.yaml").write_text(
+        json.dumps({"steps": 2, "evaluations": [], "compile": "eager"} | fields)
+    )
+    _, out, err = harness.relvae("train", config, "--out", tmp_path / "out", "--device", "cpu")
+    assert said in out + err if said else "bf16 instructions" not in out + err

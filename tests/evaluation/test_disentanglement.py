@@ -4,11 +4,15 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import mutual_info_score, roc_auc_score
 
 from relvae.config import RunConfig
 from relvae.data.loading import load_dataset
 from relvae.evaluation import disentanglement, relations
 from relvae.evaluation.disentanglement import Sample
+from relvae.evaluation.transductive import auroc
 
 # Two independent factors of four levels each, in every combination equally often.
 A, B = np.array(list(itertools.product(range(4), repeat=2)) * 300, dtype=float).T
@@ -68,3 +72,16 @@ def test_true_and_false_pairs_weigh_the_same_and_ties_of_an_order_are_left_out()
     assert (len(equal.a), len(greater.a), min(equal.a)) == (40 * 39, 40 * 36, 160)
     assert (greater.true == (labels[greater.a] > labels[greater.b])).all()
     assert relations.balanced_accuracy(np.zeros(len(equal.a), bool), equal.true) == 0.5
+
+
+@given(st.integers(0, 1000), st.integers(1, 4), st.integers(2, 6))
+def test_information_and_auroc_are_scikit_learns(seed, units, levels):
+    random = np.random.default_rng(seed)
+    values = random.permutation(np.arange(200) % levels)
+    codes = (random.normal(size=(200, units)) + values[:, None] * random.random(units)).round(1)
+    bins = [np.minimum((unit - unit.min()) * (20 / np.ptp(unit)), 19).astype(int) for unit in codes.T]
+    assert disentanglement.information(Sample(codes, values)) == pytest.approx(
+        [mutual_info_score(values, b) for b in bins]
+    )
+    scores, truth = codes[:, 0], values > 0
+    assert auroc(scores[truth], scores[~truth]) == pytest.approx(roc_auc_score(truth, scores))

@@ -62,13 +62,14 @@ def test_a_cells_run_carries_its_winner_and_the_fresh_seeds(finished):
         assert not [name for run in seeds for name in run.data.metrics if "wren" in name]
 
 
-def test_only_the_best_keep_their_weights(finished):
+def test_only_the_best_keep_their_weights_and_only_winners_are_drawn(finished):
     client, winners = finished.client(), {winner["run_id"] for winner in finished.listed("best")}
     for trial in finished.listed():
         names = {info.path for info in client.list_artifacts(trial["run_id"])}
         assert "config.yaml" in names
-        if trial["run_id"] in winners or trial["state"] != "finished":
-            assert ("figures" in names) == (trial["state"] == "finished")
+        figures = {info.path for info in client.list_artifacts(trial["run_id"], "figures")}
+        assert ("figures/latents.png" in figures) == (trial["run_id"] in winners)
+        assert ("figures/puzzle.png" in figures) == (trial["state"] == "finished")
         assert ("model.safetensors" in names) == (trial["run_id"] in winners)
     assert len(list(finished.folder.rglob("model.safetensors"))) == 2 + 4
 

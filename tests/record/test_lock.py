@@ -43,3 +43,10 @@ def test_a_driver_that_was_replaced_writes_no_more(tmp_path):
     with pytest.raises(RunError, match="elsewhere has taken over"):
         play(driver)
     assert not (tmp_path / "optuna.log").exists()
+
+
+def test_a_driver_whose_laptop_changes_its_name_is_still_itself(tmp_path, monkeypatch):
+    with driving(tmp_path):
+        monkeypatch.setattr("socket.gethostname", lambda: "on-another-network")
+        lock.check_not_replaced(tmp_path)
+    assert not lock.has_driver(tmp_path)

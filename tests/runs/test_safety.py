@@ -20,7 +20,7 @@ DECODER = """
 import pathlib, torch
 pathlib.Path("it-ran").touch()
 
-class Gaps(torch.nn.Linear):
+class Spans(torch.nn.Linear):
     def forward(self, a, b):
         return super().forward(a - b)
 """
@@ -61,29 +61,29 @@ def test_encode_replaces_only_what_it_wrote_and_nobody_edited(folder, digits, tm
     assert (tmp_path / name).read_bytes() == edited
 
 
-@pytest.mark.parametrize(("module", "working_folder"), [("gaps", "theirs"), ("theirs.gaps", ".")])
+@pytest.mark.parametrize(("module", "working_folder"), [("spans", "theirs"), ("theirs.spans", ".")])
 def test_code_inside_a_run_folder_runs_only_once_it_is_included(tmp_path, monkeypatch, module, working_folder):
     def forget():
-        for name in ("gaps", "theirs", "theirs.gaps"):
+        for name in ("spans", "theirs", "theirs.spans"):
             sys.modules.pop(name, None)
         extensions._included.clear()
 
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "gaps.py").write_text(DECODER)
-    relvae.train(TINY | {"decoder": "gaps:Gaps"}, out="theirs", include=["gaps.py"])
+    (tmp_path / "spans.py").write_text(DECODER)
+    relvae.train(TINY | {"decoder": "spans:Spans"}, out="theirs", include=["spans.py"])
     theirs = tmp_path / "theirs"
-    shutil.move("gaps.py", theirs)
-    (theirs / "config.yaml").write_text((theirs / "config.yaml").read_text().replace("gaps:", f"{module}:"))
+    shutil.move("spans.py", theirs)
+    (theirs / "config.yaml").write_text((theirs / "config.yaml").read_text().replace("spans:", f"{module}:"))
     Path("it-ran").unlink()
     forget()
     monkeypatch.chdir(working_folder)
     sys.path.insert(0, str(Path.cwd()))
     for use in (relvae.load, relvae.train, lambda path: local.evaluate(path, [], {}, CPU)):
-        with pytest.raises(relvae.InputError, match=r"lies inside it.*--include .*gaps\.py"):
+        with pytest.raises(relvae.InputError, match=r"lies inside it.*--include .*spans\.py"):
             use(theirs)
     assert not Path("it-ran").exists()
-    relvae.load(theirs, include=[theirs / "gaps.py"])
+    relvae.load(theirs, include=[theirs / "spans.py"])
     forget()
     assert relvae.load(theirs).relations and Path("it-ran").exists()
     forget()

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import relvae
+from relvae import training
 from relvae.config import RunConfig
 from relvae.data.inputs import Pixels
 from relvae.errors import Diverged, InputError
@@ -33,7 +34,7 @@ def test_evaluating_and_resuming_change_no_bit(digits, fields):
     torch.manual_seed(99)
     second.restore(first.checkpoint())
     second.train(120)
-    assert second.finish(test=False) == straight.finish(test=False)
+    assert second.finish(test=False, draw=True) == straight.finish(test=False, draw=True)
 
 
 def test_a_torn_foreign_or_newer_checkpoint_is_not_loaded(digits):
@@ -82,7 +83,7 @@ def test_an_interrupted_local_run_goes_on(digits, tmp_path):
 def test_replicas_report_their_mean_and_spread(digits):
     trained = Run(config(replicas=2, evaluations=["transductive"]), digits, CPU)
     trained.train(120)
-    metrics = json.loads(trained.finish(test=False)[folders.METRICS])
+    metrics = json.loads(trained.finish(test=False, draw=False)[folders.METRICS])
     a, b = (metrics[f"replica{replica}/val/zero_shot_f1"] for replica in (0, 1))
     assert a != b and metrics["val/zero_shot_f1"] == pytest.approx((a + b) / 2)
     assert metrics["val/zero_shot_f1_std"] == pytest.approx(abs(a - b) / 2**0.5)
@@ -147,3 +148,12 @@ def test_an_interrupted_run_goes_on_in_the_mode_that_auto_had_chosen(digits, tmp
     assert folders.read_info(tmp_path)["environment"]["compile"] == "eager"
     relvae.train(tmp_path, out=tmp_path / "again")
     assert folders.read_info(tmp_path / "again") == folders.read_info(tmp_path)
+
+
+@pytest.mark.parametrize("fields", [{}, {"shift": 1, "label_budget": 100}, {"context": []}], ids=str)
+def test_losses_are_the_same_whether_or_not_their_batches_are_joined(digits, fields, monkeypatch):
+    run = Run(config(**fields), digits.with_label_budget(fields.get("label_budget")), CPU)
+    run.train(20)
+    (joined,) = training.measure_losses(run.joints, run.batches, 12)
+    monkeypatch.setattr(training, "JOINED_VALUES", 0)
+    assert joined == pytest.approx(training.measure_losses(run.joints, run.batches, 12)[0], rel=1e-5)

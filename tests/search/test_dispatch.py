@@ -16,6 +16,7 @@ from sweeps.record.messages import Message, State, Update
 from sweeps.report import write_report
 from sweeps.search.blame import Fleet, Health
 from sweeps.search.dispatch import Dispatcher
+from sweeps.search.drawings import Drawings
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.spec.cells import parse_spec
@@ -156,7 +157,10 @@ def test_every_slot_is_filled_and_no_more(tmp_path):
 
 def test_a_bug_in_the_driver_ends_the_launch_with_its_own_traceback(tmp_path):
     driver = dispatcher(tmp_path, slots=None)
-    assert CellSearcher(_Link(driver, lambda: False)).suggest("slot") == CellSearcher.FINISHED
+    assert (
+        CellSearcher(_Link(driver, Drawings(driver.record, print), driver.fleet, lambda: False)).suggest("slot")
+        == CellSearcher.FINISHED
+    )
     assert "in next_job" in str(driver.error) and "TypeError" in str(driver.error)
 
 
@@ -173,16 +177,3 @@ def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
     page, table = (path.read_text() for path in write_report(driver.record))
     assert "<script>" not in page and "&lt;script&gt;" in page and ",'=SUM(A1)" in table
     assert "beta=1 lies at the low edge" in page and "tends to flatter it" in page
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_figures_are_drawn_for_a_trial_that_will_be_kept_and_for_a_winners_first_seed(tmp_path, sign):
-    objective = {"objective": "val/score", "direction": "maximise" if sign > 0 else "minimise"}
-    fields = {"cells": {}, "trials": 5, "asha": None, "keep_best": 2, "finalists": 2, "confirm_seeds": 2}
-    driver, drawn = dispatcher(tmp_path, **fields, **objective), []
-    for merit in (5, 1, 3, 2, 4, *[9] * 6):
-        least, most = driver.next_job("slot").drawn_between
-        drawn.append(least <= sign * merit <= most)
-        update = Update(400, {400: {"val/score": sign * merit}}, outcome=State.FINISHED)
-        driver.on_message("slot", Message("node", update))
-    assert drawn == [True, True, True, False, True, *[False] * 4, True, False]

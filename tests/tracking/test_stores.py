@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -119,3 +120,21 @@ def test_a_gpu_winner_on_a_laptop_is_set_against_its_confirmation(moved, tmp_pat
     said = moved.command("rerun", winner["run_id"], "--out", tmp_path / "a", "--device", "cpu", "--set", "steps=1").out
     assert "trained on NVIDIA H100, and now is on cpu" in said
     assert f"below the range of the 2 confirmation seeds: {min(seeds):.4g} to {max(seeds):.4g}" in said
+
+
+def test_artifacts_in_s3_without_boto3_name_the_package(moved, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    with closing(sqlite3.connect(moved.root / "mlflow.db")) as connection, connection:
+        connection.execute("UPDATE runs SET artifact_uri = 's3://bucket/' || run_uuid")
+    said = moved.command("rerun", moved.listed("best")[0]["run_id"], "--out", tmp_path / "out", code=2).err
+    assert "pip install boto3" in said
+
+
+def test_a_sweep_is_found_among_over_a_thousand_experiments(moved):
+    with closing(sqlite3.connect(moved.root / "mlflow.db")) as connection, connection:
+        connection.executemany(
+            "INSERT INTO experiments (name, artifact_location, lifecycle_stage, creation_time, last_update_time) "
+            "VALUES (?, '', 'active', 4e12, 4e12)",
+            [[f"a colleague's {number}"] for number in range(1001)],
+        )
+    assert ui._links(store_uri(moved.root, None), "http://127.0.0.1").startswith("demo: http")
