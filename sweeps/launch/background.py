@@ -35,17 +35,21 @@ class Follower:
                 return
             self._wake.wait(pause)
 
+    def hurry(self) -> None:
+        """Begin the next call without a pause."""
+        self._wake.set()
+
     def wait_for_a_round(self, give_up: Callable[[], bool]) -> None:
         """Wait until a call that began after this moment has ended, well or not."""
         wanted = self._begun + 1
-        self._wake.set()
+        self.hurry()
         while self._ended < wanted and not give_up():
             time.sleep(0.05)
 
     def finish(self, give_up: Callable[[], bool] = lambda: False) -> bool:
         """One last call. Returns whether it succeeded before `give_up` said so."""
         self._finishing = True
-        self._wake.set()
+        self.hurry()
         while self._thread.is_alive() and not give_up():
             self._thread.join(0.1)
         return self._caught_up

@@ -131,7 +131,7 @@ class _Launch:
         from sweeps.search.dispatch import Dispatcher
 
         dispatcher = Dispatcher(self.record, planner, self.progress, fleet, bool(fleet.needs.request["gpu"]))
-        self._follow_with_mlflow()
+        mirror = self._follow_with_mlflow()
         janitor = Follower(Janitor(self.record).tidy, self._tidying_failed)
         try:
             with self.progress.following(self.record):
@@ -139,6 +139,7 @@ class _Launch:
         except Exception as error:
             dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
         dispatcher.interrupt_all()
+        mirror.hurry()  # It works while Ray shuts down.
         janitor.finish(self.interruption.out_of_patience)
         self.error = dispatcher.error
 
