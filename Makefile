@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test test-cluster lint bench bench-gpu chaos
+.PHONY: quickstart test test-cluster lint bench bench-gpu headlines chaos
 
 quickstart: $(VENV)/.installed
 	$(BIN)/relvae sweep quickstart
@@ -26,6 +26,10 @@ bench: $(VENV)/.installed
 
 bench-gpu: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.gpu
+
+# Retrains the presets behind the published MNIST figures. It takes too long for CI.
+headlines: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.headlines
 
 # Also needs SeaweedFS, and Slurm with munge.
 chaos: $(VENV)/.installed-cluster

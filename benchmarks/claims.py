@@ -3,7 +3,7 @@
 Each claim is a list of comparisons between a 95% interval and a threshold. It holds if every interval lies
 on the claimed side, fails if one lies on the other side, and is otherwise undecided.
 
-    python -m benchmarks.claims runs/paper-zero-shot
+    python -m benchmarks.claims runs/study-transductive
 """
 
 import math

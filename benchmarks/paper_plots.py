@@ -41,11 +41,10 @@ def by_context(axes: Any, rows: Rows, metric: str) -> None:
 
 
 def transductive(figure: Figure) -> None:
-    study = {
-        f"MLP, {name} = {{{digits.replace('+', ', ')}}}": [r for r in read("transductive") if r["held_out"] == digits]
+    tables = {
+        f"{name} = {{{digits.replace('+', ', ')}}}": [r for r in read("transductive") if r["held_out"] == digits]
         for digits, name in SETS.items()
     }
-    tables = study | {"short paper-dc, a": read("zero-shot")}
     panels = figure.subplots(1, len(tables), sharey=True)
     for axes, (title, rows) in zip(panels, tables.items(), strict=True):
         by_context(axes, rows, "zero_shot_f1")

@@ -19,7 +19,7 @@ TRIALS, REPLAYS = 24, 1000
 
 def in_a_sweep() -> Iterator[Row]:
     """Both searches draw the same points, so only the pruning differs."""
-    spec, sides = {"base": MNIST | {"steps": 3000, "compile": "never"}, "trials": TRIALS, "sampler": "random"}, []
+    spec, sides = {"base": MNIST | {"steps": 2000, "compile": "never"}, "trials": TRIALS, "sampler": "random"}, []
     for pruning in ({}, {"asha": None}):
         with spec_in_new_root(**spec, finalists=1, **pruning) as path:
             began = time.monotonic()

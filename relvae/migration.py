@@ -38,6 +38,7 @@ ADDED_IN_FORMAT_3: dict[str, Any] = {
     "split_rule": "shuffled",
     "empty_answers": "keep",
     "centre": False,
+    "squared_distance": False,
     "labels_join_pairs": False,
     "guess_labels": False,
     "probe": "plain",

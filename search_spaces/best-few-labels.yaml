@@ -20,6 +20,7 @@ latent_levels: 0
 centre: false
 standardise: false
 precision: float32
+squared_distance: false
 decoder: dc
 steepness: 0
 beta: 1

@@ -18,6 +18,7 @@ centre: false
 standardise: false
 initial_log_variance: -4
 precision: float32
+squared_distance: false
 steepness: 0
 mask_sparsity: 0.3
 batch_size: 64

@@ -20,6 +20,7 @@ centre: false
 standardise: false
 initial_log_variance: 0
 precision: float32
+squared_distance: false
 batch_size: 64
 shift: 0
 view_weight: 0

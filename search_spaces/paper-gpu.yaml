@@ -7,6 +7,7 @@ base:
   replicas: 4
   rows_steps: 9000
   precision: tf32
+  squared_distance: false
   compile: never  # The CUDA graph already removes the overhead that compiling would.
   # Stated so that it does not move with the defaults:
   latent_levels: 0

@@ -14,6 +14,7 @@ base:
   standardise: false
   initial_log_variance: 0
   precision: float32
+  squared_distance: false
   steepness: 0
   ntn_slices: 1
   batch_size: 64

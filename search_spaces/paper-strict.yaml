@@ -16,6 +16,7 @@ base:
   standardise: false
   initial_log_variance: 0
   precision: float32
+  squared_distance: false
   steepness: 0
   mask_sparsity: 0.3
   batch_size: 64

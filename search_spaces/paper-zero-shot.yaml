@@ -1,4 +1,4 @@
-# The paper's zero-shot experiment on set a, in a short form of paper-dc. Both decoders may fix their steepness.
+# A short zero-shot sweep on set a alone, with paper-dc's network. Both decoders may fix their steepness.
 name: paper-zero-shot
 base:
   dataset: mnist
@@ -17,6 +17,7 @@ base:
   standardise: false
   initial_log_variance: 0
   precision: float32
+  squared_distance: false
   ntn_slices: 1
   batch_size: 64
   triples_per_image: 2

@@ -12,6 +12,7 @@ base:
   standardise: false
   initial_log_variance: 0
   precision: float32
+  squared_distance: false
   steepness: 0
   ntn_slices: 1
   mask_sparsity: 0.3

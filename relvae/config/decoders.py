@@ -18,6 +18,10 @@ class _Steepness(Strict):
 class DcOptions(_Steepness):
     """The options of `dc`."""
 
+    squared_distance: bool = Field(
+        default=False, description="Square DC's distance, which narrows Eq's threshold where `steepness` is fixed"
+    )
+
 
 class SharedDcOptions(DcOptions):
     """The options of `dc-shared`."""

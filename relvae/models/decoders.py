@@ -22,12 +22,15 @@ class DynamicComparator(nn.Module):
         f‡ = σ(η2 · uᵀ(d + b‡))
         f  = a0 · f† + a1 · f‡
 
-    With `shared`, all relations have one mask u, and `penalty` is its entropy. A `steepness` fixes η0.
+    With `shared`, all relations have one mask u, and `penalty` is its entropy. A `steepness` fixes η0, and
+    `squared` squares the norm.
     """
 
-    def __init__(self, latent_size: int, relations: int, shared: bool = False, steepness: float = 0) -> None:
+    def __init__(
+        self, latent_size: int, relations: int, shared: bool = False, steepness: float = 0, squared: bool = False
+    ) -> None:
         super().__init__()
-        self.shared = shared
+        self.shared, self.squared = shared, squared
         self.form = nn.Parameter(torch.zeros(relations, 2))
         self.mask = nn.Parameter(_small(1 if shared else relations, latent_size))
         self.distance_bias = nn.Parameter(_small(relations, latent_size))
@@ -47,7 +50,8 @@ class DynamicComparator(nn.Module):
         # Triples lie along the last axis, the only one long enough for vector instructions.
         difference, mask = (a - b).t().contiguous(), self.masks()
         offset = mask[..., None] * (difference + self.distance_bias[..., None])
-        distance = ((offset * offset).sum(dim=1) + 1e-12).sqrt()  # A finite gradient at 0.
+        square = (offset * offset).sum(dim=1)
+        distance = square if self.squared else (square + 1e-12).sqrt()  # A finite gradient at 0.
         near = softplus(self.steepness)[:, None] * (softplus(self.width)[:, None] - distance)
         order = self.slope[:, None] * (mask @ difference + (mask * self.order_bias).sum(1, keepdim=True))
         forms = torch.stack([near, order])
@@ -98,10 +102,15 @@ class Distance(nn.Module):
         return self.width - self.gain * distance + difference @ self.direction
 
 
+def _comparator(config: ModelConfig, relations: int) -> DynamicComparator:
+    shared = config.decoder == "dc-shared"
+    return DynamicComparator(config.latent_size, relations, shared, config.steepness, config.squared_distance)
+
+
 # How each built-in decoder is made, for so many relations. Their options are in relvae.config.decoders.
 DECODERS: dict[str, Callable[[ModelConfig, int], nn.Module]] = {
-    "dc": lambda config, count: DynamicComparator(config.latent_size, count, False, config.steepness),
-    "dc-shared": lambda config, count: DynamicComparator(config.latent_size, count, True, config.steepness),
+    "dc": _comparator,
+    "dc-shared": _comparator,
     "ntn": lambda config, count: NeuralTensorNetwork(config.latent_size, count, config.ntn_slices, config.steepness),
     "distance": lambda config, count: Distance(config.latent_size, count),
 }

@@ -20,15 +20,16 @@ def randomised(module, seed):
     return module
 
 
-@given(sizes, st.integers(1, 3), st.booleans(), seeds)
-def test_dc_follows_its_formula(size, relations, shared, seed):
-    dc = randomised(DynamicComparator(size, relations, shared), seed)
+@given(sizes, st.integers(1, 3), st.booleans(), st.booleans(), seeds)
+def test_dc_follows_its_formula(size, relations, shared, squared, seed):
+    dc = randomised(DynamicComparator(size, relations, shared, squared=squared), seed)
     left, right = torch.randn(2, 4, size).double()
     found = dc(left, right).sigmoid()
     for t, d in enumerate(left - right):
         for r in range(relations):
             a, u = dc.form[r].softmax(0), dc.mask[0 if shared else r].softmax(0)
-            near = softplus(dc.steepness[r]) * (softplus(dc.width[r]) - (u * (d + dc.distance_bias[r])).norm())
+            distance = (u * (d + dc.distance_bias[r])).norm() ** (2 if squared else 1)
+            near = softplus(dc.steepness[r]) * (softplus(dc.width[r]) - distance)
             order = dc.slope[r] * u.dot(d + dc.order_bias[r])
             assert found[t, r].item() == pytest.approx((a[0] * near.sigmoid() + a[1] * order.sigmoid()).item())
 

@@ -1,7 +1,11 @@
 """Each table has the claim's figures in one place only. The other metrics, split and cells say the opposite."""
 
+import re
+
 import pytest
 
+import search_spaces
+from benchmarks import headlines
 from benchmarks.claims import verdicts
 from relvae.parsing.documents import Document
 from sweeps.record.journal import Record
@@ -10,6 +14,7 @@ from sweeps.record.messages import State, Update
 from sweeps.record.trial import Role
 from sweeps.results.standings import standings
 from sweeps.spec.cells import parse_spec
+from tests import harness
 
 PAPER = {"context": [[], ["Eq"], ["Eq", "Gr"], ["Eq", "Gr", "Su"]], "decoder": ["dc", "ntn", "dc-shared"]}
 METRICS = ("zero_shot_f1", "zero_shot_any_f1", "rpm_accuracy", "rpm_wren_accuracy", "mi_joint", "mi_total")
@@ -98,3 +103,11 @@ def test_beta_is_judged_at_its_two_ends_and_decides_no_other_claim(tmp_path, sig
 @pytest.mark.parametrize("base", [{"dataset": "digits"}, {"label_budget": 600}, {"view_weight": 1}], ids=str)
 def test_another_experiment_gets_no_verdict(tmp_path, base):
     assert not judge(tmp_path, PAPER, lambda config, metric: from_table(AS_CLAIMED, config, metric), base)
+
+
+def test_each_headline_in_the_readme_is_one_that_make_headlines_checks():
+    rows, readme = list(headlines.documented()), (harness.REPOSITORY / "README.md").read_text()
+    quoted = set(re.findall(r"0\.\d{3}", readme.partition("**MNIST.**")[2].partition("\n## ")[0]))
+    assert quoted and quoted <= {f"{row.mean:.3f}" for row in rows}
+    for row in rows:
+        assert row.preset in search_spaces.presets() and row.admits(row.mean) and not row.admits(row.mean - 0.2)
