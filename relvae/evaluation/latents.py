@@ -1,5 +1,7 @@
 """How much the codes say about the label and each factor, and in which units."""
 
+import warnings
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -10,30 +12,31 @@ from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.disentanglement import POINTS, Sample, entropy
 from relvae.metrics import Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
-from relvae.prediction.linear import Basis, log_softmax, logistic_path
-from relvae.prediction.probes import deviations_of
 from relvae.prediction.scores import probe_metrics, score
 from relvae.relations import FactorKind
 
 ACTIVE_VARIANCE = 0.01
 
 
-@threadpool_limits.wrap(limits=1)
 def joint_information(train: Sample, sample: Sample) -> float:
     """A lower bound on what the active units together say of the class, in nats: its entropy less a probe's loss.
 
     A collapsed unit adds nothing to it, and nor does one that repeats another.
     """
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
+
     active, train = train.codes.var(axis=0) > ACTIVE_VARIANCE, train.head()
-    classes, known = np.unique(train.values), np.isin(sample.values, train.values)
+    known = np.isin(sample.values, train.values)
     if not active.any() or not known.any():
         return 0.0
-    rows, labels = train.codes[:, active], np.searchsorted(classes, sample.values[known])
-    mean = rows.mean(axis=0)
-    penalty = 1 / active.sum()  # In this basis, that is 1 on standardised units.
-    (probe,) = logistic_path(Basis.of(rows - mean, deviations_of(rows)), train.values[:, None] == classes, [penalty])
-    logs = log_softmax(probe(sample.codes[known][:, active] - mean).T)
-    return max(0.0, float(entropy(np.bincount(labels)) + logs[labels, np.arange(len(labels))].mean()))
+    scaler = StandardScaler()
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # It may not converge.
+        probe = LogisticRegression(max_iter=200).fit(scaler.fit_transform(train.codes[:, active]), train.values)
+    said = probe.predict_proba(scaler.transform(sample.codes[known][:, active].astype(np.float64)))
+    labels = np.searchsorted(probe.classes_, sample.values[known])
+    loss = -np.log(said[np.arange(len(labels)), labels].clip(min=np.finfo(float).eps)).mean()
+    return max(0.0, float(entropy(np.bincount(labels)) - loss))
 
 
 def _targets(dataset: Dataset) -> list[Factor | None]:

@@ -58,12 +58,12 @@ def ridge_path(basis: Basis, targets: np.ndarray) -> list[np.ndarray]:
     return [basis.axes @ basis.ridge(targets, penalty) for penalty in RIDGE_PENALTIES]
 
 
-def logistic_path(basis: Basis, one_hot: np.ndarray, strengths: Sequence[float] = LOGISTIC_PENALTIES) -> list[Linear]:
+def logistic_path(basis: Basis, one_hot: np.ndarray) -> list[Linear]:
     """A multinomial logistic regression for each penalty. The intercept's is slight, so that it stays finite."""
     count, classes = one_hot.shape
     rows = np.column_stack([basis.coordinates, np.ones(count)]).astype(np.float32)
     targets, weights, path = np.ascontiguousarray(one_hot.T, np.float32), np.zeros((rows.shape[1], classes)), []
-    for penalty in strengths:
+    for penalty in LOGISTIC_PENALTIES:
         penalties = np.append(np.full(len(basis.squares), penalty), 0.1)[:, None]
         # Steps of about each coordinate's inverse curvature save most of the iterations.
         steps = (np.append(basis.squares, count)[:, None] / (4 * classes) + penalties) ** -0.5

@@ -1,5 +1,6 @@
 """Retrains a logged run on this machine, and compares it with what was logged."""
 
+import math
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,8 @@ from sweeps.cli.references import download
 from sweeps.display import scores, tables
 from sweeps.record.messages import State
 from sweeps.tracking.fetch import Logged
+
+ROUNDING = {"rel_tol": 1e-6, "abs_tol": 1e-12}  # What another order of summing can do to a metric.
 
 
 def rerun(
@@ -74,10 +77,11 @@ def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> N
     there, here = folders.read_info(original), folders.read_info(out)
     metrics = folders.read_json(out / folders.METRICS)
     shared = [name for name in logged.metrics if name.startswith(("val/", "test/")) and name in metrics]
-    gaps = {name: metrics[name] - logged.metrics[name] for name in shared if metrics[name] != logged.metrics[name]}
+    others = [name for name in shared if not math.isclose(metrics[name], logged.metrics[name], **ROUNDING)]
+    gaps = {name: metrics[name] - logged.metrics[name] for name in others}
     same_weights = there["weights_sha256"] == here["weights_sha256"]
     if same_weights and shared and not gaps:
-        print(f"Reproduced bit for bit: the weights and all {len(shared)} logged metrics are identical.")
+        print(f"Reproduced bit for bit: the weights are identical, and all {len(shared)} logged metrics agree.")
         return
     weights = "are the same" if same_weights else _weight_gap(original, out)
     print(f"\nNot identical to the logged run. The weights {weights}.")

@@ -9,7 +9,7 @@ from tests import harness
 from tests.cluster import nodes
 from tests.launch import test_photographs as photographs
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.chaos]
 TELLING = """
 import os, pathlib, sys, time
 from torch import nn

@@ -27,7 +27,7 @@ NETWORKS = [
 ]
 MORE = [
     {"architecture": "mlp", "decoder": "ntn", "replicas": 2},
-    {"architecture": "conv", "decoder": "dc-shared", "replicas": 3},
+    {"architecture": "conv", "decoder": "dc-shared", "replicas": 3, "squared_distance": True},
     {"architecture": "conv-mlp", "context": [], "shift": 2, "standardise": True, "initial_log_variance": -6},
 ]
 needs_a_compiler = pytest.mark.skipif(not hardware.has_compiler(), reason="needs a C++ compiler")

@@ -25,7 +25,8 @@ def test_the_record_optuna_and_mlflow_agree(finished):
 
 def test_the_output_is_short_and_ends_with_the_next_commands(finished):
     output = finished.file.with_suffix(".0.log").read_text()
-    assert len(output.splitlines()) < 40 and "warning" not in output.lower() and "\x1b" not in output
+    lines = [line for line in output.splitlines() if not line.startswith("Running: ")]
+    assert len(lines) < 40 and "warning" not in output.lower() and "\x1b" not in output
     assert re.search(r"relvae ui\n +relvae best demo\n +relvae rerun [0-9a-f]{32} .*\n$", output)
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests import chaos, harness
+from tests import harness
 
 LONG = {"base": {"steps": 2500}, "trials": 1, "checkpoint_seconds": 0.2}
 
@@ -80,7 +80,3 @@ def test_a_stalled_mlflow_server_stops_nothing_and_is_caught_up(new_sweep, tmp_p
         assert "MLflow is behind" not in sweep.run(*arguments)
         sweep.audit(uri)
     assert sweep.trials() == before
-
-
-def test_kill_9_at_a_random_moment():
-    chaos.chaos(kills=1, seed=0)

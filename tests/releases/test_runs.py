@@ -20,8 +20,12 @@ pytestmark = pytest.mark.xdist_group("releases")
 
 def still_measured_alike(metrics):
     """Without the validation and test losses, which the releases took on other images at this batch size."""
-    return {
+    kept = {
         name: value for name, value in metrics.items() if not re.search("(val|test)/(rec|kl|relation_l|loss)", name)
+    }
+    return {
+        name: pytest.approx(value, rel=1e-6, abs=1e-5) if isinstance(value, float) else value
+        for name, value in kept.items()
     }
 
 

@@ -1,5 +1,6 @@
 """The time left, on a made-up worker whose runs take known times."""
 
+import sys
 import time
 
 import pytest
@@ -37,6 +38,7 @@ def test_the_time_left_counts_the_final_and_long_confirmations_and_not_the_start
 
 def test_a_log_gets_lines_while_a_long_run_goes_on(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(progress, "LINE_SECONDS", 0.01)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)  # Another test may have imported it.
 
     def wait_for(words):
         for _ in range(6000):
