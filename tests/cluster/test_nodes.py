@@ -79,7 +79,7 @@ def test_a_gpu_that_torch_cannot_use_makes_a_bad_node(cluster, new_sweep, tmp_pa
 def test_a_trial_outlives_a_poisoned_worker_a_bad_node_a_drained_one_and_a_dead_one(cluster, new_sweep, tmp_path):
     (tmp_path / "own.py").write_text(POISONING.format(str(tmp_path / "first-worker")))
     base = {"steps": 4000, "decoder": "own:Net", "image_size": 4, "batch_size": 16}
-    sweep = new_sweep(base=base, trials=1, checkpoint_seconds=0.2)
+    sweep = new_sweep(base=base, search={"beta": [0.05, 0.1]}, trials=1, checkpoint_seconds=0.2)
     arguments = ("--address", cluster.address, "--storage", tmp_path / "shared", "--include", tmp_path / "own.py")
 
     first, driver = add_bare_node(cluster, tmp_path), sweep.start(*arguments)
