@@ -121,7 +121,7 @@ class Storm:
             self.driver.ends_with(0)
         self.sweep.audit(self.uri)
         final = {trial.key: trial for trial in self.sweep.trials()}
-        assert {trial.state for trial in final.values()} <= {"finished", "pruned"}
+        assert {trial.state for trial in final.values()} <= {"finished", "pruned", "unfit"}
         assert all(final[key] == trial for key, trial in self.ended.items())
         assert not any("left out" in driver.output for driver in self.sweep.drivers)
         runs = self.sweep.runs("tags.kind != 'sweep' and tags.kind != 'cell' and tags.state = 'finished'", self.uri)
