@@ -130,7 +130,7 @@ def parity(seeds: int = 4, steps: int = 2000) -> Iterator[Row]:
 
 
 def bf16_parity(seeds: int = 3, steps: int = 1000) -> Iterator[Row]:
-    """Whether a `conv` network learns as well in bf16. A CPU without the instructions rounds alike, but slowly."""
+    """Whether a `conv` network learns as well in bf16. It takes hours on a CPU without the instructions."""
     dataset, finished = load_dataset(CONFIG), {"bf16": [], "float32": []}
     for precision, runs in finished.items():
         for seed in range(seeds):
