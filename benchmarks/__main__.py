@@ -20,7 +20,6 @@ PARTS = {
 }
 ON_REQUEST = {
     "parity": steps.parity,
-    "bf16": steps.bf16_parity,
     "memory": sweeping.worker_memory,
     "growth": sweeping.growth,
     "replayed-pruning": pruning.replayed,

@@ -127,17 +127,3 @@ def parity(seeds: int = 4, steps: int = 2000) -> Iterator[Row]:
     for name, sides in scores.items():
         detail = f"baseline {estimate(sides['baseline'])}; {seeds} seeds, {steps:,} steps, 95% intervals"
         yield Row(f"{name}, against the tutorial baseline", "the same", str(estimate(sides["relvae"])), detail)
-
-
-def bf16_parity(seeds: int = 3, steps: int = 1000) -> Iterator[Row]:
-    """Whether a `conv` network learns as well in bf16. It takes hours on a CPU without the instructions."""
-    dataset, finished = load_dataset(CONFIG), {"bf16": [], "float32": []}
-    for precision, runs in finished.items():
-        for seed in range(seeds):
-            fields = {"architecture": "conv", "steps": steps, "seed": seed, "precision": precision, "compile": "never"}
-            run = Run(CONFIG.replace(fields | {"evaluations": ["latents"]}), dataset, CPU)
-            run.train(steps)
-            runs.append(run.evaluate(["probe_accuracy"]))
-    for name in ("val/reconstruction", "val/probe_accuracy"):
-        lower, full = (estimate([metrics[name] for metrics in runs]) for runs in finished.values())
-        yield Row(f"{name} in bf16", "the same", str(lower), f"float32 {full}; {seeds} seeds, {steps:,} steps")
