@@ -17,13 +17,13 @@ PARTS = {
     "wren": steps.wren,
     "gpu": gpu.replicas,
     "pruning": pruning.in_a_sweep,
+    "photos": photos.cost,
 }
 ON_REQUEST = {
     "parity": steps.parity,
     "memory": sweeping.worker_memory,
     "growth": sweeping.growth,
     "replayed-pruning": pruning.replayed,
-    "photos": photos.cost,
     "search": search.regret,
     "rungs": rungs.guides,
     "photos-quality": photos.quality,
