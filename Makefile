@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
 
-.PHONY: quickstart test test-cluster lint bench bench-gpu headlines chaos
+.PHONY: quickstart test test-cluster lint bench bench-gpu headlines chaos lowest
 
 quickstart: $(VENV)/.installed
 	$(BIN)/relvae sweep quickstart
@@ -27,7 +28,7 @@ bench: $(VENV)/.installed
 bench-gpu: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.gpu
 
-# Retrains the presets behind the published MNIST figures. It takes too long for CI.
+# Retrains what the published figures rest on: MNIST and, with RELVAE_PHOTOS, the photographs. It takes too long for CI.
 headlines: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.headlines
 
@@ -36,6 +37,15 @@ chaos: $(VENV)/.installed-cluster
 	$(BIN)/pytest -m chaos
 	$(BIN)/python -m tests.chaos --kills 20
 	$(BIN)/python -m tests.cluster.chaos --faults 100
+
+# With each dependency at its lower bound: trains on a folder, predicts, exports and sweeps. It downloads several GB.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra onnx --extra heic
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --editable . hypothesis onnxruntime pytest pytest-xdist
+	$(LOWEST)/bin/pytest tests/backbones tests/images tests/ingest/test_tiff.py tests/runs/test_portable.py \
+		tests/launch/test_photographs.py
 
 $(VENV)/.installed: EXTRAS := dev
 $(VENV)/.installed-cluster: EXTRAS := dev,cluster,services

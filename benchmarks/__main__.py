@@ -26,7 +26,8 @@ ON_REQUEST = {
     "replayed-pruning": pruning.replayed,
     "search": search.regret,
     "rungs": rungs.guides,
-    "photos-quality": photos.quality,
+    "folds": photos.against_the_release,
+    "pairs": photos.grades_and_pairs,
     "labels": few_labels.curve,
     "scale": sweeping.driver_scale,
     "judged": own_data.judged,
@@ -37,7 +38,8 @@ ON_REQUEST = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"default: {' '.join(PARTS)}; also: {' '.join(ON_REQUEST)}")
 parts = parser.parse_args().parts or list(PARTS)
-if unknown := set(parts) - {*PARTS, *ON_REQUEST}:
+unknown = set(parts) - {*PARTS, *ON_REQUEST}
+if unknown:
     parser.error(f"no part is named {min(unknown)}")
 machine = hardware.describe(torch.device("cpu"))
 print(f"{machine['cpu']}, {os.cpu_count()} cores, Python {machine['python']}, torch {machine['torch']}\n")

@@ -18,9 +18,9 @@ from torchvision import datasets, transforms
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.loading import load_dataset
 from relvae.evaluation import scoring
 from relvae.evaluation.base import EvaluationContext
+from relvae.ingest.loading import load_dataset
 from relvae.models.joint import Coefficients, JointModel
 from relvae.sampling.batch import Batch, Triples
 from relvae.sampling.triples import allowed_pairs, block_steps, draw_triples
@@ -32,10 +32,12 @@ Steps = Iterator[tuple[Tensor, Triples | None]]  # Each step's images and triple
 
 def write_torchvision_folder(dataset: Dataset, root: Path) -> Path:
     """The training split where torchvision.datasets.MNIST expects it."""
-    (raw := root / "MNIST" / "raw").mkdir(parents=True)
+    raw = root / "MNIST" / "raw"
+    raw.mkdir(parents=True)
     for prefix, split in (("train", dataset.splits["train"]), ("t10k", dataset.splits["test"])):
         count = len(split.labels)
-        images, labels = split.images.tobytes(), split.labels.astype("uint8").tobytes()
+        images = split.images.tobytes()
+        labels = split.labels.astype("uint8").tobytes()
         (raw / f"{prefix}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, count, 28, 28) + images)
         (raw / f"{prefix}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 2049, count) + labels)
     return root
@@ -61,10 +63,13 @@ def from_loader(config: RunConfig, root: Path) -> Steps:
 
 def from_memory(config: RunConfig, dataset: Dataset, device: torch.device = CPU) -> Steps:
     """The tuned way: the images on the device, and triples drawn for as many steps at once as relvae draws them."""
-    train, size = dataset.splits["train"], config.batch_size
-    images, labels = torch.tensor(train.images, device=device) / 255, torch.tensor(train.labels, device=device)
+    train = dataset.splits["train"]
+    size = config.batch_size
+    images = torch.tensor(train.images, device=device) / 255
+    labels = torch.tensor(train.labels, device=device)
     while True:
-        epoch = torch.randperm(len(labels), device=device)[: len(labels) // size * size].view(-1, size)
+        order = torch.randperm(len(labels), device=device)
+        epoch = order[: len(labels) // size * size].view(-1, size)
         for block in epoch.split(block_steps(size)):
             for indices, triples in zip(block, _triples(config, labels[block]), strict=True):
                 yield images.index_select(0, indices), triples
@@ -81,7 +86,9 @@ class EagerTrainer:
         self, config: RunConfig, dataset: Dataset, steps: Steps, device: torch.device = CPU, tuned: bool = False
     ) -> None:
         torch.manual_seed(config.seed)
-        self.config, self.steps, self.device = config, steps, device
+        self.config = config
+        self.steps = steps
+        self.device = device
         self.model = JointModel(config, dataset.shape)
         if self.model.centring is not None:
             self.model.centring.fit(dataset.splits["train"].inputs)
@@ -105,7 +112,8 @@ class EagerTrainer:
         return loss
 
     def evaluate(self, dataset: Dataset, metrics: list[str] | None = None) -> dict[str, float]:
-        return scoring.score(EvaluationContext(self.config, dataset, [self.model], ["val"], metrics)).scores[0]
+        context = EvaluationContext(self.config, dataset, [self.model], ["val"], metrics)
+        return scoring.score(context).scores[0]
 
 
 def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
@@ -143,7 +151,8 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
 
         best = {}
         for cell in cells:
-            steps, rungs = cell.config.steps, cell.rungs(spec)
+            steps = cell.config.steps
+            rungs = cell.rungs(spec)
             results = tune.Tuner(
                 tune.with_parameters(trainable, base=cell.config.plain(), rungs=rungs, dataset=dataset),
                 param_space={field: tune.loguniform(r.low, r.high) for field, r in cell.search.items()},
@@ -170,7 +179,8 @@ def stock_sweep(spec_file: Path, root: Path) -> dict[str, float]:
                     ],
                 ),
             ).fit()
-            best[cell.name] = max(r.metrics[spec.objective.val] for r in results if r.metrics["step"] == steps)
+            finished = [result.metrics for result in results if result.metrics["step"] == steps]
+            best[cell.name] = max(metrics[spec.objective.val] for metrics in finished)
             best["steps"] = best.get("steps", 0) + sum(result.metrics["step"] for result in results)
         return best
 

@@ -18,9 +18,15 @@ from sweeps.record.journal import Record
 from sweeps.results.intervals import Estimate, difference, estimate
 from sweeps.results.standings import Standing, Standings, standings
 
-F1, RPM, INFORMATION = "zero_shot_f1", "rpm_accuracy", "mi_joint"
-NONE, EQ, EQ_GR, ALL = (), ("Eq",), ("Eq", "Gr"), ("Eq", "Gr", "Su")
-NEGLIGIBLE, MARKED = 0.02, 0.05
+F1 = "zero_shot_f1"
+RPM = "rpm_accuracy"
+INFORMATION = "mi_joint"
+NONE = ()
+EQ = ("Eq",)
+EQ_GR = ("Eq", "Gr")
+ALL = ("Eq", "Gr", "Su")
+NEGLIGIBLE = 0.02
+MARKED = 0.05
 CLAIMS = {
     "T1": "DC with semi-supervision passes 0.90 zero-shot",
     "T2": "no supervision stays under 0.76, alike for both decoders",
@@ -46,15 +52,20 @@ class Comparison:
     @property
     def verdict(self) -> str:
         margin = math.inf if self.measured.margin is None else self.measured.margin
-        low, high = self.measured.mean - margin, self.measured.mean + margin
+        low = self.measured.mean - margin
+        high = self.measured.mean + margin
         if self.above < low and high < self.below:
             return "holds"
-        return "fails" if high < self.above or self.below < low else "undecided"
+        if high < self.above or self.below < low:
+            return "fails"
+        return "undecided"
 
     def __str__(self) -> str:
-        bounds = [
-            f"{word} {bound:g}" for word, bound in (("over", self.above), ("under", self.below)) if math.isfinite(bound)
-        ]
+        bounds = []
+        if math.isfinite(self.above):
+            bounds.append(f"over {self.above:g}")
+        if math.isfinite(self.below):
+            bounds.append(f"under {self.below:g}")
         return f"{self.what}: {self.measured}, claimed {' and '.join(bounds)} ({self.verdict})"
 
 
@@ -74,12 +85,13 @@ class _Setting:
         self.results = [result for result in results if result.values(f"test/{metric}")]
 
     def cells(self, contexts: tuple[tuple[str, ...], ...], decoders: tuple[str, ...] = ("dc", "ntn")) -> list[Standing]:
-        return [
-            result
-            for result in self.results
-            if (config := result.cell.config).context in contexts
-            and (config.decoder in decoders or (not config.context and self.metric != F1))
-        ]
+        chosen = []
+        for result in self.results:
+            config = result.cell.config
+            uses_decoder = bool(config.context) or self.metric == F1
+            if config.context in contexts and (config.decoder in decoders or not uses_decoder):
+                chosen.append(result)
+        return chosen
 
     def best(self, contexts: tuple[tuple[str, ...], ...], decoders: tuple[str, ...] = ("dc", "ntn")) -> Standing | None:
         """The best of those cells on validation images."""
@@ -93,9 +105,9 @@ class _Setting:
         return self.best((context,), (decoder,))
 
     def level(self, result: Standing | None, **bounds: float) -> Comparison | None:
-        return (
-            Comparison(result.cell.name, estimate(result.values(f"test/{self.metric}")), **bounds) if result else None
-        )
+        if not result:
+            return None
+        return Comparison(result.cell.name, estimate(result.values(f"test/{self.metric}")), **bounds)
 
     def gap(self, a: Standing | None, b: Standing | None, **bounds: float) -> Comparison | None:
         if not (a and b):
@@ -107,11 +119,16 @@ class _Setting:
         """The log of the ratio of variances, with the F distribution's interval."""
         from scipy.special import fdtri
 
-        values = [result.values(f"test/{self.metric}") for result in (a, b) if result]
-        if not (a and b) or min(len(set(scores)) for scores in values) < 2:
+        if not (a and b):
             return None
-        ratio = math.log(statistics.variance(values[0]) / statistics.variance(values[1]))
-        low, high = (ratio - math.log(fdtri(len(values[0]) - 1, len(values[1]) - 1, q)) for q in (0.975, 0.025))
+        of_a = a.values(f"test/{self.metric}")
+        of_b = b.values(f"test/{self.metric}")
+        if len(set(of_a)) < 2 or len(set(of_b)) < 2:
+            return None
+        ratio = math.log(statistics.variance(of_a) / statistics.variance(of_b))
+        degrees_of_freedom = (len(of_a) - 1, len(of_b) - 1)
+        low = ratio - math.log(fdtri(*degrees_of_freedom, 0.975))
+        high = ratio - math.log(fdtri(*degrees_of_freedom, 0.025))
         what = f"log of the variance of {a.cell.name} over that of {b.cell.name}"
         return Comparison(what, Estimate((low + high) / 2, (high - low) / 2), above=0)
 
@@ -119,43 +136,45 @@ class _Setting:
 def _settings(results: list[Standing], metric: str, varying: set[str]) -> list[_Setting]:
     groups = defaultdict(list)
     for result in results:
-        groups[repr({k: v for k, v in result.cell.choices.items() if k not in varying})].append(result)
+        fixed = {field: value for field, value in result.cell.choices.items() if field not in varying}
+        groups[repr(fixed)].append(result)
     return [_Setting(group, metric) for group in groups.values()]
 
 
 def _comparisons(results: list[Standing]) -> Iterator[tuple[str, list[Comparison | None]]]:
     """Each claim's comparisons. A list with a None in it lacks a cell, and so says nothing."""
-    supervised, paper = (EQ, EQ_GR, ALL), {"context", "decoder"}
+    supervised = (EQ, EQ_GR, ALL)
+    paper = {"context", "decoder"}
     whole = _Setting(results, F1)
     yield "T1", [whole.level(whole.best(supervised, ("dc",)), above=0.90)]
     yield "T3", [whole.level(result, below=0.80) for result in whole.cells(supervised, ("ntn",))]
-    for s in _settings(results, F1, paper):
-        dc, ntn = ({context: s.cell(context, decoder) for context in (NONE, *supervised)} for decoder in ("dc", "ntn"))
-        levels = [s.level(baseline, below=0.76) for baseline in (dc[NONE], ntn[NONE])]
-        yield "T2", [*levels, s.gap(dc[NONE], ntn[NONE], above=-MARKED, below=MARKED)]
-        yield "T4", [s.gap(dc[EQ], dc[NONE], above=0), s.gap(ntn[EQ], ntn[NONE], below=NEGLIGIBLE)]
-        yield "T5", [s.gap(dc[EQ_GR], dc[EQ], above=MARKED), s.gap(ntn[EQ_GR], ntn[EQ], below=MARKED)]
-        best = s.best(supervised, ("dc",))
-        yield (
-            "T6",
-            [s.gap(best, s.best((NONE,)), above=0), s.gap(best, s.best(supervised, ("ntn",)), above=0)],
-        )
-        yield "T7", [s.spread(ntn[ALL], dc[ALL])]
-    for s in _settings(results, RPM, paper):
-        yield "I1", [s.gap(result, s.best((NONE,)), above=0) for result in s.cells(supervised)]
-        drops = {decoder: (s.cell(EQ, decoder), s.cell(ALL, decoder)) for decoder in ("dc", "ntn")}
-        yield "I3", [s.gap(*drops["dc"], above=0), s.gap(*drops["ntn"], below=NEGLIGIBLE)]
-    for s in _settings(results, RPM, {"beta"}):
-        if len(by_beta := sorted(s.cells((NONE,)), key=lambda result: result.cell.config.beta)) > 1:
-            yield "I2", [s.gap(by_beta[0], by_beta[-1], above=0)]
-    for s in _settings(results, INFORMATION, paper):
-        yield "I4", [s.gap(s.cell(ALL, "ntn"), s.cell(EQ, "ntn"), above=0)]
+    for setting in _settings(results, F1, paper):
+        dc = {context: setting.cell(context, "dc") for context in (NONE, *supervised)}
+        ntn = {context: setting.cell(context, "ntn") for context in (NONE, *supervised)}
+        levels = [setting.level(baseline, below=0.76) for baseline in (dc[NONE], ntn[NONE])]
+        yield "T2", [*levels, setting.gap(dc[NONE], ntn[NONE], above=-MARKED, below=MARKED)]
+        yield "T4", [setting.gap(dc[EQ], dc[NONE], above=0), setting.gap(ntn[EQ], ntn[NONE], below=NEGLIGIBLE)]
+        yield "T5", [setting.gap(dc[EQ_GR], dc[EQ], above=MARKED), setting.gap(ntn[EQ_GR], ntn[EQ], below=MARKED)]
+        best = setting.best(supervised, ("dc",))
+        rivals = [setting.best((NONE,)), setting.best(supervised, ("ntn",))]
+        yield "T6", [setting.gap(best, rival, above=0) for rival in rivals]
+        yield "T7", [setting.spread(ntn[ALL], dc[ALL])]
+    for setting in _settings(results, RPM, paper):
+        yield "I1", [setting.gap(result, setting.best((NONE,)), above=0) for result in setting.cells(supervised)]
+        drops = {decoder: (setting.cell(EQ, decoder), setting.cell(ALL, decoder)) for decoder in ("dc", "ntn")}
+        yield "I3", [setting.gap(*drops["dc"], above=0), setting.gap(*drops["ntn"], below=NEGLIGIBLE)]
+    for setting in _settings(results, RPM, {"beta"}):
+        by_beta = sorted(setting.cells((NONE,)), key=lambda result: result.cell.config.beta)
+        if len(by_beta) > 1:
+            yield "I2", [setting.gap(by_beta[0], by_beta[-1], above=0)]
+    for setting in _settings(results, INFORMATION, paper):
+        yield "I4", [setting.gap(setting.cell(ALL, "ntn"), setting.cell(EQ, "ntn"), above=0)]
 
 
-def verdicts(table: Standings) -> list[Claim]:
+def verdicts(ranking: Standings) -> list[Claim]:
     results = [
         result
-        for result in table.results
+        for result in ranking.results
         if result.complete
         and result.cell.config.dataset == "mnist"
         and result.cell.config.label_budget is None
@@ -168,9 +187,10 @@ def verdicts(table: Standings) -> list[Claim]:
             evidence[name] += filter(None, comparisons)
     claims = []
     for name, text in CLAIMS.items():
-        if outcomes := {comparison.verdict for comparison in evidence[name]}:
-            verdict = "fails" if "fails" in outcomes else "undecided" if "undecided" in outcomes else "holds"
-            claims.append(Claim(name, text, verdict, evidence[name]))
+        outcomes = [comparison.verdict for comparison in evidence[name]]
+        if outcomes:
+            worst = min(outcomes, key=["fails", "undecided", "holds"].index)
+            claims.append(Claim(name, text, worst, evidence[name]))
     return claims
 
 

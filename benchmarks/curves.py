@@ -10,8 +10,8 @@ import joblib
 import numpy as np
 
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
 from relvae.engine.hardware import choose_device
+from relvae.ingest.loading import load_dataset
 from relvae.runs.run import Run
 
 CURVES = Path(__file__).with_name("curves.csv")
@@ -44,10 +44,11 @@ def _rows(table: str, beta: float, lambda_: float, device: str) -> list[list[Any
     for step in STEPS:
         run.train(step)
         run.evaluate([METRIC])
-    return [
-        [table, beta, lambda_, k, *(f"{run.history[s][f'replica{k}/val/{METRIC}']:.4f}" for s in STEPS)]
-        for k in range(SEEDS)
-    ]
+    rows = []
+    for seed in range(SEEDS):
+        scores = [run.history[step][f"replica{seed}/val/{METRIC}"] for step in STEPS]
+        rows.append([table, beta, lambda_, seed, *(f"{score:.4f}" for score in scores)])
+    return rows
 
 
 def record(device: str, jobs: int) -> None:

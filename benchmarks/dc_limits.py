@@ -10,24 +10,25 @@ from matplotlib.figure import Figure
 from torch.nn.functional import softplus
 
 import relvae
-from relvae.data.loading import load_dataset
 from relvae.evaluation.drawing import HELD_OUT, SEEN
+from relvae.ingest.loading import load_dataset
 from relvae.models.decoders import DynamicComparator
 from sweeps.report.plots import STYLE
 
 DIGITS = [4, 5, 6]
 BEST_READING = {"lambda": 1200, "relation_learning_rate": 8e-3, "squared_distance": True, "held_out": DIGITS}
 SEEDS = 3001, 3002
-PAIRS, POINTS = 900, 3000
+PAIRS = 900
+POINTS = 3000
 
-Model = tuple[
-    np.ndarray, DynamicComparator
-]  # The validation images' codes, and the decoder, whose first relation is Eq.
+# The validation images' codes, and the decoder, whose first relation is Eq.
+Model = tuple[np.ndarray, DynamicComparator]
 
 
 def distances(axes: Any, model: Model, labels: np.ndarray) -> None:
     codes, decoder = model
-    mask, bias = decoder.masks()[0].numpy(), decoder.distance_bias[0].numpy()
+    mask = decoder.masks()[0].numpy()
+    bias = decoder.distance_bias[0].numpy()
     members = {digit: codes[labels == digit][:PAIRS] for digit in DIGITS}
     for gap, name, colour in ((0, "the same digit", SEEN), (1, "neighbours", HELD_OUT), (2, "two apart", "grey")):
         pairs = [members[a] - np.roll(members[a + gap], 1, axis=0) for a in DIGITS if a + gap in DIGITS]
@@ -63,4 +64,5 @@ def draw(on_the_line: Model, off_it: Model, labels: np.ndarray) -> None:
 if __name__ == "__main__":
     trained = [relvae.train("paper-dc", set=BEST_READING | {"seed": seed}, device="cpu") for seed in SEEDS]
     val = load_dataset(trained[0].config).splits["val"]
-    draw(*((np.asarray(model.encode(val.images)), model.joint.relations) for model in trained), val.labels)
+    on_the_line, off_it = [(model.encode(val.images).numpy(), model.joint.relations) for model in trained]
+    draw(on_the_line, off_it, val.labels)

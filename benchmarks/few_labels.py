@@ -10,11 +10,11 @@ import search_spaces
 from benchmarks.timing import Row
 from relvae.config import RunConfig
 from relvae.config.files import parse_config, read_document
-from relvae.data.loading import load_dataset
 from relvae.engine.hardware import arithmetic
 from relvae.engine.randomness import seeded, stream
 from relvae.evaluation import scoring
 from relvae.evaluation.base import EvaluationContext
+from relvae.ingest.loading import load_dataset
 from relvae.models.joint import JointModel
 from relvae.models.trained import posterior_means
 from relvae.runs.run import Run
@@ -33,9 +33,8 @@ def _best(seed: int, budget: int | None) -> RunConfig:
 
 def _probed(run: Run, config: RunConfig) -> float:
     with arithmetic(1):
-        return scoring.score(EvaluationContext(config, load_dataset(config), run.joints, ["test"])).scores[0][
-            "test/probe_accuracy"
-        ]
+        context = EvaluationContext(config, load_dataset(config), run.joints, ["test"])
+        return scoring.score(context).scores[0]["test/probe_accuracy"]
 
 
 def _trained(config: RunConfig) -> Run:
@@ -45,36 +44,44 @@ def _trained(config: RunConfig) -> Run:
 
 
 def ours(seed: int, budget: int | None) -> float:
-    return _probed(_trained(config := _best(seed, budget)), config)
+    config = _best(seed, budget)
+    return _probed(_trained(config), config)
 
 
 def unsupervised(seed: int) -> list[float]:
-    """For each budget. Only the probe sees labels, so one model serves them all."""
+    """The accuracy without relations, for each budget. Only the probe sees labels, so one model serves them all."""
     run = _trained(_best(seed, None).replace({"context": [], "compile": "never"}))
     return [_probed(run, run.config.replace({"label_budget": budget})) for budget in BUDGETS]
 
 
 def classifier(seed: int, budget: int | None) -> float:
-    """On the labelled images alone, with the same warps, steps and rates, so that it lacks only the unlabelled ones."""
+    """The accuracy of the encoder as a classifier. It has the same warps, steps and rates, but no unlabelled image."""
     config = _best(seed, budget)
-    train, test = (load_dataset(config).splits[name] for name in ("train", "test"))
-    images, labels = (torch.tensor(values[train.labels >= 0]) for values in (train.images, train.labels))
+    splits = load_dataset(config).splits
+    train = splits["train"]
+    test = splits["test"]
+    is_labelled = train.labels >= 0
+    images = torch.tensor(train.images[is_labelled])
+    labels = torch.tensor(train.labels[is_labelled])
     with seeded(seed, "classifier"):
-        model, head = JointModel(config, images.shape[1:]), nn.Linear(config.latent_size, int(labels.max()) + 1)
+        model = JointModel(config, images.shape[1:])
+        head = nn.Linear(config.latent_size, int(labels.max()) + 1)
     if model.centring is not None:
         model.centring.fit(train.inputs)
     optimiser = torch.optim.Adam([*model.vae.encoder.parameters(), *head.parameters()], config.learning_rate)
-    schedule, random = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, config.steps), stream(seed, "classifier")
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, config.steps)
+    random = stream(seed, "classifier")
     with arithmetic(1):
         for _ in range(config.steps):
             batch = torch.randint(len(labels), (config.batch_size,), generator=random)
             views = warp(images[batch] / 255, draw_warps(config, 1, len(batch), 1, random)[0])
             optimiser.zero_grad()
-            nn.functional.cross_entropy(head(model.posterior(views)[0]), labels[batch]).backward()
+            codes, _ = model.posterior(views)
+            nn.functional.cross_entropy(head(codes), labels[batch]).backward()
             optimiser.step()
             schedule.step()
-        said = head(posterior_means(model, test.inputs)).argmax(dim=1)
-    return float((said.numpy() == test.labels).mean())
+        predicted = head(posterior_means(model, test.inputs)).argmax(dim=1)
+    return float((predicted.numpy() == test.labels).mean())
 
 
 def curve() -> Iterator[Row]:
@@ -82,6 +89,7 @@ def curve() -> Iterator[Row]:
         empty = zip(*parallel(joblib.delayed(unsupervised)(seed) for seed in SEEDS), strict=True)
         for budget, without in zip(BUDGETS, empty, strict=True):
             scores = parallel(joblib.delayed(kind)(seed, budget) for kind in (ours, classifier) for seed in SEEDS)
-            best, plain = estimate(scores[: len(SEEDS)]), estimate(scores[len(SEEDS) :])
+            best = estimate(scores[: len(SEEDS)])
+            plain = estimate(scores[len(SEEDS) :])
             detail = f"as a classifier {plain}; without relations {estimate(without)}"
             yield Row(f"test accuracy with {budget or 'all'} labels", "", str(best), detail)

@@ -7,8 +7,8 @@ import torch
 from benchmarks.baseline import EagerTrainer, from_memory
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
 from relvae.engine.hardware import arithmetic
+from relvae.ingest.loading import load_dataset
 from relvae.runs.gpu_check import check_gpu
 from relvae.runs.run import Run
 

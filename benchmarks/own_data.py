@@ -14,7 +14,7 @@ import relvae
 from benchmarks.timing import Row
 from relvae.config import RunConfig
 from relvae.data.datasets import Split
-from relvae.data.loading import load_dataset
+from relvae.ingest.loading import load_dataset
 
 SEEDS = (0, 1, 2)
 CONFIG = {
@@ -30,7 +30,7 @@ LOAD = """
 import sys, time
 import psutil
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
+from relvae.ingest.loading import load_dataset
 before, began = psutil.Process().memory_info().rss, time.monotonic()
 dataset = load_dataset(RunConfig(dataset=sys.argv[1]))
 dataset.hash
@@ -45,10 +45,12 @@ def mnist(split: str = "train") -> Split:
 
 def write_judged(folder: Path) -> dict[str, object]:
     """4,000 images without labels, and 12,000 random pairs of them. Equal digits are a tie."""
-    source, random = mnist(), np.random.default_rng(0)
+    source = mnist()
+    random = np.random.default_rng(0)
     left = random.integers(4000, size=12_000)
     right = (left + random.integers(1, 4000, size=12_000)) % 4000
-    a, b = source.labels[left], source.labels[right]
+    a = source.labels[left]
+    b = source.labels[right]
     winner = np.where(a == b, "tie", np.where(a > b, left, right).astype(str))
     pandas.DataFrame({"left": left, "right": right, "winner": winner}).to_csv(folder / "pairs.csv", index=False)
     np.savez(folder / "judged.npz", images=source.images[:4000])
@@ -56,28 +58,38 @@ def write_judged(folder: Path) -> dict[str, object]:
 
 
 def judged() -> Iterator[Row]:
-    new, judged_scores, new_scores = mnist("test"), [], []
+    new = mnist("test")
+    judged_scores = []
+    new_scores = []
     a, b = np.random.default_rng(0).integers(len(new.labels), size=(2, 20_000))
-    a, b = (side[new.labels[a] != new.labels[b]] for side in (a, b))
+    differ = new.labels[a] != new.labels[b]
+    a = a[differ]
+    b = b[differ]
+    is_greater = new.labels[a] > new.labels[b]
     with tempfile.TemporaryDirectory() as scratch:
         config = write_judged(Path(scratch))
         for seed in SEEDS:
             model = relvae.train(config | {"seed": seed}, progress=False)
-            forward, backward = (model.relate("Gr", new.images[x], new.images[y]) for x, y in ((a, b), (b, a)))
+            forward = model.relate("Gr", new.images[a], new.images[b])
+            backward = model.relate("Gr", new.images[b], new.images[a])
             judged_scores.append(model.metrics["test/relation_accuracy/Gr"])
-            new_scores.append(((forward > backward).numpy() == (new.labels[a] > new.labels[b])).mean())
+            new_scores.append(((forward > backward).numpy() == is_greater).mean())
     yield Row("`Gr` from 12,000 judged pairs of 4,000 images", "0.90", listed(judged_scores), "the test split's pairs")
     yield Row("the same on pairs of two new images", "0.90", listed(new_scores), "MNIST's test images")
 
 
 def write_rotated(folder: Path) -> dict[str, object]:
     """3,000 subjects, each a digit seen at four angles within ±45°. A tenth of the rows have their label."""
-    source, random, rows = mnist(), np.random.default_rng(0), []
+    source = mnist()
+    random = np.random.default_rng(0)
+    rows = []
     for subject in range(3000):
         for view in range(4):
-            angle, name = round(random.uniform(-45, 45), 1), f"{subject}-{view}.png"
+            angle = round(random.uniform(-45, 45), 1)
+            name = f"{subject}-{view}.png"
             Image.fromarray(source.images[subject, 0]).rotate(angle, Image.Resampling.BILINEAR).save(folder / name)
-            rows.append((name, source.labels[subject] if random.random() < 0.1 else "", angle, subject))
+            label = source.labels[subject] if random.random() < 0.1 else ""
+            rows.append((name, label, angle, subject))
     pandas.DataFrame(rows, columns=["file", "label", "angle", "subject"]).to_csv(folder / "table.csv", index=False)
     fields = {"factors": ["angle"], "group": "subject", "context": ["Eq", "Gr", "Gr.angle"]}
     return CONFIG | {"dataset": folder / "table.csv", "held_out": [], "triples_per_image": 8} | fields
@@ -97,12 +109,14 @@ def listed(scores: list[float]) -> str:
 
 
 def loading() -> Iterator[Row]:
-    """Each in a new process. The memory is its peak, less what the libraries take."""
+    """The cost of loading each kind of source in a new process. The memory is its peak, less the libraries'."""
     source = mnist()
     for count in (60_000, 600_000):
         with tempfile.TemporaryDirectory() as scratch:
-            folder, rows = Path(scratch), np.arange(count) % len(source.labels)
-            images, labels = source.images[rows, 0], source.labels[rows]
+            folder = Path(scratch)
+            rows = np.arange(count) % len(source.labels)
+            images = source.images[rows, 0]
+            labels = source.labels[rows]
             images[:, 0, 0] = np.arange(count) // len(source.labels)  # No image is a copy of another.
             np.savez(folder / "floats.npz", images=images / np.float32(255), labels=labels)
             names = [f"{label}/{index}.png" for index, label in enumerate(labels)]
@@ -114,6 +128,5 @@ def loading() -> Iterator[Row]:
                 command = [sys.executable, "-W", "ignore", "-c", LOAD, folder / path]
                 seconds, peak = map(float, subprocess.check_output(command).split())
                 detail = f"{peak / 1e6:.0f} MB at the peak, {peak / images.size:.1f} bytes a value"
-                yield Row(
-                    f"loading {count:,} images of 28×28 from a {kind}", "2 bytes a value", f"{seconds:.1f} s", detail
-                )
+                what = f"loading {count:,} images of 28×28 from a {kind}"
+                yield Row(what, "2 bytes a value", f"{seconds:.1f} s", detail)

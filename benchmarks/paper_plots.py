@@ -26,13 +26,15 @@ def points(axes: Any, places: list[float], rows: Rows, metric: str, **style: Any
     """Test means with their intervals. As in the paper, RPM accuracy is drawn as an error rate."""
     means = [float(row[f"test/{metric}"]) for row in rows]
     values = [1 - mean for mean in means] if metric == "rpm_accuracy" else means
-    axes.errorbar(places, values, [float(row[f"test/{metric}_ci95"]) for row in rows], capsize=3, ms=5, **style)
+    margins = [float(row[f"test/{metric}_ci95"]) for row in rows]
+    axes.errorbar(places, values, margins, capsize=3, ms=5, **style)
     axes.grid(axis="y", alpha=0.2)
 
 
 def by_context(axes: Any, rows: Rows, metric: str) -> None:
     for decoder, colour in COLOURS.items():
-        if chosen := [row for row in rows if row["decoder"] == decoder]:
+        chosen = [row for row in rows if row["decoder"] == decoder]
+        if chosen:
             offset = {"dc": -0.15, "dc-shared": 0.15}.get(decoder, 0)
             places = [list(CONTEXTS).index(row["context"]) + offset for row in chosen]
             points(axes, places, chosen, metric, fmt="o", color=colour, label=decoder)
@@ -41,20 +43,18 @@ def by_context(axes: Any, rows: Rows, metric: str) -> None:
 
 
 def transductive(figure: Figure) -> None:
-    tables = {
-        f"{name} = {{{digits.replace('+', ', ')}}}": [r for r in read("transductive") if r["held_out"] == digits]
-        for digits, name in SETS.items()
-    }
-    panels = figure.subplots(1, len(tables), sharey=True)
-    for axes, (title, rows) in zip(panels, tables.items(), strict=True):
+    panels = figure.subplots(1, len(SETS), sharey=True)
+    for axes, (digits, name) in zip(panels, SETS.items(), strict=True):
+        rows = [row for row in read("transductive") if row["held_out"] == digits]
         by_context(axes, rows, "zero_shot_f1")
         axes.axhline(2 / 3, color="grey", linestyle=":", linewidth=1, label='always "equal"')
-        axes.set_title(title)
+        axes.set_title(name + " = {" + digits.replace("+", ", ") + "}")
     panels[0].set_ylabel("zero-shot F1")
 
 
 def inductive(figure: Figure) -> None:
-    rows, (error, curve, information) = read("inductive"), figure.subplots(1, 3)
+    rows = read("inductive")
+    error, curve, information = figure.subplots(1, 3)
     by_context(error, rows, "rpm_accuracy")
     by_context(information, rows, "mi_joint")
     by_beta = sorted(read("beta"), key=lambda row: float(row["beta"]))

@@ -1,7 +1,4 @@
-"""The preset `photos` on real photographs: what it learns from few labels, and what that costs.
-
-RELVAE_PHOTOS names a folder with the sets of `SETS`, as docs/photographs.md describes them.
-"""
+"""What the preset `photos` costs on real photographs, and what judged pairs add to grades."""
 
 import os
 import subprocess
@@ -14,24 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import accuracy_score, cohen_kappa_score
-from sklearn.preprocessing import normalize
+from scipy.stats import spearmanr
 
 import relvae
+from benchmarks.label_budgets import BACKBONE, DRAWS, features
+from benchmarks.photo_sets import LEAVES, photographs, saved, with_labels
+from benchmarks.release import released_code
 from benchmarks.timing import Row
-from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
 
-BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-LAST_LAYER = 768  # Of its features, the class token and the mean of the patches.
-LEAVES = "coffee-leaves"
-SETS = {
-    LEAVES: ("labels.csv", "probe_kappa", "0.78"),
-    "clothing": ("labels.csv", "probe_accuracy", "0.84"),
-    "sign-digits": ("images", "probe_accuracy", ""),
-}
-DRAWS, LABELS, GRADES, PAIRS = 5, 100, 150, 300
+LABELS = 100
+GRADES = 150
+PAIRS = 300
 PLAIN_LOOP = """
 import sys, pandas, timm, torch
 from PIL import Image
@@ -44,7 +34,7 @@ with torch.inference_mode():
     for start in range(0, len(table), 32):
         images = [transform(Image.open(file).convert("RGB")) for file in table.file[start : start + 32]]
         features.append(model(torch.stack(images)))
-features, known = torch.cat(features).numpy(), (table.split == "train") & table.label.notna()
+features, known = torch.cat(features).numpy(), table.label.notna()
 Ridge().fit(features[known], table.label[known]).predict(features)
 """
 
@@ -55,113 +45,35 @@ class Cost(NamedTuple):
     peak_bytes: int
 
 
-def labelled(name: str) -> pandas.DataFrame:
-    """A set as a table with `file`, `label` and `split`. A folder is split as relvae splits it."""
-    path = Path(os.environ["RELVAE_PHOTOS"], name, SETS[name][0]).resolve()
-    if path.is_file():
-        table = pandas.read_csv(path)[["file", "label", "split"]]
-    else:
-        dataset = load_dataset(RunConfig(dataset=str(path), image_size=8))
-        rows = [
-            (file, dataset.classes[label], key)
-            for key, split in dataset.splits.items()
-            for file, label in zip(split.names, split.labels, strict=True)
-        ]
-        table = pandas.DataFrame(rows, columns=["file", "label", "split"])
-    folder = path.parent if path.is_file() else path
-    return table.assign(file=[str(folder / file) for file in table.file], label=table.label.astype(str))
-
-
-def with_labels(table: pandas.DataFrame, count: int, draw: int) -> pandas.DataFrame:
-    """The table with only `count` of its training labels, drawn uniformly."""
-    hidden = np.random.default_rng(draw).permutation(np.flatnonzero(table.split == "train"))[count:]
-    return table.assign(label=table.label.mask(table.index.isin(hidden)))
-
-
 def judged_pairs(table: pandas.DataFrame, draw: int) -> pandas.DataFrame:
-    """Random pairs of training images, judged by their grades."""
-    train, random = table[table.split == "train"], np.random.default_rng([draw, 1])
-    left, right = (train.iloc[side] for side in random.permutation(len(train))[: 2 * PAIRS].reshape(2, -1))
+    """Random pairs of the images, judged by their grades."""
+    random = np.random.default_rng([draw, 1])
+    left, right = (table.iloc[side] for side in random.permutation(len(table))[: 2 * PAIRS].reshape(2, -1))
     gaps = left.label.to_numpy(int) - right.label.to_numpy(int)
     winners = np.select([gaps > 0, gaps < 0], ["left", "right"], "tie")
     return pandas.DataFrame({"left": left.file.to_numpy(), "right": right.file.to_numpy(), "winner": winners})
 
 
-def trained(table: pandas.DataFrame, pairs: pandas.DataFrame | None = None) -> "relvae.TrainedModel":
-    with tempfile.TemporaryDirectory() as scratch:
-        fields = {"dataset": f"{scratch}/labels.csv"}
-        table.to_csv(fields["dataset"], index=False)
-        if pairs is not None:
-            pairs.to_csv(fields.setdefault("pairs", f"{scratch}/pairs.csv"), index=False)
-        return relvae.train("photos", set=fields, out=f"{scratch}/run", progress=False)
-
-
-def usual_probe(table: pandas.DataFrame, features: np.ndarray, are_grades: bool) -> float:
-    """The test score of what one would write without relvae. Its strength is chosen on the validation images."""
-    train, val, test = ((table.split == name).to_numpy() for name in ("train", "val", "test"))
-    rows = normalize(features[:, :LAST_LAYER] - features[train, :LAST_LAYER].mean(axis=0))
-    known, labels = train & table.label.notna().to_numpy(), pandas.factorize(table.label, sort=True)[0]
-
-    def graded(strength: float) -> np.ndarray:
-        scores = Ridge(strength).fit(rows[known], labels[known]).predict(rows)
-        return np.digitize(scores, np.quantile(scores[val], np.bincount(labels[val]).cumsum()[:-1] / val.sum()))
-
-    def classified(strength: float) -> np.ndarray:
-        return LogisticRegression(C=1 / strength, max_iter=500).fit(rows[known], labels[known]).predict(rows)
-
-    def score(said: np.ndarray, images: np.ndarray) -> float:
-        if are_grades:
-            return cohen_kappa_score(labels[images], said[images], weights="quadratic")
-        return accuracy_score(labels[images], said[images])
-
-    answers = map(graded if are_grades else classified, (0.001, 0.01, 0.03, 0.1, 0.3, 1, 3))
-    return score(max(answers, key=lambda said: score(said, val)), test)
-
-
-def few_labels_on(name: str) -> Iterator[Row]:
-    from relvae.backbones.extraction import extract
-    from relvae.reading.files import FileImages
-
-    whole, (_, metric, least), results = labelled(name), SETS[name], []
-    for draw in range(DRAWS):
-        model = trained(table := with_labels(whole, LABELS, draw))
-        features = extract(model.intake.backbone, FileImages(list(table.file)), np.arange(len(table)), model.scale)
-        usual = usual_probe(table, features.features, name == LEAVES)
-        confidence = model.predict(features.features[table.split == "test"]).confidence.mean()
-        scores = (model.metrics[f"test/{key}"] for key in (metric, f"reference/{metric}", "probe_accuracy"))
-        results.append((*scores, usual, confidence))
-    ours, reference, accuracy, usual, confidence = np.mean(results, axis=0)
-    yield Row(
-        f"{name}, {LABELS} labels: test {metric}",
-        f"{least and least + ', and '}at most 0.01 behind the reference",
-        f"{ours:.3f}",
-        f"reference {reference:.3f}; usual probe {usual:.3f}; draws {' '.join(f'{one[0]:.3f}' for one in results)}",
-    )
-    detail = f"{confidence:.3f} and {accuracy:.3f}; widest of a draw {max(abs(one[4] - one[2]) for one in results):.3f}"
-    yield Row(f"{name}: mean confidence less accuracy", "within 0.05", f"{confidence - accuracy:+.3f}", detail)
-
-
 def grades_and_pairs() -> Iterator[Row]:
-    whole, results = labelled(LEAVES), []
-    for draw in range(DRAWS):
-        grades, none, pairs = with_labels(whole, GRADES, draw), with_labels(whole, 0, draw), judged_pairs(whole, draw)
-        models = (trained(grades), trained(grades, pairs), trained(none, pairs))
-        results.append([model.metrics["test/probe_spearman"] for model in models])
-    of_grades, of_both, of_pairs = np.mean(results, axis=0)
-    yield Row(f"{GRADES} grades and {PAIRS} pairs: Spearman", "over the grades'", f"{of_both:.3f}", f"{of_grades:.3f}")
-    yield Row(f"{PAIRS} pairs alone: Spearman", "0.80", f"{of_pairs:.3f}", "")
+    test, others = photographs(LEAVES)
+
+    def correlation(grades: int, has_pairs: bool, draw: int) -> float:
+        with saved(with_labels(others, grades, draw)) as table:
+            judged_pairs(others, draw).to_csv(table.with_name("pairs.csv"), index=False)
+            model = relvae.train(table, set={"pairs": "pairs.csv"} if has_pairs else {}, progress=False)
+        return float(spearmanr(model.predict(features(LEAVES)[0]).score, test.label.astype(int)).statistic)
+
+    for grades, has_pairs in ((GRADES, False), (0, True), (GRADES, True)):
+        mean = np.mean([correlation(grades, has_pairs, draw) for draw in range(DRAWS)])
+        yield Row(f"{grades} grades and {PAIRS * has_pairs} pairs: Spearman", "0.80", f"{mean:.3f}", "")
 
 
-def quality() -> Iterator[Row]:
-    for name in SETS:
-        yield from few_labels_on(name)
-    yield from grades_and_pairs()
-
-
-def cost_of(*arguments: object, cache: Path) -> Cost:
-    """Of Python with these arguments."""
-    began, environment = time.monotonic(), os.environ | {"RELVAE_CACHE": str(cache)}
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=subprocess.DEVNULL)
+def cost_of(*arguments: object, cache: Path, code: Path | None = None) -> Cost:
+    """Of Python with these arguments, in the folder of some other `code`."""
+    began = time.monotonic()
+    environment = os.environ | {"RELVAE_CACHE": str(cache)}
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, cwd=code, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
     return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
@@ -171,7 +83,7 @@ def cost() -> Iterator[Row]:
     if "RELVAE_PHOTOS" not in os.environ:
         yield Row("`photos`: time and memory", "", "not measured", f"set RELVAE_PHOTOS to a folder with {LEAVES}")
         return
-    whole = labelled(LEAVES)
+    _, whole = photographs(LEAVES)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
 
@@ -197,3 +109,17 @@ def cost() -> Iterator[Row]:
     yield Row(
         "Peak memory with ten times the photographs", "≤ 2×", f"{cold.peak_bytes / tenth.peak_bytes:.2f}×", detail
     )
+
+
+def against_the_release() -> Iterator[Row]:
+    """`train` with 100 labels, and with each side's features in its cache. The first run of each fills that."""
+    _, others = photographs("clothing")
+    caches = Path(os.environ.get("RELVAE_CACHE") or tempfile.gettempdir())
+    with released_code() as release, saved(with_labels(others, LABELS, 0)) as table:
+        seconds = []
+        for name, code, cache in (("then", release, caches / "release"), ("now", None, caches)):
+            commands = (("-m", "sweeps", "train", table, "--out", table.with_name(f"{name}{run}")) for run in range(3))
+            seconds.append(min(cost_of(*command, cache=cache, code=code).cpu_seconds for command in commands))
+    then, now = seconds
+    detail = f"{now:.0f} s against {then:.0f}"
+    yield Row("`train` with folds, CPU time over the release's", "≤ 2.5×", f"{now / then:.2f}×", detail)

@@ -1,4 +1,4 @@
-"""Today's code against the release's: its quickstart, and 100 short trials against their bare steps."""
+"""The quickstart against the last release's, and 100 short trials against their bare steps."""
 
 import io
 import json
@@ -17,7 +17,7 @@ import psutil
 from benchmarks.sweeping import REPOSITORY, run_command, run_sweep, spec_in_new_root
 from benchmarks.timing import Row
 
-RELEASE = "e5f54dc"
+RELEASE = "8ef2d4f"
 TRIALS = 100
 TRIAL = {"dataset": "digits", "steps": 300, "context": ["Eq", "Gr"], "evaluations": ["latents"], "compile": "never"}
 
@@ -42,21 +42,23 @@ def _times(code: Path, spec: Path, short: bool = False) -> tuple[float, float]:
 
 def quickstart() -> Iterator[Row]:
     with released_code() as release:
-        spec, sides = release / "search_spaces/quickstart.yaml", (release, REPOSITORY)
-        for code in sides:
+        spec = release / "search_spaces/quickstart.yaml"
+        for code in (release, REPOSITORY):
             _times(code, spec, short=True)  # So that neither side pays for a cold disk or for byte-compiling.
-        (first_then, all_then), (first_now, all_now) = (_times(code, spec) for code in sides)
+        first_then, all_then = _times(release, spec)
+        first_now, all_now = _times(REPOSITORY, spec)
     what = "the release's quickstart, wall time, against that release"
-    yield Row(what, "1.3×", f"{all_then / all_now:.2f}×", f"{all_now:.0f} s against {all_then:.0f}")
+    yield Row(what, "1×", f"{all_then / all_now:.2f}×", f"{all_now:.0f} s against {all_then:.0f}")
     what = "the same, from the command to the first trial's result"
-    yield Row(what, "1.5×", f"{first_then / first_now:.2f}×", f"{first_now:.1f} s against {first_then:.1f}")
+    yield Row(what, "1×", f"{first_then / first_now:.2f}×", f"{first_now:.1f} s against {first_then:.1f}")
 
 
-def _bare(code: Path, trials: int) -> tuple[float, float]:
+def _bare(trials: int) -> tuple[float, float]:
     """The seconds for a process a core to take the trials' steps, with their imports and without."""
     cores = len(psutil.Process().cpu_affinity())
     command = [sys.executable, "-P", Path(__file__).with_name("bare.py"), json.dumps(TRIAL)]
-    environment, began = os.environ | {"PYTHONPATH": str(code)}, time.monotonic()
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY)}
+    began = time.monotonic()
     shares = [len(range(core, trials, cores)) for core in range(cores)]
     running = [subprocess.Popen([*command, str(share)], stdout=subprocess.PIPE, env=environment) for share in shares]
     stepping = max(float(process.communicate()[0]) for process in running)
@@ -64,9 +66,8 @@ def _bare(code: Path, trials: int) -> tuple[float, float]:
 
 
 def short_trials() -> Iterator[Row]:
-    with released_code() as release:
-        _bare(release, 1)  # Byte-compiles it.
-        bare, stepping = min(_bare(code, TRIALS) for code in (release, REPOSITORY))
+    _bare(1)  # So that it pays for no cold disk and no byte-compiling.
+    bare, stepping = _bare(TRIALS)
     search = {"beta": {"low": 0.1, "high": 4, "log": True}}
     with spec_in_new_root(base=TRIAL, search=search, trials=TRIALS, asha=None, finalists=1) as spec:
         began = time.monotonic()

@@ -11,15 +11,18 @@ import numpy as np
 
 from benchmarks.timing import Row
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
 from relvae.engine.hardware import choose_device
 from relvae.errors import Diverged
+from relvae.ingest.loading import load_dataset
 from relvae.runs.diagnosis import unfitness
 from relvae.runs.run import Run
 from sweeps.search.pruning import Rungs
 
 CURVES = Path(__file__).with_name("rungs.csv")
-STEPS, RUNS, TRIALS, REPLAYS = (150, 300, 600), 40, 18, 300
+STEPS = (150, 300, 600)
+RUNS = 40
+TRIALS = 18
+REPLAYS = 300
 METRICS = ("zero_shot_f1", "zero_shot_auroc")
 BASE = {"steps": STEPS[-1], "compile": "never", "evaluations": ["transductive"]}
 RANGES = {"beta": (0.1, 4), "lambda": (5, 1000), "learning_rate": (1e-3, 0.03)}
@@ -40,7 +43,9 @@ def _curve(config: RunConfig) -> Iterator[float]:
             row = run.evaluate(METRICS)
         except Diverged:
             row = {}
-        yield from (row[f"val/{name}"] if row and not unfitness(row) else np.nan for name in METRICS)
+        is_fit = row and not unfitness(row)
+        for name in METRICS:
+            yield row[f"val/{name}"] if is_fit else np.nan
 
 
 def record() -> None:
@@ -57,7 +62,9 @@ def record() -> None:
 
 def replay(curves: np.ndarray, metric: int) -> tuple[float, float]:
     """How far the winner's F1 is under that of an unpruned search, and the share of steps taken."""
-    rungs, best, steps = Rungs(list(STEPS[:-1]), reduction_factor=2, maximise=True), 0.0, 0
+    rungs = Rungs(list(STEPS[:-1]), reduction_factor=2, maximise=True)
+    best = 0.0
+    steps = 0
     for number, curve in enumerate(curves):
         for step, score in zip(STEPS, curve[:, metric], strict=True):
             is_dead = np.isnan(score) or (metric == 0 and score == 0.6667)
@@ -70,14 +77,16 @@ def replay(curves: np.ndarray, metric: int) -> tuple[float, float]:
 
 
 def guides() -> Iterator[Row]:
-    tables, random = defaultdict(list), np.random.default_rng(0)
+    tables = defaultdict(list)
+    random = np.random.default_rng(0)
     for name, *scores in list(csv.reader(CURVES.read_text().splitlines()))[1:]:
         tables[name].append(np.array(scores, float).reshape(len(STEPS), len(METRICS)))
     for name, curves in tables.items():
         searches = [random.permutation(curves)[:TRIALS] for _ in range(REPLAYS)]
-        f1, auroc = (np.mean([replay(search, metric) for search in searches], axis=0) for metric in (0, 1))
-        detail = f"by F1 {f1[0]:.4f}; {auroc[1]:.0%} of the steps are taken, and by F1 {f1[1]:.0%}"
-        yield Row(f"F1 lost to pruning by AUROC, on {name}", "", f"{auroc[0]:.4f}", detail)
+        lost_by_f1, steps_by_f1 = np.mean([replay(search, 0) for search in searches], axis=0)
+        lost_by_auroc, steps_by_auroc = np.mean([replay(search, 1) for search in searches], axis=0)
+        detail = f"by F1 {lost_by_f1:.4f}; {steps_by_auroc:.0%} of the steps are taken, and by F1 {steps_by_f1:.0%}"
+        yield Row(f"F1 lost to pruning by AUROC, on {name}", "", f"{lost_by_auroc:.4f}", detail)
 
 
 if __name__ == "__main__":

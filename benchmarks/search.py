@@ -24,20 +24,24 @@ from sweeps.results.intervals import estimate
 from sweeps.results.standings import standing
 from sweeps.search.blame import Fleet, Health
 from sweeps.search.dispatch import Dispatcher
+from sweeps.search.estimate import final_runs
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
-from sweeps.search.timetable import final_runs
 from sweeps.spec.cells import SHARE_NOT_PRUNED, parse_spec
 
 BUDGETS = (6, 14, 28)  # In whole runs' steps, the final's included.
 REPLAYS = 120
 # An objective of one's own has no trivial score to prune at, which leaves the search of the first release.
-PLAIN = {"objective": "val/score", "direction": "maximise", "seed_per_trial": False, "finalists": 1}
+PLAIN = {"objective": "val/score", "direction": "maximise", "finalists": 1}
 SEARCHES: dict[str, Callable[[int], dict[str, Any]]] = {
     "random": lambda _: PLAIN | {"sampler": "random"},
     "plain": lambda _: PLAIN,
-    "ours": lambda budget: {"objective": METRIC, "seed_per_trial": True, "finalists": 1 + budget // 12},
+    "ours": lambda budget: {"objective": METRIC, "finalists": 1 + budget // 12},
 }
+WITH_ONE_SEED = ("random", "plain")  # These searches give all their trials the same seed.
+# Trials, and a third of them as patience. That share was chosen on the tuning tables.
+PATIENCES = {24: 8, 48: 16}
+PATIENCE_REPLAYS = 60
 
 
 class _OneSlot(Fleet):
@@ -64,25 +68,40 @@ def read_tables() -> dict[str, np.ndarray]:
 
 
 def _nearest(trial: Trial) -> tuple[int, ...]:
-    return tuple(int(np.abs(np.log(np.array(GRID[field]) / trial.config[field])).argmin()) for field in GRID)
+    """The place in the grid that is nearest to a trial's values, on a log scale."""
+    place = []
+    for field, values in GRID.items():
+        distances = np.abs(np.log(np.array(values) / trial.config[field]))
+        place.append(int(distances.argmin()))
+    return tuple(place)
 
 
-def replay(table: np.ndarray, fields: dict[str, Any], budget: int, seed: int) -> tuple[tuple[int, ...], float]:
-    """The winner's place in the grid, and the whole runs' worth of steps spent. No trial starts that might not fit."""
-    search = {field: {"low": values[0], "high": values[-1], "log": True} for field, values in GRID.items()}
-    data = {"base": BASE | {"seed": seed}, "search": search, "trials": round(budget / SHARE_NOT_PRUNED)} | fields
+def replay(
+    table: np.ndarray, fields: dict[str, Any], seed: int, budget: int | None = None, one_seed: bool = False
+) -> tuple[float, float]:
+    """The winner's regret, and the whole runs' worth of steps spent. No trial starts that might not fit `budget`."""
+    search: dict[str, Any] = {
+        field: {"low": values[0], "high": values[-1], "log": True} for field, values in GRID.items()
+    }
+    if one_seed:
+        search["seed"] = [seed]
+    data = {"base": BASE | {"seed": seed}, "search": search} | fields
     spec, (cell,) = parse_spec(Document("replay", data), "replay")
     with tempfile.TemporaryDirectory() as folder, log_level("optuna", logging.ERROR):
-        # The sampler's spec keeps `trials`, which sets how many are random. The budget is in steps.
         record = Record(Path(folder), Manifest(id="replay", spec=spec, cells=[cell], data_hashes={}, include=[]))
         driver = Dispatcher(record, Planner(record), SweepProgress(), _OneSlot(), gpu=False)
         while True:
-            fits = _spent(record) + 1 + final_runs(spec, cell) <= budget and not record.of(cell, Role.FINAL)
-            open_ended = spec.model_copy(update={"trials": record.spent(cell) + fits})
-            record.manifest = record.manifest.model_copy(update={"spec": open_ended})
+            if budget:  # The sampler's own spec keeps `trials`, which sets how many are random.
+                fits = _spent(record) + 1 + final_runs(spec, cell) <= budget and not record.of(cell, Role.FINAL)
+                open_ended = spec.model_copy(update={"trials": record.spent(cell) + fits})
+                record.manifest = record.manifest.model_copy(update={"spec": open_ended})
             if not driver.next_job("slot"):
-                return _nearest(standing(record, cell).ranked[0]), _spent(record)
+                break
             _run(driver, table)
+    result = standing(record, cell)
+    assert result.complete
+    means = table[:, :, :, -1].mean(axis=2)
+    return means.max() - means[_nearest(result.ranked[0])], _spent(record)
 
 
 def _spent(record: Record) -> float:
@@ -90,7 +109,7 @@ def _spent(record: Record) -> float:
 
 
 def _run(driver: Dispatcher, table: np.ndarray) -> None:
-    """A finalist's two further seeds fall on two other recorded ones than its own."""
+    """Report the running trial from the table. The seeds of its final fall on two other recorded ones."""
     trial = driver.live["slot"]
     for step, score in zip(STEPS, table[_nearest(trial)][trial.config["seed"] % SEEDS], strict=True):
         # The table has four decimals, and the trivial score is 2/3 exactly.
@@ -100,35 +119,59 @@ def _run(driver: Dispatcher, table: np.ndarray) -> None:
             return
 
 
-def _regrets(tables: list[np.ndarray], name: str, budget: int) -> tuple[list[float], float]:
-    """Each replay's, averaged over the tables, and the mean of the runs spent."""
-    regrets, spent = [], []
-    for number in range(REPLAYS):
-        own = []
-        for index, table in enumerate(tables):
-            means = table[:, :, :, -1].mean(axis=2)
-            winner, runs = replay(table, SEARCHES[name](budget), budget, seed=number + 6000 * index)
-            own.append(means.max() - means[winner])
-            spent.append(runs)
-        regrets.append(statistics.fmean(own))
+def _replays(count: int, fields: dict[str, Any], **options: Any) -> tuple[list[float], float]:
+    """Each replay's regret, averaged over the unseen tables, and the mean of the runs spent."""
+    tables = [table for name, table in read_tables().items() if name in UNSEEN]
+    regrets = []
+    spent = []
+    for number in range(count):
+        results = [replay(table, fields, number + 6000 * index, **options) for index, table in enumerate(tables)]
+        regrets.append(statistics.fmean(regret for regret, _ in results))
+        spent += [runs for _, runs in results]
     return regrets, statistics.fmean(spent)
 
 
-def regret() -> Iterator[Row]:
-    tables = [table for name, table in read_tables().items() if name in UNSEEN]
+def _within_budget(name: str, budget: int) -> tuple[list[float], float]:
+    fields = {"trials": round(budget / SHARE_NOT_PRUNED)} | SEARCHES[name](budget)
+    return _replays(REPLAYS, fields, budget=budget, one_seed=name in WITH_ONE_SEED)
+
+
+def _described(regrets: list[float], runs: float) -> str:
+    mean = estimate(regrets)
+    return f"{mean.mean:.4f} ± {mean.margin:.4f} in {runs:.1f} runs"
+
+
+def defaults() -> Iterator[Row]:
+    """What the default search finds, against simpler ones with the same steps."""
     for budget in BUDGETS:
-        jobs = (joblib.delayed(_regrets)(tables, name, budget) for name in SEARCHES)
+        jobs = (joblib.delayed(_within_budget)(name, budget) for name in SEARCHES)
         found = dict(zip(SEARCHES, joblib.Parallel(-1)(jobs), strict=True))
-        ours, plain = found["ours"][0], found["plain"][0]
-        change = estimate([100 * (a - b) / statistics.fmean(plain) for a, b in zip(ours, plain, strict=True)])
-        detail = "; ".join(
-            f"{name} {estimate(own).mean:.4f} ± {estimate(own).margin:.4f} in {runs:.1f} runs"
-            for name, (own, runs) in found.items()
-        )
-        target = "no more" if budget == BUDGETS[0] else "-33%"
+        ours, _ = found["ours"]
+        plain, _ = found["plain"]
+        change = estimate(list(100 * np.subtract(ours, plain) / statistics.fmean(plain)))
         yield Row(
             f"regret at {budget} runs, against the plain search",
-            target,
+            "no more" if budget == BUDGETS[0] else "-33%",
             f"{change.mean:+.0f}% ± {change.margin:.0f}",
-            detail,
+            "; ".join(f"{name} {_described(*result)}" for name, result in found.items()),
         )
+
+
+def patience() -> Iterator[Row]:
+    """What `patience` saves and costs, against the same searches run to their end."""
+    for trials, waited in PATIENCES.items():
+        fields = {"objective": METRIC, "trials": trials}
+        whole, whole_runs = _replays(PATIENCE_REPLAYS, fields)
+        ended, ended_runs = _replays(PATIENCE_REPLAYS, fields | {"patience": waited})
+        added = estimate(list(np.subtract(ended, whole)))
+        yield Row(
+            f"patience {waited} in {trials} trials: steps and regret",
+            "-33%, +0.003",
+            f"{ended_runs / whole_runs - 1:+.0%}, {added.mean:+.4f} ± {added.margin:.4f}",
+            f"without {_described(whole, whole_runs)}; with {_described(ended, ended_runs)}",
+        )
+
+
+def regret() -> Iterator[Row]:
+    yield from defaults()
+    yield from patience()

@@ -14,15 +14,15 @@ from benchmarks.baseline import EagerTrainer, from_loader, from_memory, write_to
 from benchmarks.timing import Row, milliseconds
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.loading import load_dataset
 from relvae.engine.hardware import arithmetic, cpu_has_bf16
 from relvae.engine.kernels import onednn_product
 from relvae.engine.learner import Learner
 from relvae.engine.modes import new_learner
 from relvae.evaluation.base import Coded
 from relvae.evaluation.inductive import BATCH_SIZE, PuzzleLoss, reasoner_task
+from relvae.ingest.loading import load_dataset
+from relvae.ingest.sources.npz import given_arrays
 from relvae.models.reasoners import WReN
-from relvae.reading.sources.npz import given_arrays
 from relvae.runs.run import Run
 from relvae.sampling.by_label import ImagesByLabel
 from relvae.sampling.puzzles import draw_puzzles
@@ -51,7 +51,8 @@ def _against_tuned(what: str, target: str, ms: dict[str, float]) -> Row:
 
 
 def mlp() -> Iterator[Row]:
-    dataset, square = load_dataset(CONFIG), torch.randn(512, 512)
+    dataset = load_dataset(CONFIG)
+    square = torch.randn(512, 512)
     with arithmetic(1), tempfile.TemporaryDirectory() as scratch:
         tutorial = EagerTrainer(CONFIG, dataset, from_loader(CONFIG, write_torchvision_folder(dataset, Path(scratch))))
         products = {"blas": lambda: square @ square, "onednn": lambda: onednn_product(square, square)}
@@ -59,7 +60,8 @@ def mlp() -> Iterator[Row]:
         with FlopCounterMode(display=False) as counter:
             tutorial.step()
     yield _against_tuned("an `mlp` step", "", ms)
-    ours, rate = ms["relvae"], 2 * len(square) ** 3 / min(ms[name] for name in products)
+    ours = ms["relvae"]
+    rate = 2 * len(square) ** 3 / min(ms[name] for name in products)
     yield Row("the same against the tutorial", "4×", f"{ms['tutorial'] / ours:.1f}×", f"{ms['tutorial']:.2f} ms")
     floor = counter.get_total_flops() / rate
     detail = f"{floor:.2f} ms at {rate / 1e6:.0f} GFLOP/s"
@@ -92,7 +94,8 @@ class PlainWReN(WReN):
 
 
 def wren() -> Iterator[Row]:
-    codes, labels = torch.randn(1, 50_000, 10), torch.arange(50_000) % 10
+    codes = torch.randn(1, 50_000, 10)
+    labels = torch.arange(50_000) % 10
     plain = PuzzleLoss(PlainWReN(10))
     optimiser = torch.optim.Adam(plain.parameters())
     puzzles = draw_puzzles(BATCH_SIZE, ImagesByLabel(labels), torch.Generator())
@@ -117,7 +120,8 @@ def parity(seeds: int = 4, steps: int = 2000) -> Iterator[Row]:
         folder = write_torchvision_folder(dataset, Path(scratch))
         for seed in range(seeds):
             config = CONFIG.replace({"steps": steps, "seed": seed, "compile": "always"})
-            baseline, ours = EagerTrainer(config, dataset, from_loader(config, folder)), Run(config, dataset, CPU)
+            baseline = EagerTrainer(config, dataset, from_loader(config, folder))
+            ours = Run(config, dataset, CPU)
             losses = [baseline.step().item() for _ in range(steps)]
             ours.train(steps)
             scores["loss"]["baseline"].append(statistics.fmean(losses[-100:]))

@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.timing import Row
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
+from relvae.ingest.loading import load_dataset
 from sweeps.record.journal import Record
 from sweeps.results.standings import standings
 
@@ -31,7 +31,8 @@ OnTrial = Callable[[int, psutil.Process], None]  # How many trials have ended, a
 @contextmanager
 def spec_in_new_root(**spec: object) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, "bench.yaml")).write_text(json.dumps({"search": SEARCH} | spec))
+        path = Path(scratch, "bench.yaml")
+        path.write_text(json.dumps({"search": SEARCH} | spec))
         yield path
 
 
@@ -58,13 +59,15 @@ def against_stock() -> Iterator[Row]:
         began = time.monotonic()
         record = run_sweep(spec, TORCHINDUCTOR_CACHE_DIR=str(spec.parent / "cold-cache"))
         ours = time.monotonic() - began
-        (root := spec.parent / "stock").mkdir()
+        root = spec.parent / "stock"
+        root.mkdir()
         environment = os.environ | {"PYTHONPATH": str(REPOSITORY)}
         command = [sys.executable, "-m", "benchmarks.baseline", spec, root]
         subprocess.run(command, check=True, cwd=root, env=environment, stdout=subprocess.DEVNULL)
         stock = time.monotonic() - began - ours
         best = json.loads((root / "best.json").read_text())
-    steps, stock_steps = sum(trial.step for trial in record.trials.values()), best.pop("steps")
+    steps = sum(trial.step for trial in record.trials.values())
+    stock_steps = best.pop("steps")
     winners = statistics.fmean(r.winner.latest("val/zero_shot_f1") for r in standings(record).results)
     yield Row(
         "a whole sweep of 8 cells, wall time, start-up and compilation included, against the stock script",
@@ -76,13 +79,18 @@ def against_stock() -> Iterator[Row]:
 
 
 def worker_memory() -> Iterator[Row]:
-    sizes, workers = [], set()
+    sizes = []
+    workers = set()
 
     def sample(count: int, driver: psutil.Process) -> None:
-        for child in driver.children(recursive=True) if count < 100 else ():
-            if child.is_running() and child.name().startswith("ray::") and (rss := child.memory_info().rss) > 4e8:
-                sizes.append(rss / 2**30)
-                workers.add(child.pid)
+        if count >= 100:  # The workers are ending.
+            return
+        for child in driver.children(recursive=True):
+            if child.is_running() and child.name().startswith("ray::"):
+                resident = child.memory_info().rss
+                if resident > 4e8:  # An idle worker, which has not imported torch, is smaller.
+                    sizes.append(resident / 2**30)
+                    workers.add(child.pid)
 
     base = MNIST | {"steps": 200, "compile": "always"}
     search = SEARCH | {"latent_size": {"choices": [4, 10, 16]}}
@@ -100,7 +108,8 @@ def driver_scale() -> Iterator[Row]:
 
     def sample(count: int, driver: psutil.Process) -> None:
         if count in (100, 200, 1899, 1999):
-            marks[count] = sum(driver.cpu_times()[:2]), driver.memory_info().rss / 2**20, time.monotonic()
+            times = driver.cpu_times()
+            marks[count] = {"cpu": times.user + times.system, "wall": time.monotonic(), "rss": driver.memory_info().rss}
 
     base = {"steps": 8, "evaluations": [], "context": ["Eq"], "latent_size": 2, "image_size": 4}
     asha = {"grace_steps": 2, "reduction_factor": 4}
@@ -113,8 +122,10 @@ def driver_scale() -> Iterator[Row]:
             file=sys.stderr,
         )
     for first, last in ((100, 200), (1899, 1999)):
-        cpu, wall = ((marks[last][index] - marks[first][index]) * 10 for index in (0, 2))
-        detail = f"{wall:.0f} ms of wall time a trial; {marks[last][1]:.0f} MB resident"
+        trials = last - first
+        cpu = 1000 * (marks[last]["cpu"] - marks[first]["cpu"]) / trials
+        wall = 1000 * (marks[last]["wall"] - marks[first]["wall"]) / trials
+        detail = f"{wall:.0f} ms of wall time a trial; {marks[last]['rss'] / 2**20:.0f} MB resident"
         yield Row(f"the driver's CPU time a trial, at {round(last, -2):,} trials", "", f"{cpu:.0f} ms", detail)
 
 
@@ -125,7 +136,8 @@ def _cost(images: int, trials: int, cells: int) -> tuple[float, float]:
     def sample(count: int, driver: psutil.Process) -> None:
         if count % (trials * cells // 4) == 0:
             with suppress(psutil.Error):
-                held.append(sum(one.memory_full_info().pss for one in (driver, *driver.children(recursive=True))))
+                processes = [driver, *driver.children(recursive=True)]
+                held.append(sum(process.memory_full_info().pss for process in processes))
 
     source = load_dataset(RunConfig(dataset="mnist")).splits["train"]
     base = {"dataset": "some.npz", "steps": 200, "evaluations": ["transductive", "latents"], "compile": "never"}

@@ -3,7 +3,7 @@
 Torch is imported inside the functions, so that `relvae --help` does not wait for it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from relvae.config import RunConfig
     from relvae.models.trained import TrainedModel
+    from relvae.runs.loaded import LoadedModel
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "RunError", "load", "suggest", "train"]
@@ -32,7 +33,8 @@ def train(
     device: str = "auto",
     include: Sequence[str | Path] = (),
     progress: bool = True,
-) -> "TrainedModel":
+    fetch: Callable[[str, Path], str | None] | None = None,
+) -> "LoadedModel":
     """Train and evaluate one run config, without Ray or MLflow.
 
     Args:
@@ -49,6 +51,7 @@ def train(
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         include: Files or packages of your own code that Python cannot import yet.
         progress: Whether to show progress.
+        fetch: `sweeps.fetcher()`, if `encoder_from` or `relations_from` is a REF and not a run folder.
 
     Returns:
         The model, with its `metrics` and its `config`. Of several replicas, the first.
@@ -64,12 +67,13 @@ def train(
     """
     with preserved():
         from relvae import extensions
-        from relvae.config.data import SAVED_ARRAYS
         from relvae.config.files import parse_config
-        from relvae.reading.sources.npz import given_arrays
+        from relvae.config.places import SAVED_ARRAYS
+        from relvae.ingest.sources.npz import given_arrays
         from relvae.runs.request import fields_for, read_request
 
-        document, arrays = read_request(config, set, is_config=True), given_arrays(images, labels, table, features)
+        document = read_request(config, set, is_config=True)
+        arrays = given_arrays(images, labels, table, features)
         folder = None if out is None else Path(out).expanduser()
         for field, value in fields_for(arrays, (folder or Path()) / SAVED_ARRAYS, "dataset" in document.data).items():
             document.assign(field, value, "the arrays")
@@ -80,20 +84,29 @@ def train(
         from relvae.progress import SILENT, Printed
         from relvae.runs import local
 
-        chosen, shown = hardware.choose_device(device), Printed() if progress else SILENT
+        chosen = hardware.choose_device(device)
+        shown = Printed() if progress else SILENT
         if folder:
             local.check_out(folder)
-        return local.train(local.check(document, included, chosen, shown, arrays), folder, chosen, shown)
+        checked = local.check(document, included, chosen, shown, arrays, fetch, folder)
+        local.warn_if_training_differs(document, checked)
+        return local.train(checked, folder, chosen, shown)
 
 
 def load(
-    folder: str | Path, *, replica: int = 0, device: str = "cpu", include: Sequence[str | Path] = ()
-) -> "TrainedModel":
-    """Open a run folder as a model with `predict`, `encode`, `decode` and `relate`.
+    folder: str | Path,
+    *,
+    replica: int = 0,
+    device: str = "cpu",
+    backbone: str | None = None,
+    include: Sequence[str | Path] = (),
+) -> "LoadedModel":
+    """Open a run folder as a model with `predict`, `encode`, `decode`, `relate` and `evaluate`.
 
     Args:
         folder: What `train` or `rerun` wrote.
         replica: Which of the run's replicas.
+        backbone: Where the backbone's weights are, such as `local-dir:FOLDER`, if they have moved.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         include: Files or packages of your own code that Python cannot import yet.
 
@@ -106,7 +119,10 @@ def load(
         from relvae.runs import folders
 
         extensions.include(include)
-        return folders.read_model(Path(folder).expanduser(), replica, hardware.choose_device(device))
+        model = folders.read_model(Path(folder).expanduser(), replica, hardware.choose_device(device))
+        if backbone:
+            model.use_backbone(backbone)
+        return model
 
 
 def suggest(
@@ -140,9 +156,9 @@ def suggest(
         >>> relvae.suggest("model", count=25, out="next.csv")
     """
     with preserved():
+        from relvae.ingest.sources.npz import given_arrays
         from relvae.models.trained import TrainedModel
         from relvae.progress import SILENT, Printed
-        from relvae.reading.sources.npz import given_arrays
         from relvae.runs import suggesting
 
         return suggesting.suggest(

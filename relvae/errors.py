@@ -2,7 +2,10 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+_collectors: list[list[str]] = []
 
 
 class InputError(ValueError):
@@ -26,7 +29,20 @@ class Diverged(ArithmeticError):
 
 
 def notice(message: str) -> None:
+    for messages in _collectors:
+        messages.append(message)
     warnings.warn(message, Notice, stacklevel=2)
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    """A list that gains each notice that is given meanwhile. The user still sees them."""
+    messages: list[str] = []
+    _collectors.append(messages)
+    try:
+        yield messages
+    finally:
+        _collectors.pop()
 
 
 def last_line(error: str) -> str:

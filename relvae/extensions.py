@@ -28,7 +28,9 @@ def is_import_path(name: object) -> bool:
 def include(entries: Iterable[str | Path]) -> dict[str, Path]:
     """Make Python files, package folders or installed modules importable. Returns them by module name."""
     modules = {}
-    for entry in [entries] if isinstance(entries, str | Path) else entries:
+    if isinstance(entries, str | Path):
+        entries = [entries]
+    for entry in entries:
         path = Path(entry).expanduser().resolve()
         if path.is_dir() or (path.is_file() and path.suffix == ".py"):
             if not path.stem.isidentifier():
@@ -38,10 +40,11 @@ def include(entries: Iterable[str | Path]) -> dict[str, Path]:
             if locate(path.stem) != path:
                 raise InputError(f"--include {entry}: another module is named '{path.stem}'. Rename yours.")
             modules[path.stem] = path
-        elif str(entry).isidentifier() and (installed := locate(str(entry))):
-            modules[str(entry)] = installed
         else:
-            raise InputError(f"--include {entry}: no such Python file, package folder or installed module.")
+            installed = locate(str(entry)) if str(entry).isidentifier() else None
+            if installed is None:
+                raise InputError(f"--include {entry}: no such Python file, package folder or installed module.")
+            modules[str(entry)] = installed
     trust(modules.values())
     return modules
 
@@ -59,20 +62,27 @@ def check_trusted(code: Iterable[str | Path], folder: Path) -> None:
     `code` has import paths, or files and packages. Nothing is imported.
     """
     for entry in code:
-        for path in _files_run_by(str(entry)) if is_import_path(entry) else [Path(entry).expanduser()]:
+        paths = _files_run_by(str(entry)) if is_import_path(entry) else [Path(entry).expanduser()]
+        for path in paths:
             real = path.resolve()
             is_inside = real.is_relative_to(folder.resolve()) or path.absolute().is_relative_to(folder.absolute())
-            if is_inside and not any(part in _included or owned.was_included(part) for part in (real, *real.parents)):
+            if is_inside and not _is_trusted(real):
                 raise InputError(
                     f"{folder} names the code {path}, which lies inside it, and you have not included that. "
                     f"Read it, and if you trust it pass --include {path}, or include= in Python."
                 )
 
 
+def _is_trusted(path: Path) -> bool:
+    """Whether this user has included the file, or a package that holds it, now or before."""
+    return any(part in _included or owned.was_included(part) for part in (path, *path.parents))
+
+
 def check_named(names: Iterable[str], included: Mapping[str, Path]) -> None:
     """Refuse import paths of modules that are not included. A config from a server must not decide what is imported."""
     for path in filter(is_import_path, names):
-        if (module := top_module(path)) not in included:
+        module = top_module(path)
+        if module not in included:
             raise InputError(
                 f"this run uses {path}, and relvae imports only code that you name. "
                 f"Pass --include {module}.py, or --include {module} if it is installed."
@@ -84,12 +94,15 @@ def _files_run_by(import_path: str) -> Iterator[Path]:
     search: list[str] | None = None
     importlib.invalidate_caches()
     for name in import_path.partition(":")[0].split("."):
-        if (spec := importlib.machinery.PathFinder.find_spec(name, search)) is None:
+        spec = importlib.machinery.PathFinder.find_spec(name, search)
+        if spec is None:
             return
-        if spec.origin and not _is_installed(path := Path(spec.origin)):
+        if spec.origin and not _is_installed(Path(spec.origin)):
+            path = Path(spec.origin)
             yield path.parent if spec.submodule_search_locations else path
         # A namespace package's own list of folders looks its parent up, which has not been imported.
-        search = [str(Path(folder, name)) for folder in (sys.path if search is None else search)]
+        parents = sys.path if search is None else search
+        search = [str(Path(folder, name)) for folder in parents]
 
 
 def _is_installed(path: Path) -> bool:
@@ -98,6 +111,7 @@ def _is_installed(path: Path) -> bool:
 
 
 def locate(module: str) -> Path | None:
+    """A module's file, or a package's folder. None if there is neither."""
     importlib.invalidate_caches()  # A notebook may have written the file a moment ago.
     try:
         spec = importlib.util.find_spec(module)
@@ -105,7 +119,8 @@ def locate(module: str) -> Path | None:
         return None
     if spec is None or not (spec.has_location or spec.submodule_search_locations):
         return None
-    return Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).resolve()
+    folders = list(spec.submodule_search_locations or [])
+    return Path(folders[0] if folders else str(spec.origin)).resolve()
 
 
 def top_module(path: str) -> str:
@@ -120,7 +135,8 @@ def own_modules(paths: Iterable[str]) -> dict[str, Path]:
     def add(module: str) -> None:
         if module not in seen:
             seen.add(module)
-            if (path := locate(module)) and path.exists() and not _is_installed(path):
+            path = locate(module)
+            if path and path.exists() and not _is_installed(path):
                 for imported in sorted(_imports(path)):
                     add(imported)
                 modules[module] = path
@@ -145,22 +161,32 @@ def _imports(path: Path) -> set[str]:
 
 def sources(path: Path) -> dict[str, bytes]:
     """The Python files of a module or a package, by their paths from the folder that holds it."""
-    files = sorted(file for file in path.rglob("*.py") if file.is_file()) if path.is_dir() else [path]
+    files = [path]
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*.py") if file.is_file())
     return {file.relative_to(path.parent).as_posix(): file.read_bytes() for file in files}
 
 
 def hashes(modules: Mapping[str, Path]) -> dict[str, str]:
-    return {module: hashlib.sha256(repr(sources(path)).encode()).hexdigest()[:16] for module, path in modules.items()}
+    """A hash of each module's source."""
+    return {module: _hash(path) for module, path in modules.items()}
+
+
+def _hash(path: Path) -> str:
+    content = repr(sources(path)).encode()
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def refresh(modules: Mapping[str, Path]) -> dict[str, str]:
     """The modules' hashes. Those edited since an earlier call are imported again, so that a hash is of what runs."""
-    now, stale = hashes(modules), False
+    now = hashes(modules)
+    stale = False
     for module, path in modules.items():
-        stale = stale or _imported.get(path, now[module]) != now[module]  # Later ones may hold names of an edited one.
+        is_edited = path in _imported and _imported[path] != now[module]
+        stale = stale or is_edited  # Later modules may hold names of an edited one.
         if stale:
-            # A package's parts go first, since it takes names from them.
-            for name in sorted((name for name in sys.modules if top_module(name) == module), reverse=True):
+            loaded = [name for name in sys.modules if top_module(name) == module]
+            for name in sorted(loaded, reverse=True):  # A package's parts go first, since it takes names from them.
                 try:
                     importlib.reload(sys.modules[name])
                 except Exception as error:
@@ -171,18 +197,19 @@ def refresh(modules: Mapping[str, Path]) -> dict[str, str]:
 
 def changed(before: Mapping[str, str], now: Mapping[str, str]) -> str:
     """The modules whose `hashes` differ, in words. Empty if none does."""
-    return ", ".join(module for module in before if now.get(module, before[module]) != before[module])
+    return ", ".join(module for module in before if module in now and now[module] != before[module])
 
 
 def resolve(path: str) -> Any:
+    """The class or function that an import path names."""
     module_name, name = path.split(":")
     if module_name == "__main__":
         raise not_in_a_file(name)
     try:
         module = importlib.import_module(module_name)
     except Exception as error:
-        missing = isinstance(error, ModuleNotFoundError) and error.name == module_name.split(".")[0]
-        fix = f" Pass its file: --include {module_name.split('.')[0]}.py" if missing else ""
+        missing = isinstance(error, ModuleNotFoundError) and error.name == top_module(path)
+        fix = f" Pass its file: --include {top_module(path)}.py" if missing else ""
         raise InputError(f"cannot import {path}: {type(error).__name__}: {error}.{fix}") from error
     if not callable(getattr(module, name, None)):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
@@ -192,7 +219,8 @@ def resolve(path: str) -> Any:
 
 def path_of(code: Any) -> str:
     """The import path of a class or a function, by which a worker and a later re-run can find it."""
-    module, name = getattr(code, "__module__", None), getattr(code, "__qualname__", "")
+    module = getattr(code, "__module__", None)
+    name = getattr(code, "__qualname__", "")
     if module == "__main__" or not hasattr(sys.modules.get(module or ""), name):
         name = name.rpartition(".")[2]
         raise not_in_a_file(name if name.isidentifier() else "score")

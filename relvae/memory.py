@@ -10,7 +10,8 @@ CGROUPS = Path("/sys/fs/cgroup")
 
 def free() -> int:
     """The least of the machine's available memory, and what a container's, a job's or `ulimit -v`'s limit leaves."""
-    process, amounts = psutil.Process(), [psutil.virtual_memory().available, *_left_by_cgroups()]
+    process = psutil.Process()
+    amounts = [psutil.virtual_memory().available, *_left_by_cgroups()]
     with suppress(AttributeError):  # Not every system has the limit.
         limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if limit != psutil.RLIM_INFINITY:
@@ -26,8 +27,11 @@ def _left_by_cgroups() -> list[int]:
     amounts = []
     for group in (ours, *ours.parents):
         with suppress(OSError, ValueError):  # Most groups have no limit.
-            used = dict(line.split() for line in (CGROUPS / group / "memory.stat").read_text().splitlines())
-            amounts.append(int((CGROUPS / group / "memory.max").read_text()) - int(used["anon"]) - int(used["shmem"]))
+            folder = CGROUPS / group
+            limit = int((folder / "memory.max").read_text())
+            lines = (folder / "memory.stat").read_text().splitlines()
+            used = dict(line.split() for line in lines)
+            amounts.append(limit - int(used["anon"]) - int(used["shmem"]))
     return amounts
 
 

@@ -10,10 +10,26 @@ Metrics = dict[str, float]
 INFORMATION = "health/information"  # How many nats the codes can carry past the posterior's noise.
 LOSS_RATIO = "health/loss_ratio"  # The training loss over the untrained model's, or its reconstruction error's if more.
 
-# Between a split and a `probe_` metric, as in `test/reference/probe_kappa`.
-REFERENCE = "reference"  # The same probe on the VAE's inputs.
+# Between a split and a metric, as in `test/reference/probe_kappa`.
+REFERENCE = "reference"  # The strongest simple method on the VAE's inputs: a plain probe, or their distance.
 MAJORITY = "majority"  # Always the commonest class, or the mean.
-LEAD, LEAD_MARGIN = "lead", "lead_margin"  # The score less the reference's, and half of that's 95% interval.
+# The score less the reference's, and half of that's 95% interval.
+LEAD = "lead"
+LEAD_MARGIN = "lead_margin"
+LOW = "low"  # The ends of a score's own 95% interval over the images.
+HIGH = "high"
+
+PAIR_AUROC = "transfer/pair_auroc"
+ONE_SHOT_ACCURACY = "transfer/one_shot_accuracy"
+NEIGHBOUR_ACCURACY = "transfer/neighbour_accuracy"
+TRANSFER_METRICS = (PAIR_AUROC, ONE_SHOT_ACCURACY, NEIGHBOUR_ACCURACY)
+SYMMETRY = "consistency/symmetry"
+TRANSITIVITY = "consistency/transitivity"
+JOINT_CONSISTENCY = "consistency/joint"
+UNTAUGHT_ACCURACY = "relation_accuracy/untaught"  # The mean over a source's relations that the context lacks.
+IMAGES = "images"  # Before the counts of other data's images.
+
+EARLY_WEIGHT = "chosen/early_weight"  # That of the model that is handed over, if the labels chose it.
 
 
 class Floor(NamedTuple):
@@ -29,6 +45,7 @@ class ScoredOn(Enum):
     ALL = auto()
     LABELLED = auto()
     HELD_OUT = auto()
+    TRANSFER = auto()
 
 
 class Metric(NamedTuple):
@@ -63,10 +80,14 @@ _ZERO_SHOT = Metric(
 )
 _ZERO_SHOT_F1 = _ZERO_SHOT._replace(floor=Floor(2 / 3, 'always "equal"'))
 _RAVEN = Metric("inductive", floor=Floor(1 / 6), is_share=True, scored_on=ScoredOn.LABELLED)
-_PROBE = Metric("latents", scored_on=ScoredOn.LABELLED, needs=f"{_LABELS}, and an order of them")
+_PROBE = Metric("latents", scored_on=ScoredOn.LABELLED, needs=f"{_LABELS}, and an order of them, or a measurement")
+_TRANSFER = Metric("transfer", is_share=True, scored_on=ScoredOn.TRANSFER)
 _LOSS = Metric(None, maximise=False)
 
 METRICS = {
+    PAIR_AUROC: _TRANSFER._replace(floor=Floor(1 / 2)),
+    ONE_SHOT_ACCURACY: _TRANSFER,
+    NEIGHBOUR_ACCURACY: _TRANSFER,
     "zero_shot_f1": _ZERO_SHOT_F1,
     "zero_shot_accuracy": _ZERO_SHOT,
     "zero_shot_auroc": _ZERO_SHOT,
@@ -79,7 +100,9 @@ METRICS = {
     "probe_kappa": _PROBE._replace(floor=Floor(0.0)),
     "probe_spearman": _PROBE._replace(floor=Floor(0.0)),
     "probe_mae": _PROBE._replace(maximise=False),
-    "probe_r2": Metric("latents", floor=Floor(0.0, "the mean"), needs="that continuous factor"),
+    "probe_average_precision": Metric("latents", needs="`tags`, with that tag in each split"),
+    "probe_f1": Metric("latents", needs="`tags`, with that tag in each split"),
+    "probe_r2": Metric("latents", floor=Floor(0.0, "the mean"), needs="a measurement, or that continuous factor"),
     "mig": Metric("latents", needs=f"{_LABELS}, or a factor"),
     "dci": Metric("latents", needs="two factors, or a factor and the label"),
     "sap": Metric("latents", needs="a factor"),
@@ -92,6 +115,9 @@ METRICS = {
         is_share=True,
         needs="that relation in every context, with true and false pairs in val and in test",
     ),
+    SYMMETRY: Metric("consistency", needs="that built-in relation in every context"),
+    TRANSITIVITY: Metric("consistency", needs="that relation in every context, which is Eq, Gr or Ls"),
+    JOINT_CONSISTENCY: Metric("consistency", needs="two built-in relations on the label or on one factor"),
     "reconstruction": _LOSS,
     "kl": _LOSS,
     "relation_loss": _LOSS._replace(needs="a context that is not empty"),
@@ -102,7 +128,15 @@ LOSSES = {name: metric for name, metric in METRICS.items() if metric.is_loss}
 
 def family(metric: str) -> str:
     """A metric's name without what it is on: `probe_accuracy` for `probe_accuracy/site`."""
-    return metric.partition("/")[0]
+    parts = metric.split("/")
+    first_two = "/".join(parts[:2])
+    return first_two if first_two in METRICS else parts[0]
+
+
+def is_about_distances(name: str) -> bool:
+    """Whether a metric's reference is the distance of the raw features, and not a probe on them."""
+    metric = built_in(name)
+    return metric is not None and metric.evaluation in ("transfer", "transductive")
 
 
 def built_in(name: str) -> Metric | None:
@@ -113,6 +147,13 @@ def built_in(name: str) -> Metric | None:
 def floor(name: str) -> Floor | None:
     metric = built_in(name)
     return metric.floor if metric else None
+
+
+def wilson(share: float, count: float, z: float) -> tuple[float, float]:
+    """The centre and the half-width of Wilson's interval, for a share of `count` independent cases."""
+    divisor = 1 + z**2 / count
+    variance = share * (1 - share) / count + (z / count) ** 2 / 4
+    return (share + z**2 / (2 * count)) / divisor, float(z * variance**0.5 / divisor)
 
 
 def on_split(split: str, metrics: Metrics) -> Metrics:

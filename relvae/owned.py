@@ -1,7 +1,11 @@
-"""What this user's relvae has written or been told to run, recorded where no copied folder can bring it along."""
+"""What this user's relvae has written or been told to run, recorded where no copied folder can bring it along.
+
+A command whose `--out` is a file calls `check_out` before it does any work, and then `write`.
+"""
 
 import hashlib
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,6 +38,16 @@ def check_replaceable(path: Path) -> None:
         raise InputError(
             f"{path} exists, and is not as relvae wrote it, so it is not replaced. Choose another --out, or remove it."
         )
+
+
+def check_out(path: Path, suffixes: Sequence[str]) -> None:
+    """Refuse a file name that `write` would refuse or could not write, or that has none of these endings."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"--out {path}: end the name in {' or '.join(suffixes)}.")
+    check_replaceable(path)
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write {path}, since {nearest} is not a writable folder. Choose another --out.")
 
 
 def write(path: Path, content: bytes) -> None:

@@ -41,6 +41,7 @@ def log_level(name: str, level: int) -> Iterator[None]:
 
 
 def hears_signals() -> bool:
+    """Whether this is the main thread, which alone can handle signals."""
     return threading.current_thread() is threading.main_thread()
 
 
@@ -62,7 +63,8 @@ def _logging() -> Iterator[None]:
     loggers = [logging.root, *(one for one in named if isinstance(one, logging.Logger))]
     states = [{"handlers": list(one.handlers), "propagate": one.propagate, "disabled": one.disabled} for one in loggers]
     levels = [one.level for one in loggers]
-    factory, hook = logging.getLogRecordFactory(), sys.excepthook
+    factory = logging.getLogRecordFactory()
+    hook = sys.excepthook
     try:
         yield
     finally:
@@ -77,13 +79,16 @@ def _logging() -> Iterator[None]:
 @contextmanager
 def _generators() -> Iterator[None]:
     """Puts back the random generators of Python, and of NumPy and torch if they are imported."""
-    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
-    states = random.getstate(), numpy and numpy.random.get_state(), torch and torch.get_rng_state()
+    numpy = sys.modules.get("numpy")
+    torch = sys.modules.get("torch")
+    python_state = random.getstate()
+    numpy_state = numpy.random.get_state() if numpy else None
+    torch_state = torch.get_rng_state() if torch else None
     try:
         yield
     finally:
-        random.setstate(states[0])
+        random.setstate(python_state)
         if numpy:
-            numpy.random.set_state(states[1])
+            numpy.random.set_state(numpy_state)
         if torch:
-            torch.set_rng_state(states[2])
+            torch.set_rng_state(torch_state)

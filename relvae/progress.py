@@ -1,4 +1,4 @@
-"""How long work tells the user where it is. The work itself prints nothing: it is given one of these."""
+"""The progress reports of work that takes long. The work itself prints nothing: it is given one of these."""
 
 import sys
 import threading
@@ -45,7 +45,9 @@ class _Count:
     """How far some work is. Its pace is taken from its first note on, since resumed work begins with a leap."""
 
     def __init__(self, what: str, total: int) -> None:
-        self.what, self.total, self.began = what, total, time.monotonic()
+        self.what = what
+        self.total = total
+        self.began = time.monotonic()
         self.first: tuple[int, float] | None = None
         self.last = 0, self.began
 
@@ -54,11 +56,14 @@ class _Count:
         self.first = self.first or self.last
 
     def line(self) -> str:
-        (done, noted), now = self.last, time.monotonic()
-        line = f"{self.what}: {f'{done:,} of {self.total:,}' if self.total else 'going on'} after "
-        line += duration(now - self.began)
-        if self.first and self.first[0] < done < self.total:
-            end = noted + (self.total - done) * (noted - self.first[1]) / (done - self.first[0])
+        done, noted = self.last
+        now = time.monotonic()
+        count = f"{done:,} of {self.total:,}" if self.total else "going on"
+        line = f"{self.what}: {count} after {duration(now - self.began)}"
+        done_at_first, first_noted = self.first or self.last
+        if done_at_first < done < self.total:
+            seconds_each = (noted - first_noted) / (done - done_at_first)
+            end = noted + (self.total - done) * seconds_each
             line += f", about {duration(max(0, end - now))} left"
         return line
 
@@ -84,7 +89,8 @@ def now_and_then(show: Callable[[], object]) -> Iterator[None]:
 
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}h {minutes % 60:02}m" if minutes >= 60 else f"{minutes}m {seconds:02}s"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s"
 
 
 SILENT = Progress()

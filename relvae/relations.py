@@ -22,15 +22,31 @@ PREDICATES: dict[str, Predicate] = {
 }
 LONG_NAMES = {"isEqual": "Eq", "isGreater": "Gr", "isSuccessor": "Su", "isLess": "Ls", "isPredecessor": "Pr"}
 ORDERS = ("Gr", "Ls")
+NO_TAG = "none"  # In a column of tags, where an empty cell means that they are unknown.
 
 
 class FactorKind(StrEnum):
     ORDERED = "ordered"
     CONTINUOUS = "continuous"
     CATEGORIES = "categories"
+    TAG = "tag"  # An image has it or lacks it.
+    MEASUREMENT = "measurement"  # A continuous label.
+
+    @property
+    def is_continuous(self) -> bool:
+        return "Eq" not in MEANINGFUL[self]
 
 
-MEANINGFUL = {FactorKind.ORDERED: tuple(PREDICATES), FactorKind.CONTINUOUS: ORDERS, FactorKind.CATEGORIES: ("Eq",)}
+# The relations that have a meaning on each kind. The first is the one that teaches it by default.
+MEANINGFUL = {
+    FactorKind.ORDERED: ("Gr", "Eq", "Su", "Ls", "Pr"),
+    FactorKind.CONTINUOUS: ORDERS,
+    FactorKind.CATEGORIES: ("Eq",),
+    FactorKind.TAG: ("Gr", "Eq", "Ls"),
+    FactorKind.MEASUREMENT: ORDERS,
+}
+# Tags and measurements have fields of their own.
+KINDS_OF_FACTORS = [kind for kind in FactorKind if kind not in (FactorKind.TAG, FactorKind.MEASUREMENT)]
 
 
 class FactorSpec(NamedTuple):
@@ -45,11 +61,13 @@ class FactorSpec(NamedTuple):
         column, equals, kind = (part.strip() for part in text.partition("="))
         if not equals and column:
             return cls(column)
-        if column and kind.lower() in list(FactorKind):
+        if column and kind.lower() in KINDS_OF_FACTORS:
             return cls(column, FactorKind(kind.lower()))
         levels = tuple(level.strip() for level in kind.split("<"))
-        if not column or not all(levels) or not 2 <= len(levels) == len({level.casefold() for level in levels}):
-            kinds = ", ".join(f"NAME={kind}" for kind in FactorKind)
+        distinct = {level.casefold() for level in levels if level}
+        is_an_order = len(levels) >= 2 and len(distinct) == len(levels)
+        if not column or not is_an_order:
+            kinds = ", ".join(f"NAME={kind}" for kind in KINDS_OF_FACTORS)
             raise ValueError(f"'{text}' is not a factor. Write a column's NAME, {kinds} or NAME=low<middle<high")
         return cls(column, FactorKind.ORDERED, levels)
 
@@ -61,7 +79,8 @@ def relation_name(value: Any) -> str:
     """A built-in relation as it is spelled here, alone or on a factor. Any other name stays: the pairs may have it."""
     text = unicodedata.normalize("NFKC", str(value).strip())
     name, dot, factor = text.partition(".")
-    spellings = {short.lower(): short for short in PREDICATES} | {k.lower(): v for k, v in LONG_NAMES.items()}
+    spellings = {short.lower(): short for short in PREDICATES}
+    spellings |= {long.lower(): short for long, short in LONG_NAMES.items()}
     if extensions.is_import_path(text):
         return text
     if name.lower() in spellings and (factor or not dot):
@@ -101,4 +120,5 @@ class Relation(NamedTuple):
 
     def holds(self, a: Any, b: Any) -> Any:
         """Where it holds between two arrays or tensors of values."""
-        return (PREDICATES.get(self.predicate) or extensions.resolve(self.predicate))(a, b)
+        rule = PREDICATES.get(self.predicate) or extensions.resolve(self.predicate)
+        return rule(a, b)

@@ -2,9 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Grades such as `++`, `+/-` and `-ve`, and numbers, start as a formula does, but compute nothing.
+NO_FORMULA = re.compile(r"[-+][-+/]*|[-+]ve|[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?%?")
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
@@ -15,4 +18,5 @@ def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+    is_formula = isinstance(value, str) and value.startswith(FORMULA_STARTS) and not NO_FORMULA.fullmatch(value)
+    return f"'{value}" if is_formula else value

@@ -18,7 +18,6 @@ evaluations: [latents]
 # Stated so that the published figures do not move with the defaults:
 latent_levels: 0
 centre: false
-standardise: false
 precision: float32
 squared_distance: false
 decoder: dc
@@ -28,4 +27,3 @@ batch_size: 64
 relation_learning_rate: 0.01
 shift: 0
 view_shift: 0.1
-probe: plain

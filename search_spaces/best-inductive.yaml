@@ -16,14 +16,11 @@ rows_steps: 20000
 latent_size: 10
 latent_levels: 0
 centre: false
-standardise: false
 initial_log_variance: 0
 precision: float32
 steepness: 0
 steps: 12000
 batch_size: 64
 relation_learning_rate: 0.01
-shift_fill: black
 view_weight: 0
-probe: plain
 reasoners: [rows]

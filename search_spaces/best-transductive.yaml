@@ -15,7 +15,6 @@ evaluations: [transductive, latents]
 # Stated so that the published figures do not move with the defaults:
 latent_size: 10
 centre: false
-standardise: false
 initial_log_variance: -4
 precision: float32
 squared_distance: false
@@ -23,6 +22,4 @@ steepness: 0
 mask_sparsity: 0.3
 batch_size: 64
 relation_learning_rate: 0.01
-shift_fill: black
 view_weight: 0
-probe: plain

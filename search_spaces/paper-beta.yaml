@@ -13,13 +13,11 @@ base:
   latent_size: 10
   latent_levels: 0
   centre: false
-  standardise: false
   initial_log_variance: 0
   precision: float32
   batch_size: 64
   learning_rate: 0.001
   shift: 0
-  probe: plain
   reasoners: [rows]
 cells:
   beta: [1, 4, 8, 12]

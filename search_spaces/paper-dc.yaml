@@ -17,11 +17,9 @@ evaluations: [transductive, latents]
 # Stated so that the published figures do not move with the defaults:
 latent_levels: 0
 centre: false
-standardise: false
 initial_log_variance: 0
 precision: float32
 squared_distance: false
 batch_size: 64
 shift: 0
 view_weight: 0
-probe: plain

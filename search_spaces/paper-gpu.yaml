@@ -12,7 +12,6 @@ base:
   # Stated so that it does not move with the defaults:
   latent_levels: 0
   centre: false
-  standardise: false
   initial_log_variance: 0
   steepness: 0
   ntn_slices: 1
@@ -24,7 +23,6 @@ base:
   shift: 0
   view_weight: 0
   evaluations: [transductive, inductive, latents]
-  probe: plain
   baseline_steps: 1500
   reasoners: [rows]
   wren_steps: 24000
@@ -38,11 +36,11 @@ search:
   beta: {low: 0.5, high: 16, log: true}
   lambda: {low: 10, high: 3000, log: true}
   latent_size: {choices: [4, 10, 16]}
+  seed: [0]  # One seed for all trials.
 objective: val/zero_shot_f1
 trials: 24
 asha: {grace_steps: 25000, reduction_factor: 2}
 sampler: tpe
-seed_per_trial: false
 finalists: 1
 confirm_seeds: 5
 confirm: {reasoners: [rows, wren]}

@@ -11,7 +11,6 @@ base:
   latent_size: 10
   latent_levels: 0
   centre: false
-  standardise: false
   initial_log_variance: 0
   precision: float32
   squared_distance: false
@@ -23,7 +22,6 @@ base:
   triples_per_image: 2
   shift: 0
   view_weight: 0
-  probe: plain
   reasoners: [rows]
 cells:
   context: [[], [Eq], [Eq, Gr], [Eq, Gr, Su]]
@@ -34,7 +32,6 @@ search:
 start_from: [{beta: 1, lambda: 300}]
 objective: val/rpm_accuracy
 trials: 5
-seed_per_trial: true
 asha: null  # A rung's reasoner would take longer than the training that pruning saves.
 sampler: tpe
 finalists: 1

@@ -14,7 +14,6 @@ base:
   latent_size: 10
   latent_levels: 0
   centre: false
-  standardise: false
   initial_log_variance: 0
   precision: float32
   batch_size: 64
@@ -41,6 +40,5 @@ start_from:
 objective: val/zero_shot_f1
 trials: 6
 asha: null
-seed_per_trial: true
 finalists: 1
 confirm_seeds: 0

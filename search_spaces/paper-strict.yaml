@@ -13,7 +13,6 @@ base:
   latent_size: 10
   latent_levels: 0
   centre: false
-  standardise: false
   initial_log_variance: 0
   precision: float32
   squared_distance: false
@@ -28,11 +27,11 @@ base:
 search:
   beta: {low: 1, high: 12, log: true}
   lambda: {low: 30, high: 1500, log: true}
+  seed: [0]  # One seed for all trials.
 objective: val/zero_shot_f1
 trials: 8
 asha: {grace_steps: 1000, reduction_factor: 2}
 sampler: tpe
-seed_per_trial: false
 finalists: 1
 confirm_seeds: 5
 confirm: {evaluations: [transductive]}

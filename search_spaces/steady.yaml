@@ -14,7 +14,6 @@ search:
   latent_size: [4, 10, 16]
 objective: val/zero_shot_f1
 trials: 36
-seed_per_trial: true
 finalists: 3
 asha: {grace_steps: 1500, reduction_factor: 2}
 confirm_seeds: 5

@@ -6,7 +6,7 @@ Those libraries are imported inside the functions, so that `relvae --help` does 
 import logging
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from relvae.process import log_level, preserved
 if TYPE_CHECKING:
     from sweeps.results.sweep import Sweep
 
-__all__ = ["open", "run"]
+__all__ = ["fetcher", "open", "run"]
 
 
 def run(
@@ -35,6 +35,7 @@ def run(
     include: Sequence[str | Path] = (),
     retry_failed: bool = False,
     accept_edit: bool = False,
+    stored_data: bool = False,
     dry_run: bool = False,
     progress: bool = True,
 ) -> "Sweep":
@@ -59,6 +60,8 @@ def run(
         include: Files or packages of your own code that Python cannot import yet.
         retry_failed: Whether to run the trials that failed again, once their cause is mended.
         accept_edit: Whether to go on after an edit to your own code, which you know to change no result.
+        stored_data: Whether a sweep that has begun goes on with the data that it has stored, as `relvae resume` does.
+            Otherwise your files are read again, and it is refused if they have changed.
         dry_run: Only check the spec, and show the plan with an estimate of its time and disk space.
         progress: Whether to show progress. Warnings are given either way.
 
@@ -76,7 +79,7 @@ def run(
     with preserved():
         _import_optuna_quietly()
         from relvae import extensions
-        from relvae.reading.sources.npz import given_arrays
+        from relvae.ingest.sources.npz import given_arrays
         from relvae.runs.request import read_request
         from sweeps import tracking
         from sweeps.cluster import connection, slots
@@ -88,14 +91,17 @@ def run(
         from sweeps.results.sweep import Sweep
         from sweeps.search.progress import SweepProgress
 
-        shown, folder = Terminal() if progress else SweepProgress(), roots.find_root(root)
-        document, arrays = read_request(spec, set, is_config=False), given_arrays(images, labels, table, features)
+        shown = Terminal() if progress else SweepProgress()
+        folder = roots.find_root(root)
+        document = read_request(spec, set, is_config=False)
+        arrays = given_arrays(images, labels, table, features)
         included = extensions.include(include)
-        parsed, stored, preset, earlier = complete(document, folder, arrays)
+        parsed, stored, preset, earlier = complete(document, folder, arrays, stored_data)
         parsed = parsed.model_copy(update={"resources": slots.on_device(parsed.resources, device)})
         for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
-        uri, cluster = roots.named_tracking_uri(tracking_uri), connection.check_address(address)
+        uri = roots.named_tracking_uri(tracking_uri)
+        cluster = connection.check_address(address)
         options = Options(
             folder, began, preset, earlier, uri, cluster, normalise(storage), wait_for_nodes, retry_failed, accept_edit
         )
@@ -104,6 +110,7 @@ def run(
 
         from relvae.backbones.extraction import Computer, OnThisMachine
         from relvae.engine.hardware import choose_device
+        from relvae.runs.source_models import SourceFinder
         from sweeps.cluster.features import OnCluster
         from sweeps.launch import dry_run as rehearsal
         from sweeps.launch import launch
@@ -116,7 +123,9 @@ def run(
                 return OnCluster(cluster, modules, use_gpus, shown.warn)
             return OnThisMachine(None if use_gpus else choose_device("cpu"))
 
-        loading = preflight.Loading(arrays, earlier.splits, computer)
+        kept = [folder / parsed.name] if stored else []
+        finder = SourceFinder(included, document.folder, kept, fetcher(root=folder, tracking_uri=uri), shown)
+        loading = preflight.Loading(arrays, earlier.data, computer, finder)
         with migration.explaining_other_data(folder / parsed.name / manifest.FILE):
             with document.blame():
                 checked = preflight.check_sweep(parsed, stored, included, loading, shown)
@@ -151,6 +160,26 @@ def open(name: str, *, root: str | Path | None = None) -> "Sweep":
         from sweeps.results.sweep import Sweep
 
         return Sweep(find_sweep(find_root(root), name))
+
+
+def fetcher(*, root: str | Path | None = None, tracking_uri: str | None = None) -> Callable[[str, Path], str | None]:
+    """What lets `relvae.train` take a REF for `encoder_from` or `relations_from`. The arguments are as for `run`.
+
+    Example:
+        >>> relvae.train({"dataset": "signs", "relations_from": "mnist-sources/ntn"}, fetch=sweeps.fetcher())
+    """
+
+    def fetch(reference: str, folder: Path) -> str | None:
+        _import_optuna_quietly()
+        from sweeps.cli import references
+        from sweeps.record import roots
+
+        found = roots.find_root(root)
+        return references.as_source(
+            reference, found, roots.store_uri(found, roots.named_tracking_uri(tracking_uri)), folder
+        )
+
+    return fetch
 
 
 def _import_optuna_quietly() -> None:

@@ -8,9 +8,12 @@ import numpy as np
 import torch
 
 import relvae
+from relvae.backbones.preparation import Preparation
 from relvae.data.inputs import Features, Pixels, kind_of
-from relvae.models.trained import TrainedModel, posterior_means
-from relvae.prediction.predictor import as_table
+from relvae.errors import InputError
+from relvae.images.pixels import Extremes, Scale
+from relvae.models.trained import TrainedModel
+from relvae.prediction.kinds import as_table
 
 BACKBONE = "backbone.pickle"
 
@@ -21,7 +24,9 @@ class Encoder:
     def __init__(self, folder: str) -> None:
         self.model = relvae.load(folder)
         if self.model.intake.backbone_info:
-            vars(self.model.intake)["backbone"] = pickle.loads(Path(folder, BACKBONE).read_bytes())
+            backbone = pickle.loads(Path(folder, BACKBONE).read_bytes())
+            backbone.check_unchanged()
+            self.model.intake.hold(backbone)
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
         if kind_of(self.model.shape) is Pixels:
@@ -29,18 +34,37 @@ class Encoder:
         if self.model.intake.backbone_info is None:
             return answers(self.model, model_input)
         backbone = self.model.intake.backbone
-        resized = [backbone.info.resize(image.transpose(2, 0, 1)) for image in model_input]
+        _check_values(np.asarray(model_input), self.model.scale)
+        images = Preparation(self.model.scale).to_bytes(torch.from_numpy(np.array(model_input))).numpy()
+        resized = [backbone.info.resize(image.transpose(2, 0, 1)) for image in images]
         return answers(self.model, backbone.features(resized, self.model.device))
 
     def get_raw_model(self) -> Any:
         return self.model
 
 
+def _check_values(images: np.ndarray, scale: Scale) -> None:
+    """Refuse photographs that are plainly on another scale.
+
+    MLflow's server casts a request to the model's type unasked, so floats in 0 to 1 arrive as zeros and ones.
+    """
+    if images.dtype.kind != "f" and not scale.binary and 0 <= images.min() <= images.max() <= 1:
+        raise InputError(
+            "these images have no value above 1, so they are black or were sent as floats in 0 to 1. "
+            f"This model takes {Preparation(scale).describe()}."
+        )
+    if images.dtype != np.uint8:
+        colours = images[..., :3]
+        scale.check(Extremes(colours.min(axis=(1, 2, 3)), colours.max(axis=(1, 2, 3)), images.dtype))
+
+
 def answers(model: TrainedModel, features: np.ndarray) -> Any:
     """A DataFrame with the columns of `relvae predict`, and then `code_0`, `code_1` and so on."""
-    codes = posterior_means(model.joint, Features(features))
-    predictor = model.predictor
-    table = as_table(predictor.predict([model.predictor_rows(torch.tensor(features), codes)]) if predictor else {})
+    codes = model.embed(Features(features))
+    predictions = {}
+    if model.predictor:
+        predictions = model.predictor.predict([model.predictor_rows(torch.tensor(features), codes)])
+    table = as_table(predictions)
     return table.assign(**{f"code_{unit}": values for unit, values in enumerate(codes.numpy().T)})
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tests import harness
 
-KILLS_A_SWEEP, RUNS = 5, 12
+KILLS_A_SWEEP = 5
+RUNS = 12
 SPEC = {
     "base": {"steps": 600},
     "cells": {"decoder": ["dc", "ntn"]},
@@ -30,7 +31,8 @@ def wait_for_a_moment(sweep, driver, chance, ended):
         count = sum(trial.settled for trial in sweep.trials())
         return count == RUNS or (count >= ended and steps() > before)
 
-    before, pause = steps(), chance.uniform(0, 20)
+    before = steps()
+    pause = chance.uniform(0, 20)
     if chance.random() > 0.2:
         harness.wait_for(is_time)
         pause = chance.uniform(0, 2)
@@ -43,7 +45,8 @@ def batter(folder, kills, chance):
     hits = 0
     with closing(harness.Sweep(folder, **SPEC)) as sweep:
         for mark in sorted(chance.sample(range(RUNS + 1), kills)):
-            began, driver = time.monotonic(), sweep.start()
+            began = time.monotonic()
+            driver = sweep.start()
             wait_for_a_moment(sweep, driver, chance, mark)
             driver.kill()
             if driver.wait() != -9:
@@ -56,7 +59,8 @@ def batter(folder, kills, chance):
         sweep.run()
         sweep.audit()
         final = {trial.key: trial for trial in sweep.trials()}
-        assert len(final) == RUNS and {trial.state for trial in final.values()} <= {"finished", "pruned", "unfit"}
+        assert len(final) == RUNS
+        assert {trial.state for trial in final.values()} <= {"finished", "pruned", "unfit"}
         assert not hits or all(final[key] == trial for key, trial in ended.items())
         for winner in sweep.listed("best"):
             sweep.reproduces(winner["run_id"])

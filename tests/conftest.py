@@ -10,7 +10,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
+from relvae.ingest.loading import load_dataset
 from tests import harness
 
 settings.register_profile(
@@ -25,12 +25,17 @@ logging.getLogger("optuna").setLevel(logging.WARNING)
 @pytest.fixture(autouse=True)
 def forget_the_users_code(tmp_path_factory):
     """What one test includes must not take a module's name from a later test."""
-    path, modules, temporary = list(sys.path), set(sys.modules), str(tmp_path_factory.getbasetemp())
+    path = list(sys.path)
+    modules = set(sys.modules)
+    temporary = str(tmp_path_factory.getbasetemp())
     yield
     folders = tuple(entry for entry in set(sys.path) - set(path) if entry.startswith(temporary))
     sys.path[:] = [entry for entry in sys.path if entry not in folders]
-    for name in sys.modules.keys() - modules if folders else ():
-        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(folders):
+    if not folders:
+        return
+    for name in sys.modules.keys() - modules:
+        attributes = getattr(sys.modules[name], "__dict__", {})  # Asking a lazy module for its file would import it.
+        if str(attributes.get("__file__")).startswith(folders):
             del sys.modules[name]
 
 
@@ -67,12 +72,13 @@ def finished(tmp_path_factory):
     folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock"), closing(harness.Sweep(folder, **harness.FINISHED)) as sweep:
         if not sweep.root.exists():
-            sweep.run()
+            sweep.run(program=[*harness.watched_offline(folder), *harness.RELVAE])
     return sweep
 
 
 @pytest.fixture
 def moved(finished, new_sweep):
+    """A copy of the shared sweep, in a root with an awkward name."""
     sweep = new_sweep(**harness.FINISHED)
     sweep.root = shutil.copytree(finished.root, sweep.root.with_name("données 100% moved"))
     return sweep

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+import matplotlib
 import optuna
 import psutil
 from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -28,6 +30,7 @@ from sweeps.tracking.store import open_store
 
 REPOSITORY = Path(__file__).parents[1]
 RELVAE = [sys.executable, "-m", "sweeps"]
+RELVAE_WITHOUT_RAY = [sys.executable, "-m", "tests.without_ray"]
 QUICK = {"steps": 200, "baseline_steps": 30, "rows_steps": 30, "wren_steps": 10, "compile": "never"}
 BETA = {"beta": {"low": 0.1, "high": 4, "log": True}}
 FINISHED = {
@@ -62,7 +65,9 @@ class Outcome(NamedTuple):
 
 def relvae(*arguments, code=0):
     """A command that starts no Ray, in this process."""
-    out, err, handler = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
+    out = io.StringIO()
+    err = io.StringIO()
+    handler = signal.getsignal(signal.SIGTERM)
     argv = ["relvae", *map(str, arguments)]
     with patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err), warnings.catch_warnings():
         try:
@@ -81,10 +86,12 @@ def settings(**fields):
 
 def wait_for(condition, seconds=240):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while True:
+        found = condition()
+        if found:
+            return found
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.3)
-    return found
 
 
 def free_port():
@@ -155,14 +162,36 @@ def serving(command, log, ready, **options):
 def mlflow_server(folder, port, store):
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1]
     command += ["--backend-store-uri", store, "--artifacts-destination", folder / "served"]
-    uri, env = f"http://127.0.0.1:{port}", {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    uri = f"http://127.0.0.1:{port}"
+    env = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with serving(command, folder / "mlflow.log", lambda: answers(f"{uri}/health"), env=env):
         yield uri
 
 
+def watched_offline(folder):
+    """What to put before a command so that it runs with no network, and `folder/network.json` tells what it tried.
+
+    It gets an empty home, and none of the variables that tell Ray or MLflow to keep quiet. Where this user can make no
+    network namespace, the command runs as it is.
+    """
+    confined = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*confined, "true"], capture_output=True).returncode:
+        return []
+    home = folder / "home"
+    home.mkdir()
+    kept = ("PATH", "PYTHONPATH", "OMP_NUM_THREADS", "RAY_worker_niceness")
+    variables = [f"{name}={os.environ[name]}" for name in kept if name in os.environ]
+    bare = ["env", "-i", f"HOME={home}", f"MPLCONFIGDIR={matplotlib.get_cachedir()}", *variables]
+    return [*confined, *bare, sys.executable, REPOSITORY / "tests/cluster/offline.py", folder / "network.json"]
+
+
 class Sweep:
+    """A spec in a folder, with the root that it runs in and the drivers that have run it."""
+
     def __init__(self, folder, name="demo", base=None, **spec):
-        self.name, self.root, self.file = name, folder / "runs", folder / f"{name}.yaml"
+        self.name = name
+        self.root = folder / "runs"
+        self.file = folder / f"{name}.yaml"
         base = QUICK | {"evaluations": ["transductive"]} | (base or {})
         self.file.write_text(json.dumps({"base": base, "search": BETA, "resources": {"gpu": 0}} | spec))
         self.drivers = []
@@ -171,17 +200,25 @@ class Sweep:
     def folder(self):
         return self.root / self.name
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, program=RELVAE, **options):
         log = self.file.with_suffix(f".{len(self.drivers)}.log")
-        self.drivers.append(Process([*RELVAE, "sweep", self.file, "--root", self.root, *arguments], log, **options))
+        self.drivers.append(Process([*program, "sweep", self.file, "--root", self.root, *arguments], log, **options))
         return self.drivers[-1]
 
     def run(self, *arguments, code=0, **options):
         return self.start(*arguments, **options).ends_with(code)
 
-    def resume(self, *arguments, code=0):
+    def run_without_ray(self, *arguments, code=0):
+        """`relvae sweep` in this process, which takes a fraction of the time. Returns its output."""
+        from tests.without_ray import training_here
+
+        with training_here():
+            outcome = self.command("sweep", self.file, *arguments, code=code)
+        return outcome.out + outcome.err
+
+    def resume(self, *arguments, code=0, **options):
         log = self.file.with_suffix(f".{len(self.drivers)}.log")
-        self.drivers.append(Process([*RELVAE, "resume", self.name, "--root", self.root, *arguments], log))
+        self.drivers.append(Process([*RELVAE, "resume", self.name, "--root", self.root, *arguments], log, **options))
         return self.drivers[-1].ends_with(code)
 
     def close(self):
@@ -206,13 +243,15 @@ class Sweep:
 
     def reproduces(self, run_id, *arguments):
         out = self.file.parent / f"rerun-{run_id}"
-        said = self.command("rerun", run_id, "--out", out, "--device", "cpu", *arguments).out
-        assert "Reproduced bit for bit" in said, said
+        output = self.command("rerun", run_id, "--out", out, "--device", "cpu", *arguments).out
+        assert "Reproduced bit for bit" in output, output
 
     def audit(self, uri=None):
         """Exactly the trials asked for, each told to Optuna, with one MLflow run and one value a step."""
-        record, client = Record.read(self.folder), self.client(uri)
-        spec, runs = record.manifest.spec, {run.info.run_id: run for run in self.runs(uri=uri)}
+        record = Record.read(self.folder)
+        client = self.client(uri)
+        spec = record.manifest.spec
+        runs = {run.info.run_id: run for run in self.runs(uri=uri)}
         assert not [run.info.run_name for run in runs.values() if run.info.status == "RUNNING"]
         kinds = Counter(run.data.tags["kind"] for run in runs.values())
         assert (kinds["sweep"], kinds["cell"]) == (1, len(record.manifest.cells))
@@ -220,12 +259,13 @@ class Sweep:
         storage = JournalStorage(JournalFileBackend(str(self.folder / "optuna.log")))
         told = {"finished": "COMPLETE", "pruned": "PRUNED", "unfit": "FAIL", "diverged": "FAIL", "failed": "FAIL"}
         for cell in record.manifest.cells:
-            assert record.spent(cell) == record.manifest.budget(cell)
+            assert record.spent(cell) == record.budget(cell)
             states = [frozen.state.name for frozen in optuna.load_study(study_name=cell.name, storage=storage).trials]
             assert states == [told[trial.state] for trial in record.of(cell)]
         for key, trial in record.trials.items():
             run = runs[record.run_ids[key]]
-            assert trial.settled and run.data.tags["state"] == trial.state
+            assert trial.settled
+            assert run.data.tags["state"] == trial.state
             for metric in ("train/loss", spec.objective.val):
                 logged = sorted(
                     (point.step, point.value) for point in client.get_metric_history(run.info.run_id, metric)

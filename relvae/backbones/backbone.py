@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,20 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from relvae import extensions
+from relvae.backbones import pattern
 from relvae.backbones.pretrained import Pretrained, load_pretrained
 from relvae.engine.randomness import CPU, seeded
 from relvae.errors import InputError, last_line
 
-OWN_SIZE, OWN_INTERPOLATION = (224, 224), "bicubic"
+OWN_SIZE = (224, 224)
+OWN_INTERPOLATION = "bicubic"
 FEATURES_VERSION = 1  # Raise it if the same weights and image come to give other features.
 GPU_BATCH = 32
+FEATURES_CHANGED = (
+    "the backbone has the same weights as in training, but now gives other features for a fixed test pattern, so the "
+    "answers would be wrong. The usual cause is another release of timm, or an edit to the backbone's code or "
+    "config.json. Go back to what was used in training, or train again."
+)
 
 
 @dataclass(frozen=True)
@@ -32,15 +39,26 @@ class BackboneInfo:
         weights: The SHA-256 of the network's weights.
         size: The height and width to which each whole image is resized.
         interpolation: Pillow's filter for that.
+        pattern_features: The test pattern's features, which older runs lack. Their last digits depend on the
+            machine, so they belong in no hash. `computes_like` compares them.
     """
 
     weights: str
     size: tuple[int, int]
     interpolation: str
+    pattern_features: str | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any]) -> "BackboneInfo":
         return cls(**{**stored, "size": tuple(stored["size"])})
+
+    def computes_like(self, other: "BackboneInfo") -> bool:
+        """Whether two backbones give an image the same features, as far as that is known."""
+        if self != other:
+            return False
+        if self.pattern_features is None or other.pattern_features is None:
+            return True
+        return pattern.agree(self.pattern_features, other.pattern_features)
 
     def resize(self, image: np.ndarray) -> np.ndarray:
         """Grey or colour bytes (C, H, W) of any size, as RGB bytes (*size, 3)."""
@@ -50,7 +68,8 @@ class BackboneInfo:
                 "Set `backbone: null` to learn from their pixels."
             )
         picture = Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
-        (height, width), resampling = self.size, Image.Resampling[self.interpolation.upper()]
+        height, width = self.size
+        resampling = Image.Resampling[self.interpolation.upper()]
         # Pillow rounds between the axes, and would choose their order by the sizes. An exported model has one order.
         picture = picture.resize((width, picture.height), resampling).resize((width, height), resampling)
         return np.array(picture.convert("RGB"))
@@ -67,10 +86,28 @@ class Backbone(nn.Module):
     def __init__(self, network: nn.Module, info: BackboneInfo, code: object) -> None:
         """`code` tells this network from another with the same weights."""
         super().__init__()
-        self.network, self.info = network, info
-        self.identity = hashlib.sha256(json.dumps([FEATURES_VERSION, asdict(info), code]).encode()).hexdigest()
+        self.network = network
+        self.info = info
+        preprocessing = {"weights": info.weights, "size": info.size, "interpolation": info.interpolation}
+        self.identity = hashlib.sha256(json.dumps([FEATURES_VERSION, preprocessing, code]).encode()).hexdigest()
         self.eval().requires_grad_(False)
-        self.width = self.features([np.zeros((*info.size, 3), np.uint8)], CPU).shape[1]
+        features = self._features_of_pattern()
+        self.width = len(features)
+        self.info = replace(info, pattern_features=pattern.as_text(features))
+
+    @property
+    def pooled_width(self) -> int | None:
+        """How many of the features are the network's pooled output, if those of its early layers follow them."""
+        return self.network.pooled_width(self.info.size) if isinstance(self.network, Pretrained) else None
+
+    def _features_of_pattern(self) -> np.ndarray:
+        return self.features([self.info.resize(pattern.image())], CPU)[0]
+
+    def check_unchanged(self) -> None:
+        """Refuse an unpickled backbone, still on the CPU, if the libraries here make it compute other features."""
+        current = replace(self.info, pattern_features=pattern.as_text(self._features_of_pattern()))
+        if not current.computes_like(self.info):
+            raise InputError(FEATURES_CHANGED)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.permute(0, 3, 1, 2).contiguous().float() / 255).flatten(1).float()
@@ -81,17 +118,20 @@ class Backbone(nn.Module):
 
         Kernels round by the size of the batch, so that is fixed: an image's features depend on that image alone.
         """
-        size, parts = batch_size(device), []
-        with _FastLinear() if device.type == "cpu" and torch.backends.mkl.is_available() else nullcontext():
+        size = batch_size(device)
+        parts = []
+        uses_mkl = device.type == "cpu" and torch.backends.mkl.is_available()
+        with _FastLinear() if uses_mkl else nullcontext():
             for start in range(0, len(images), size):
                 batch = list(images[start : start + size])
-                padded = torch.from_numpy(np.stack(batch + batch[:1] * (size - len(batch))))
+                padding = batch[:1] * (size - len(batch))
+                padded = torch.from_numpy(np.stack(batch + padding))
                 parts.append(self(padded.to(device))[: len(batch)].cpu().numpy())
         return np.concatenate(parts)
 
 
 def batch_size(device: torch.device) -> int:
-    """One image keeps a core busy."""
+    """How many images go through the network at once. On a CPU, more than one would be no faster."""
     return GPU_BATCH if device.type == "cuda" else 1
 
 
@@ -115,10 +155,12 @@ def load_backbone(name: str, size: Sequence[int] | None = None) -> Backbone:
     if isinstance(network, Pretrained):
         height, width = size or network.default_size()
         network.set_size((height, width))
-        interpolation, code = network.interpolation, network.model.pretrained_cfg["architecture"]
+        interpolation = network.interpolation
+        code = network.model.pretrained_cfg["architecture"]
     else:
         height, width = size or OWN_SIZE
-        interpolation, code = OWN_INTERPOLATION, repr((name, extensions.hashes(extensions.own_modules([name]))))
+        interpolation = OWN_INTERPOLATION
+        code = repr((name, extensions.hashes(extensions.own_modules([name]))))
     try:
         return Backbone(network, BackboneInfo(weights, (height, width), interpolation), code)
     except Exception as error:
@@ -136,6 +178,8 @@ def load_stored_backbone(name: str, stored: BackboneInfo) -> Backbone:
             f"the weights of {name} are not those that this run was trained on: their hash starts with "
             f"{backbone.info.weights[:12]}, not {stored.weights[:12]}. Restore those weights, or train again."
         )
+    if not backbone.info.computes_like(stored):
+        raise InputError(FEATURES_CHANGED)
     return backbone
 
 
@@ -146,7 +190,11 @@ def _own_network(name: str) -> nn.Module:
         inspect.signature(function).bind()
     except TypeError as error:
         raise InputError(f"backbone {name} needs arguments. {contract}") from error
-    if not isinstance(network := function(), nn.Module):
+    try:
+        network = function()
+    except Exception as error:
+        raise InputError(f"backbone {name} failed: {type(error).__name__}: {last_line(str(error))}") from error
+    if not isinstance(network, nn.Module):
         raise InputError(f"backbone {name} returned {type(network).__name__}. {contract}")
     return network.cpu()
 

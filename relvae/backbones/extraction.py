@@ -6,7 +6,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Protocol, TypeVar
@@ -14,19 +14,19 @@ from typing import Protocol, TypeVar
 import joblib
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from relvae.backbones.backbone import Backbone, batch_size
 from relvae.backbones.cache import Entry, FeatureCache
 from relvae.engine.hardware import arithmetic, choose_device
 from relvae.errors import InputError
+from relvae.images import copies, pixels
+from relvae.images.base import Images
+from relvae.images.pixels import Scale
 from relvae.progress import SILENT, Progress
-from relvae.reading import pixels
-from relvae.reading.images import Images
-from relvae.reading.pixels import Scale
 
 IMAGES_A_WRITE = 64
-THUMBNAIL_SIZE = (96, 96)
+THUMBNAIL_SIDE = 96
 
 Reader = Callable[[], np.ndarray]  # Decodes one image.
 Item = TypeVar("Item")
@@ -48,11 +48,13 @@ class Extracted:
         features: float32 (images, width).
         keys: Hashes of each image's content and the backbone. Unlike features, they are the same on every machine.
         fingerprints: Hashes of each image's pixels.
+        sketches: Bytes (images, k), from which `copies.near_copies` finds those that were saved again or resized.
     """
 
     features: np.ndarray
     keys: list[bytes]
     fingerprints: list[bytes]
+    sketches: np.ndarray
     cache: FeatureCache
 
     def thumbnails(self, places: Iterable[int]) -> dict[int, np.ndarray]:
@@ -71,7 +73,8 @@ class OnThisMachine:
     cores: int | None = None
 
     def __call__(self, backbone: Backbone, readers: Iterator[Reader]) -> Iterator[np.ndarray]:
-        device, cores = self.device or choose_device(), self.cores or joblib.cpu_count()
+        device = self.device or choose_device()
+        cores = self.cores or joblib.cpu_count()
         with arithmetic(threads=1):
             try:
                 backbone.to(device)
@@ -82,9 +85,26 @@ class OnThisMachine:
                         yield from backbone.features(batch, device)
             finally:
                 backbone.cpu()
+                torch.cuda.empty_cache()  # A sweep's workers need the memory.
 
 
 HERE = OnThisMachine()
+
+
+class Postponed:
+    """Computes nothing. Random features stand in for those that the cache lacks, so that a config can be checked."""
+
+    was_needed = False
+
+    def stand_ins(self, backbone: Backbone, keys: Sequence[bytes]) -> Iterator[tuple[bytes, Entry]]:
+        self.was_needed = True
+        random = np.random.default_rng(0)
+        for key in keys:
+            sketch = random.integers(256, size=copies.SKETCH_BYTES, dtype=np.uint8)
+            yield key, Entry(random.standard_normal(backbone.width, np.float32), key, sketch, b"")
+
+
+Computing = Computer | Postponed
 
 
 def extract(
@@ -93,29 +113,40 @@ def extract(
     rows: np.ndarray,
     scale: Scale,
     progress: Progress = SILENT,
-    compute: Computer = HERE,
+    compute: Computing = HERE,
     digests: Sequence[bytes] | None = None,
 ) -> Extracted:
     """The features of `images` at `rows`, whose `digests` the caller may have. Few images are in memory at a time."""
-    recipe = repr((backbone.identity, astuple(replace(scale, black=float(scale.black), white=float(scale.white)))))
-    keys = [hashlib.sha256(recipe.encode() + digest).digest() for digest in digests or images.digests(rows, progress)]
+    keys = _keys(backbone, scale, digests or images.digests(rows, progress))
     missing: dict[bytes, list[int]] = {}  # Copies of an image share a key.
     for place, key in enumerate(keys):
         missing.setdefault(key, []).append(place)
-    cache = FeatureCache(backbone.identity)
-    extracted = Extracted(np.empty((len(rows), backbone.width), np.float32), keys, [b""] * len(rows), cache)
+    cache = FeatureCache(backbone.identity, str(backbone.info.pattern_features))
+    extracted = Extracted(
+        features=np.empty((len(rows), backbone.width), np.float32),
+        keys=keys,
+        fingerprints=[b""] * len(rows),
+        sketches=np.empty((len(rows), copies.SKETCH_BYTES), np.uint8),
+        cache=cache,
+    )
 
     def fill(entries: Iterable[tuple[bytes, Entry]]) -> None:
         for key, entry in entries:
             for place in missing.pop(key):
-                extracted.features[place], extracted.fingerprints[place] = entry.features, entry.fingerprint
+                extracted.features[place] = entry.features
+                extracted.fingerprints[place] = entry.fingerprint
+                extracted.sketches[place] = entry.sketch
 
     fill(cache.get(list(missing)))
-    if missing:
+    if not missing:
+        return extracted
+    if isinstance(compute, Postponed):
+        fill(compute.stand_ins(backbone, list(missing)))
+    else:
         firsts = [places[0] for places in missing.values()]
         progress.say(f"Computing the features of {len(firsts):,} images. They are kept for later runs.")
         readers = ((keys[firsts[index]], read) for index, read in images.readers(rows[firsts], scale))
-        with progress.counting("computing features", len(firsts)) as done:
+        with images.naming_all_broken(progress), progress.counting("computing features", len(firsts)) as done:
             for batch in batched(_new_entries(backbone, readers, compute), IMAGES_A_WRITE):
                 cache.put(dict(batch))
                 fill(batch)
@@ -123,15 +154,23 @@ def extract(
     return extracted
 
 
+def _keys(backbone: Backbone, scale: Scale, digests: Sequence[bytes]) -> list[bytes]:
+    """Each image's key. A dataset's hash is made of these, so a stored run depends on their staying as they are."""
+    scaling = (float(scale.black), float(scale.white), scale.binary, scale.alpha, scale.ground, scale.trained_on)
+    recipe = repr((backbone.identity, scaling)).encode()
+    return [hashlib.sha256(recipe + digest).digest() for digest in digests]
+
+
 def _new_entries(
     backbone: Backbone, readers: Iterator[tuple[bytes, Reader]], compute: Computer
 ) -> Iterator[tuple[bytes, Entry]]:
     started: deque[bytes] = deque()
-    described: dict[bytes, tuple[bytes, bytes]] = {}
+    described: dict[bytes, tuple[bytes, np.ndarray, bytes]] = {}
 
     def prepare(key: bytes, read: Reader) -> np.ndarray:
-        resized = backbone.info.resize(image := read())
-        described[key] = pixels.fingerprint(image), _thumbnail(resized)
+        image = read()
+        resized = backbone.info.resize(image)
+        described[key] = pixels.fingerprint(image), copies.sketch(image), _thumbnail(resized, image.shape[1:])
         return resized
 
     def preparations() -> Iterator[Reader]:
@@ -146,9 +185,12 @@ def _new_entries(
         yield key, Entry(features, *described.pop(key))
 
 
-def _thumbnail(image: np.ndarray) -> bytes:
+def _thumbnail(resized: np.ndarray, original_size: Sequence[int]) -> bytes:
+    """A JPEG file of a resized image (H, W, 3), in its original proportions on a white square."""
+    height, width = (max(1, round(side * THUMBNAIL_SIDE / max(original_size))) for side in original_size)
+    small = Image.fromarray(resized).resize((width, height))
     file = io.BytesIO()
-    Image.fromarray(image).resize(THUMBNAIL_SIZE).save(file, "JPEG", quality=90)
+    ImageOps.pad(small, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), color="white").save(file, "JPEG", quality=90)
     return file.getvalue()
 
 

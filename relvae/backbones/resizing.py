@@ -33,7 +33,9 @@ def resize(images: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
 
 def _weights(before: int, after: int, kernel: Callable[[Tensor], Tensor]) -> Tensor:
     """How much each old pixel gives to each new one. In shrinking, the kernel widens so that none is skipped."""
-    old = torch.arange(before).double()[:, None] + 0.5
-    step = (old[-1:] + 0.5) / after
-    weights = kernel((old - (torch.arange(after).double() + 0.5) * step).abs() / step.clamp(min=1))
-    return (weights / weights.sum(dim=0) * ONE + 0.5 * weights.sign()).int().double()
+    old_centres = torch.arange(before).double()[:, None] + 0.5
+    step = (old_centres[-1:] + 0.5) / after  # It is before / after, as a tensor that an export keeps variable.
+    new_centres = (torch.arange(after).double() + 0.5) * step
+    weights = kernel((old_centres - new_centres).abs() / step.clamp(min=1))
+    fixed_point = weights / weights.sum(dim=0) * ONE
+    return (fixed_point + 0.5 * weights.sign()).int().double()

@@ -2,19 +2,35 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from relvae.names import folded
 from relvae.parsing.fields import as_list
 
-ClassName = int | str
+ClassName = bool | int | float | str
 
 
 def class_name(value: Any) -> ClassName:
-    """`2`, `"2"`, `"02"` and `2.0` are one class, and so are an accented name as typed and as macOS stores it."""
+    """A class as a config stores it: a whole number such as `"02"` or `2.0` as an int, and any other as text."""
     text = unicodedata.normalize("NFC", str(value).strip())
     return int(text.split(".")[0]) if re.fullmatch(r"[-+]?\d{1,18}(\.0*)?", text) else text
+
+
+def class_key(value: Any) -> str:
+    """A key that is equal for names that differ only in letter case, spacing or the way a whole number is written."""
+    return folded(str(class_name(value)))
+
+
+def find_class(name: ClassName, classes: Sequence[ClassName]) -> int | None:
+    """The position of the class that a name means: the one that is spelled the same, or else the first with its key."""
+    for key in (str, class_name, class_key):
+        keys = [key(known) for known in classes]
+        if key(name) in keys:
+            return keys.index(key(name))
+    return None
 
 
 def _class_order(value: Any) -> tuple[ClassName, ...]:

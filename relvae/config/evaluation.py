@@ -5,9 +5,10 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from relvae.config.training import Steps
-from relvae.parsing.fields import Strict, one_of, set_of
+from relvae.parsing.fields import Strict, set_of
 
-EVALUATIONS = ("transductive", "inductive", "latents", "relations")  # Each is a module of relvae.evaluation.
+# Each is a module of relvae.evaluation.
+EVALUATIONS = ("transductive", "inductive", "latents", "relations", "transfer", "consistency")
 REASONERS = ("rows", "wren")
 
 
@@ -16,11 +17,8 @@ class EvaluationConfig(Strict):
 
     evaluations: Annotated[tuple[str, ...], BeforeValidator(set_of(EVALUATIONS, importable=True))] = Field(
         default=("transductive", "inductive", "latents"),
-        description="Any of `transductive`, `inductive`, `latents`, `relations` and `module:function`",
-    )
-    probe: Annotated[str, BeforeValidator(one_of(("tuned", "plain")))] = Field(
-        default="tuned",
-        description="The predictor on the codes: `tuned` on the validation labels, or a `plain` logistic regression",
+        description="Any of `transductive`, `inductive`, `latents`, `relations`, `transfer`, `consistency` "
+        "and `module:function`",
     )
     baseline_steps: Steps = Field(
         default=1500, description="Steps to fit Eq on the frozen encoder, if the context lacks it"

@@ -1,16 +1,19 @@
 """A run config as a file: reading it, and finding the data that it names."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-from relvae.config.data import DATASETS, PLACE_FIELDS, SAVED_ARRAYS, dataset_name
+from relvae import migration
+from relvae.config.places import DATASETS, PLACE_FIELDS, SAVED_ARRAYS, dataset_name
 from relvae.config.run import RunConfig
 from relvae.extensions import is_import_path
-from relvae.migration import upgrade_config
 from relvae.parsing import documents
 from relvae.parsing.documents import Document, FieldError, Keys
 from search_spaces import SPEC_KEYS
 
+CONFIG = "config.yaml"
+INFO = "run.json"  # Beside it in a run folder.
 WEIGHTS_FOLDER = "local-dir:"  # How timm marks a backbone that is a folder.
 LIST_FIELDS = [name for name, field in RunConfig.model_fields.items() if isinstance(field.default, tuple)]
 
@@ -18,8 +21,25 @@ LIST_FIELDS = [name for name, field in RunConfig.model_fields.items() if isinsta
 def read_document(path: Path) -> Document:
     """A file of run config fields, or a spec that holds some. A config that a release stored keeps its meaning."""
     document = documents.read(path, LIST_FIELDS)
-    document.data = upgrade_config(document.data)
+    document.data = migration.upgrade_config(document.data, _folder_format(path))
     return document
+
+
+def why_training_differs(path: Path, has_unlabelled: bool) -> str | None:
+    """Why the config in this file no longer trains as it did when a release stored it, if that is so."""
+    fields = documents.read(path, LIST_FIELDS).data
+    version = migration.config_format(fields, _folder_format(path))
+    return migration.why_training_differs(fields, version, has_unlabelled)
+
+
+def _folder_format(path: Path) -> int | None:
+    """The format of the run folder whose config this is. None if it is no such config, or the folder is damaged."""
+    if path.name != CONFIG:
+        return None
+    try:
+        return min(int(json.loads(path.with_name(INFO).read_bytes())["format"]), migration.FORMAT)
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def locate(field: str, value: Any, document: Document, keys: Keys) -> Any:

@@ -50,6 +50,9 @@ class _Networks(Strict):
         description="The supervised relations: `Eq`, `Gr`, `Su`, `Ls` or `Pr`, also on a factor as in `Gr.angle`; "
         "a name in the pairs; or `module:function`. `[]` is unsupervised.",
     )
+    source_relations: Annotated[tuple[str, ...], BeforeValidator(_context)] = Field(
+        default=(), description="The relations that have a decoder, if not only the context. `relations_from` sets it."
+    )
     decoder: Annotated[str, BeforeValidator(one_of(DECODERS, {"ntn+": "ntn"}, importable=True))] = Field(
         default="dc", description="The relation decoder: `dc`, `ntn`, `dc-shared`, `distance` or `module:Class`"
     )
@@ -70,6 +73,15 @@ class ModelConfig(DecoderOptions, _Networks):
     def relations(self) -> list[Relation]:
         """The context, parsed."""
         return [Relation.parse(name) for name in self.context]
+
+    @property
+    def decoded_relations(self) -> tuple[str, ...]:
+        """The relations that the model answers, in the order of its decoder's logits."""
+        return self.source_relations or self.context
+
+    @property
+    def untaught_relations(self) -> list[str]:
+        return [name for name in self.source_relations if name not in self.context]
 
     @property
     def decoder_options(self) -> list[str]:

@@ -42,6 +42,11 @@ class _Training(Strict):
     guess_labels: bool = Field(
         default=False, description="On features, let the unlabelled training images teach too, by guessed labels"
     )
+    early_weight: Annotated[Number, Field(ge=0, le=4)] | None = Field(
+        default=None,
+        description="The weight of a backbone's early layers beside its pooled output, from 0 to 4. "
+        "By default the training labels choose it.",
+    )
     held_out: ClassSet = Field(default=(2, 5, 7), description="The classes that Eq never sees")
     selection_held_out: ClassSet = Field(
         default=(), description="More such classes, on which `val/zero_shot_*` is then scored"
@@ -55,9 +60,6 @@ class _Training(Strict):
         default="auto", description="`always`, `never` (traced, not compiled) or `eager` (plain autograd)"
     )
     shift: Whole = Field(default=0, ge=0, le=32, description="Move each training image by up to this many pixels")
-    shift_fill: Annotated[str, BeforeValidator(one_of(("black", "edge")))] = Field(
-        default="black", description="What a shift uncovers: `black`, or the image's `edge` repeated"
-    )
     view_weight: Number = Field(
         default=0.0,
         ge=0,

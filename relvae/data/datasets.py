@@ -1,25 +1,29 @@
 """A dataset as training and the evaluations see it: three splits of inputs, and what is known of each image."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from relvae.config import DataConfig, RunConfig
-from relvae.config.classes import ClassName
+from relvae.config import RunConfig
+from relvae.config.classes import ClassName, find_class
 from relvae.data.inputs import Inputs, Shape
+from relvae.data.prepared import Factor, Pairs, Prepared
 from relvae.errors import InputError, suggest
-from relvae.reading.names import folded
-from relvae.reading.pixels import Scale
+from relvae.images.pixels import Scale
+from relvae.names import folded
 from relvae.relations import FactorKind
 
 if TYPE_CHECKING:
     from relvae.backbones.backbone import BackboneInfo
 
+MAX_REMEMBERED = 32
+
 DataKey = tuple[Any, ...]
+Value = TypeVar("Value")
 
 
 class Classes(NamedTuple):
@@ -27,29 +31,6 @@ class Classes(NamedTuple):
 
     names: tuple[ClassName, ...]
     ordered: bool
-
-
-class Factor(NamedTuple):
-    """A further column that is known of the images. A continuous one has no levels."""
-
-    name: str
-    kind: FactorKind
-    levels: tuple[Any, ...]
-
-
-class Pairs(NamedTuple):
-    """Judgements of one relation: whether "a RELATION b" is true, and whether the judge called it a tie.
-
-    `a` and `b` count through the training, then the validation, then the test images.
-    """
-
-    a: np.ndarray
-    b: np.ndarray
-    true: np.ndarray
-    tie: np.ndarray
-
-    def where(self, chosen: np.ndarray) -> "Pairs":
-        return Pairs(*(column[chosen] for column in self))
 
 
 @dataclass(frozen=True)
@@ -81,7 +62,7 @@ class Split:
     @property
     def images(self) -> np.ndarray:
         """The inputs as an array, which is how the user's evaluation reads them."""
-        return self.inputs.values
+        return self.inputs.stored()
 
     def values(self, factor: Factor | None) -> np.ndarray:
         """A factor's values, or else the labels in the same form."""
@@ -90,26 +71,23 @@ class Split:
     def class_sizes(self, classes: int) -> np.ndarray:
         return np.bincount(self.labels[self.labels >= 0], minlength=classes)
 
-    def where(self, chosen: np.ndarray) -> "Split":
-        """The images for which `chosen` is true. The pairs are left as they are."""
-        if chosen.all():
-            return self
+    def take(self, images: np.ndarray) -> "Split":
+        """These images. The pairs are left as they are."""
         columns = {name: getattr(self, name) for name in ("labels", "names", "groups", "contents", "keys")}
         return replace(
             self,
-            inputs=type(self.inputs)(self.inputs.values[chosen]),
-            table=None if self.table is None else self.table[chosen].reset_index(drop=True),
-            factors={name: values[chosen] for name, values in self.factors.items()},
-            **{name: values[chosen] for name, values in columns.items() if values is not None},
+            inputs=self.inputs.select(images),
+            table=None if self.table is None else self.table.iloc[images].reset_index(drop=True),
+            factors={name: values[images] for name, values in self.factors.items()},
+            **{name: values[images] for name, values in columns.items() if values is not None},
         )
 
     def read_only(self) -> "Split":
         """A view for the user's code, which must not change what later steps and trials train on."""
         images = self.images.view()
         images.flags.writeable = False
-        return Split(
-            replace(self.inputs, values=images), self.labels.copy(), None if self.table is None else self.table.copy()
-        )
+        table = None if self.table is None else self.table.copy()
+        return Split(type(self.inputs)(images), self.labels.copy(), table)
 
 
 @dataclass(frozen=True)
@@ -117,11 +95,21 @@ class Dataset:
     """All that a run learns from and is scored on.
 
     Attributes:
+        splits: `train`, `val` and, if there is one, `test`. With folds, `val` has the training images that those
+            score, fold after fold. A model that has trained on all of `train` is then not scored on it.
         classes: Lowest first, if `ordered`. There are none if no image has a label.
         label_column: The column of the splits' tables that the labels came from.
-        remarks: How it was split and what was left out, for its summary.
+        is_order_stated: Whether the user gave the classes' order.
+        is_built_in: Whether it is one of the published datasets that relvae knows by name.
         backbone: What a run must store to give new images the same features.
         placed: The validation and test splits with the copies and pairs that are not scored.
+        prepared: What it was assembled from, which a run stores.
+        pooled_width: How many features are a backbone's pooled output, if those of its early layers follow them.
+        folds: If it is cross-validated, a dataset for each fold. There may be too few labels for any.
+        fold_numbers: If it is cross-validated, each training image's fold, or -1.
+        transfer: The `val` and the `test` half of `transfer_data`. Their labels number that data's own classes.
+        class_folds: Datasets whose validation and test images are of classes that their training images lack.
+        remarks: Those two, in words for the user.
     """
 
     splits: dict[str, Split]
@@ -130,9 +118,18 @@ class Dataset:
     factors: tuple[Factor, ...] = ()
     scale: Scale = field(default_factory=Scale)
     label_column: str | None = None
-    remarks: tuple[str, ...] = ()
+    is_order_stated: bool = False
+    is_built_in: bool = False
     backbone: "BackboneInfo | None" = None
     placed: Mapping[str, Split] = field(default_factory=dict)
+    prepared: Prepared | None = None
+    pooled_width: int | None = None
+    folds: tuple["Dataset", ...] = ()
+    fold_numbers: np.ndarray | None = None
+    transfer: Mapping[str, Split] = field(default_factory=dict)
+    class_folds: tuple["Dataset", ...] = ()
+    remarks: tuple[str, ...] = ()
+    _memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def shape(self) -> Shape:
@@ -141,7 +138,41 @@ class Dataset:
     @property
     def whole_splits(self) -> dict[str, Split]:
         """The splits with all that was placed in them, scored or not."""
-        return {**self.splits, **self.placed}
+        splits = {**self.splits, **self.placed}
+        if self.is_cross_validated:
+            del splits["val"]
+        return splits
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return self.fold_numbers is not None
+
+    @property
+    def all_folds(self) -> tuple["Dataset", ...]:
+        """The datasets on which a run trains side models, which only give it scores."""
+        return self.folds + self.class_folds
+
+    @property
+    def has_transfer_sets(self) -> bool:
+        return bool(self.transfer or self.class_folds)
+
+    @property
+    def scored_splits(self) -> list[str]:
+        return [name for name in self.splits if name != "train"]
+
+    def remembered(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """A value that depends on this data and the key alone, so that a worker's trials share it."""
+        if key not in self._memory:
+            if len(self._memory) >= MAX_REMEMBERED:
+                del self._memory[next(iter(self._memory))]
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    @property
+    def has_unlabelled(self) -> bool:
+        """Whether some training images have a label, and others have none."""
+        is_labelled = self.splits["train"].labels >= 0
+        return bool(is_labelled.any() and not is_labelled.all())
 
     @cached_property
     def hash(self) -> str:
@@ -157,6 +188,11 @@ class Dataset:
                 digest.update(relation.encode() + np.stack(pairs).astype(np.int64).tobytes())
             if split.groups is not None:
                 digest.update(np.unique(split.groups.astype(str), return_inverse=True)[1].astype(np.int64).tobytes())
+        if self.fold_numbers is not None:
+            digest.update(self.fold_numbers.astype(np.int64).tobytes())
+            digest.update(self.splits["val"].labels.data)
+        for half in self.transfer.values():
+            digest.update(repr((np.asarray(half.contents).tolist(), half.labels.tolist())).encode())
         return digest.hexdigest()[:16]
 
     def first_index(self, split: str) -> int:
@@ -166,6 +202,14 @@ class Dataset:
 
     def factor(self, name: str) -> Factor | None:
         return next((factor for factor in self.factors if folded(factor.name) == folded(name)), None)
+
+    def factors_of(self, kind: FactorKind) -> list[Factor]:
+        return [factor for factor in self.factors if factor.kind is kind]
+
+    @property
+    def measurement(self) -> Factor | None:
+        """The label, if it is a measurement. Plain relations such as `Gr` are then on it."""
+        return next(iter(self.factors_of(FactorKind.MEASUREMENT)), None)
 
     def judged(self, relation: str) -> str | None:
         """The relation as the pairs spell it, if they name it."""
@@ -189,23 +233,20 @@ class Dataset:
         for label in range(len(self.classes)):
             members = np.flatnonzero(train.labels == label)
             turns[members] = np.arange(len(members))
-        labels, table = train.labels.copy(), train.table
+        labels = train.labels.copy()
+        table = train.table
         labels[np.argsort(turns, kind="stable")[budget:]] = -1
         if table is not None and self.label_column:
             table = table.assign(**{self.label_column: table[self.label_column].where(labels >= 0)})
-        return replace(self, splits=self.splits | {"train": replace(train, labels=labels, table=table)})
+        splits = self.splits | {"train": replace(train, labels=labels, table=table)}
+        folds = tuple(fold.with_label_budget(budget) for fold in self.folds)
+        class_folds = tuple(fold.with_label_budget(budget) for fold in self.class_folds)
+        return replace(self, splits=splits, folds=folds, class_folds=class_folds)
 
 
 def position(name: ClassName, classes: Sequence[ClassName]) -> int:
-    if name in classes:
-        return classes.index(name)
-    lowered = [str(known).lower() for known in classes]
-    if str(name).lower() not in lowered:
+    found = find_class(name, classes)
+    if found is None:
         fix = suggest(name, classes) if classes else "it has no labels"
         raise InputError(f"the dataset has no class '{name}': {fix}")
-    return lowered.index(str(name).lower())
-
-
-def data_key(config: RunConfig) -> DataKey:
-    """A key that configs share if they have the same dataset."""
-    return config.values(DataConfig.names())
+    return found

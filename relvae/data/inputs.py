@@ -1,8 +1,9 @@
 """What the VAE sees of each image, and the likelihood by which it reconstructs that."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,36 +14,56 @@ from torch.nn.functional import softplus
 
 from relvae.engine.hardware import on_device
 from relvae.engine.randomness import CPU
-from relvae.reading.pixels import viewable
+from relvae.images.pixels import viewable
 
 CHUNK = 500
+RARE_ZEROS = 0.5  # A feature that is 0 in more than this share of the images is rare.
 
 Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Inputs(ABC):
-    """Some images as the VAE sees them. `values` has a row an image, in the form in which it is stored."""
+    """Some images as the VAE sees them.
+
+    Attributes:
+        values: A row an image, in the form in which it is stored.
+        selection: The rows of `values` that are meant, if not all. So folds share their images, and copy none.
+    """
 
     values: np.ndarray
+    selection: np.ndarray | None = field(default=None, kw_only=True)
     is_unbounded: ClassVar[bool]  # Whether the values have no range of their own.
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.values if self.selection is None else self.selection)
 
     @property
     def shape(self) -> Shape:
         """The shape of one image's input."""
         return self.values.shape[1:]
 
+    def stored(self, indices: Sequence[int] | np.ndarray | slice = slice(None)) -> np.ndarray:
+        """These images, as they are stored."""
+        return self.values[indices if self.selection is None else self.selection[indices]]
+
+    def select(self, indices: np.ndarray) -> "Inputs":
+        """These images, without a copy of them."""
+        return replace(self, selection=indices if self.selection is None else self.selection[indices])
+
     def take(self, indices: Sequence[int] | np.ndarray) -> Tensor:
         """These images, as the networks take them."""
-        return self.as_floats(torch.from_numpy(self.values[indices]))
+        return self.as_floats(torch.from_numpy(self.stored(indices)))
 
     def chunks(self, device: torch.device = CPU) -> Iterator[Tensor]:
         """All images as the networks take them, a few at a time, so that no whole copy is made."""
         for start in range(0, max(1, len(self)), CHUNK):
-            yield self.as_floats(on_device(self.values[start : start + CHUNK], device))
+            yield self.as_floats(on_device(self.stored(slice(start, start + CHUNK)), device))
+
+    @property
+    def least_deviations(self) -> np.ndarray:
+        """For each of an input's values, the least that standardising may divide it by."""
+        return np.zeros(math.prod(self.shape))
 
     @cached_property
     def moments(self) -> tuple[Tensor, Tensor]:
@@ -77,7 +98,7 @@ class Pixels(Inputs):
     is_unbounded = False
 
     def pictures(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
-        return viewable(self.values[indices])
+        return viewable(self.stored(indices))
 
     @staticmethod
     def as_floats(stored: Tensor) -> Tensor:
@@ -96,16 +117,29 @@ class Pixels(Inputs):
 class Features(Inputs):
     """A backbone's or the user's features as float32 (N, D), with a Gaussian likelihood of variance 1.
 
-    `thumbnails` has small uint8 pictures (3, H, W), all of one size, of the images that figures may show.
+    `thumbnails` has small uint8 pictures (3, H, W), all of one size, of the images that figures may show, by row.
     """
 
     thumbnails: Mapping[int, np.ndarray] = field(default_factory=dict)
     is_unbounded = True
 
     def pictures(self, indices: Sequence[int] | np.ndarray) -> np.ndarray | None:
-        if len(indices) == 0 or any(index not in self.thumbnails for index in indices):
+        rows = indices if self.selection is None else self.selection[indices]
+        if len(rows) == 0 or any(row not in self.thumbnails for row in rows):
             return None
-        return np.stack([self.thumbnails[index] for index in indices])
+        return np.stack([self.thumbnails[row] for row in rows])
+
+    @cached_property
+    def least_deviations(self) -> np.ndarray:
+        """A rectified feature that is 0 in most images gets the mean deviation of the rectified ones.
+
+        Its own says little of how large it is when it does fire, and dividing by that would blow such an image up.
+        """
+        zeros = sum((chunk == 0).sum(dim=0).numpy() for chunk in self.chunks()) / len(self)
+        deviations = self.moments[1].sqrt().numpy()
+        is_rectified = (zeros > 0) & (deviations > 0)
+        usual = deviations[is_rectified].mean() if is_rectified.any() else 0.0
+        return np.where(zeros > RARE_ZEROS, usual, 0.0)
 
     @staticmethod
     def as_floats(stored: Tensor) -> Tensor:

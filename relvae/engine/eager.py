@@ -33,7 +33,8 @@ class EagerLearner(Learner):
         while self.step < min(until, self.task.steps):
             inputs = self.inputs(self.step)
             for replica, seed in enumerate(self.task.seeds):
-                module, optimiser = self.modules[replica], self.optimisers[replica]
+                module = self.modules[replica]
+                optimiser = self.optimisers[replica]
                 for group in optimiser.param_groups:
                     group["lr"] = group["peak"] * self.decay()
                 optimiser.zero_grad()

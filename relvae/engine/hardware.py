@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import version
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,9 @@ import relvae
 from relvae.errors import InputError, notice
 
 # Each has an `fp32_precision`, by which a process can ask for TF32 or bf16 in place of float32.
-GPU_BACKENDS: list[Any] = [torch.backends.cuda.matmul, *attrgetter("conv", "rnn")(torch.backends.cudnn)]
-CPU_BACKENDS: list[Any] = [*attrgetter("matmul", "conv", "rnn")(torch.backends.mkldnn)]
+_backends: Any = torch.backends
+GPU_BACKENDS = [_backends.cuda.matmul, _backends.cudnn.conv, _backends.cudnn.rnn]
+CPU_BACKENDS = [_backends.mkldnn.matmul, _backends.mkldnn.conv, _backends.mkldnn.rnn]
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -32,7 +32,8 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if name == "auto":
-        if fault := gpu_fault("cuda"):
+        fault = gpu_fault("cuda")
+        if fault:
             notice(f"running on the CPU, since this machine has {fault}.")
         return torch.device("cpu" if fault else "cuda")
     kind, _, index = name.partition(":")
@@ -40,7 +41,8 @@ def choose_device(name: str = "auto") -> torch.device:
         raise InputError(f"--device {name} is unknown: choose auto, cpu, cuda or cuda:N.")
     if int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"--device {name}: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
-    if fault := gpu_fault(name):
+    fault = gpu_fault(name)
+    if fault:
         raise InputError(f"--device {name} is {fault}. Use --device cpu.")
     return torch.device(name)
 
@@ -66,9 +68,10 @@ def on_device(array: np.ndarray, device: torch.device) -> Tensor:
 
 
 def cpu_has_bf16() -> bool:
-    """Whether the processor has instructions for bfloat16. Without them torch imitates those, slowly."""
+    """Whether the processor has instructions for bfloat16, and torch has oneDNN to use them. A Mac's has not."""
     capabilities = torch.cpu.get_capabilities()
-    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    has_instructions = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return has_instructions and torch.backends.mkldnn.is_available()
 
 
 def has_compiler() -> bool:
@@ -83,9 +86,11 @@ def arithmetic(threads: int, precision: str = "float32", device: torch.device | 
     """Fix all the settings that change how a run rounds, and put the caller's back afterwards."""
     _keep_freed_memory()
     threads_before = torch.get_num_threads()
+    is_gpu = device is not None and device.type == "cuda"
+    fixed_order = _deterministic() if is_gpu else nullcontext()
     torch.set_num_threads(threads)
     try:
-        with float_precision(precision), _deterministic() if device and device.type == "cuda" else nullcontext():
+        with float_precision(precision), fixed_order:
             yield
     finally:
         torch.set_num_threads(threads_before)
@@ -99,7 +104,8 @@ def float_precision(precision: str) -> Iterator[None]:
     Its compiler still reads the old ones, so both are set.
     """
     before = [(backend, backend.fp32_precision) for backend in GPU_BACKENDS + CPU_BACKENDS]
-    matmul_before, cudnn_before = "highest", True
+    matmul_before = "highest"
+    cudnn_before = True
     with suppress(RuntimeError):
         matmul_before = torch.get_float32_matmul_precision()
     with suppress(RuntimeError):
@@ -124,20 +130,25 @@ def _deterministic() -> Iterator[None]:
     """Use only the GPU kernels that add in a fixed order. torch warns of a user's operator that has none."""
     cudnn = torch.backends.cudnn
     new_tensors: Any = torch.utils.deterministic
-    before = torch.get_deterministic_debug_mode(), cudnn.benchmark, new_tensors.fill_uninitialized_memory
-    torch.set_deterministic_debug_mode(before[0] or "warn")
-    cudnn.benchmark = new_tensors.fill_uninitialized_memory = False
+    mode_before = torch.get_deterministic_debug_mode()
+    benchmark_before = cudnn.benchmark
+    fill_before = new_tensors.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode(mode_before or "warn")
+    cudnn.benchmark = False
+    new_tensors.fill_uninitialized_memory = False
     try:
         yield
     finally:
-        torch.set_deterministic_debug_mode(before[0])
-        cudnn.benchmark, new_tensors.fill_uninitialized_memory = before[1:]
+        torch.set_deterministic_debug_mode(mode_before)
+        cudnn.benchmark = benchmark_before
+        new_tensors.fill_uninitialized_memory = fill_before
 
 
 @functools.cache
 def _keep_freed_memory() -> None:
     """Stop glibc handing a step's temporaries back to the kernel, for the next step to fault them in again."""
-    trim_threshold, mmap_threshold = -1, -3
+    trim_threshold = -1
+    mmap_threshold = -3
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 128 << 20)

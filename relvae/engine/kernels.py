@@ -13,7 +13,7 @@ from relvae.engine.hardware import describe
 
 LARGE_PRODUCT = 1_500_000
 THIN_CHANNELS = 3
-HALVING = [2, 2, 1, 1, 1, 1, 0, 0, 1]
+HALVING = [2, 2, 1, 1, 1, 1, 0, 0, 1]  # The stride, padding, dilation and output padding of both sides, and the groups.
 aten = torch.ops.aten
 
 
@@ -52,6 +52,12 @@ def list_patches(images: Tensor) -> Tensor:
     return padded.flatten(1).index_select(1, places).view(-1, 16 * images.shape[1])
 
 
+def _empty_patches(images: Tensor) -> Tensor:
+    """An empty tensor with the shape of `list_patches(images)`."""
+    count, channels, height, width = images.shape
+    return images.new_empty(count * (height // 2) * (width // 2), 16 * channels)
+
+
 # Operators of our own, which Inductor calls without looking inside. It accepts oneDNN's product only with constant
 # weights, and its own loop for listing patches makes a step nearly twice as slow.
 _library = torch.library.Library("relvae", "DEF")
@@ -60,7 +66,7 @@ _library.impl("product", onednn_product, "CPU")
 _library.impl("product", lambda a, b, bias: a.new_empty(len(a), b.shape[1]), "Meta")
 _library.define("patches(Tensor images) -> Tensor")
 _library.impl("patches", list_patches, "CPU")
-_library.impl("patches", lambda x: x.new_empty(len(x) * (x.shape[2] // 2) * (x.shape[3] // 2), 16 * x.shape[1]), "Meta")
+_library.impl("patches", _empty_patches, "Meta")
 ours = torch.ops.relvae
 
 
@@ -88,7 +94,8 @@ def _upsample(small: Tensor, weight: Tensor) -> Tensor:
     mixed = conv2d(small, phases.reshape(4 * outputs, inputs, 2, 2), padding=1)
     count, _, height, width = mixed.shape
     pixels = mixed.reshape(count, 2, 2, outputs, height, width).permute(0, 4, 1, 5, 2, 3)
-    return pixels.reshape(count, 2 * height, 2 * width, outputs)[:, 1:-1, 1:-1].contiguous().permute(0, 3, 1, 2)
+    padded = pixels.reshape(count, 2 * height, 2 * width, outputs)
+    return padded[:, 1:-1, 1:-1].contiguous().permute(0, 3, 1, 2)
 
 
 def _is_thin(weight: Tensor, layout: Any) -> bool:
@@ -99,7 +106,10 @@ def _is_thin(weight: Tensor, layout: Any) -> bool:
 
 
 def _downsample(patches: Tensor, weight: Tensor, large: torch.Size) -> Tensor:
-    return (patches @ weight.flatten(1).t()).view(large[0], large[2] // 2, large[3] // 2, -1).permute(0, 3, 1, 2)
+    """A convolution of stride 2 as one product on the listed patches. `large` is the shape of its input."""
+    count, _, height, width = large
+    pixels = patches @ weight.flatten(1).t()
+    return pixels.view(count, height // 2, width // 2, -1).permute(0, 3, 1, 2)
 
 
 def _channels_last(images: Tensor) -> Tensor:
@@ -110,7 +120,8 @@ def _convolution(source: Tensor, weight: Tensor, bias: Tensor | None, *layout: A
     """A convolution without its bias and with channels last, as oneDNN runs it fastest, or a thin one's own form."""
     if source.ndim != 4 or bias is None:
         return NotImplemented
-    transposed, is_thin = layout[3], _is_thin(weight, layout)
+    transposed = layout[3]
+    is_thin = _is_thin(weight, layout)
     if is_thin and transposed:
         result = _upsample(source, weight)
     elif is_thin and source.shape[3] % 2 == 0:
@@ -121,16 +132,21 @@ def _convolution(source: Tensor, weight: Tensor, bias: Tensor | None, *layout: A
 
 
 def _convolution_backward(gradient: Tensor, source: Tensor, weight: Tensor, bias_sizes: Any, *rest: Any) -> Any:
-    *layout, (of_source, of_weight, of_bias) = rest
-    if source.ndim != 4 or not (of_weight and of_bias):
+    """The gradients for a convolution's source, weight and bias, in the forms of `_convolution`."""
+    *layout, (wants_source, wants_weight, wants_bias) = rest
+    if source.ndim != 4 or not (wants_weight and wants_bias):
         return NotImplemented
     transposed = layout[3]
     small, large = (source, gradient) if transposed else (gradient, source)
     if _is_thin(weight, layout) and large.shape[2] % 2 == large.shape[3] % 2 == 0:
         patches = ours.patches(large)
         to_source = _downsample(patches, weight, large.shape) if transposed else _upsample(gradient, weight)
-        to_weight = (small.permute(0, 2, 3, 1).flatten(0, 2).t() @ patches).view(weight.shape)
+        pixels = small.permute(0, 2, 3, 1).flatten(0, 2)
+        to_weight = (pixels.t() @ patches).view(weight.shape)
     else:
-        gradient, source, wanted = _channels_last(gradient), _channels_last(source), [of_source, True, False]
+        gradient = _channels_last(gradient)
+        source = _channels_last(source)
+        wanted = [wants_source, True, False]
         to_source, to_weight, _ = aten.convolution_backward(gradient, source, weight, None, *layout, wanted)
-    return to_source if of_source else None, to_weight, gradient.sum(dim=(0, 2, 3))
+    to_bias = gradient.sum(dim=(0, 2, 3))
+    return (to_source if wants_source else None), to_weight, to_bias

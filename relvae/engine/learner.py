@@ -57,7 +57,9 @@ class Learner(ABC):
     mode: Mode
 
     def __init__(self, task: Task) -> None:
-        self.task, self.device, self.step = task, flatten(task.resident)[0].device, 0
+        self.task = task
+        self.device = flatten(task.resident)[0].device
+        self.step = 0
         self.modules: list[Any] = []
         for seed in task.seeds:
             with seeded(seed, task.name):
@@ -66,8 +68,10 @@ class Learner(ABC):
 
     def _draw(self, number: int) -> None:
         draws = [self.task.draw(seed, number) for seed in self.task.seeds]
-        self._block = [torch.stack(parts, dim=1) for parts in zip(*map(flatten, draws), strict=True)]
-        self._block_number, self._structure = number, draws[0]
+        by_replica = [flatten(draw) for draw in draws]
+        self._block = [torch.stack(tensors, dim=1) for tensors in zip(*by_replica, strict=True)]
+        self._block_number = number
+        self._structure = draws[0]
 
     def batch(self, step: int) -> list[Tensor]:
         """The step's tensors, flattened and shaped (replicas, ...)."""

@@ -7,13 +7,16 @@ from relvae.engine.traced import TracedLearner
 from relvae.engine.tracing import Uncompilable, Untraceable
 from relvae.errors import notice
 
-# `auto` compiles runs of at least the first many steps, if those that share a graph take the second in all.
-STEPS_A_RUN, STEPS_IN_ALL = 1000, 40_000
+# `auto` compiles a run of at least STEPS_A_RUN steps, if the runs that share its graph take STEPS_IN_ALL together.
+STEPS_A_RUN = 1000
+STEPS_IN_ALL = 40_000
 
 
 def is_compiled(asked: str, steps: int, models: float) -> bool:
     """Whether a task is compiled where there is a compiler. `models` is how many will train with its graph."""
-    return asked == Mode.COMPILED or (asked == "auto" and steps >= STEPS_A_RUN and steps * models >= STEPS_IN_ALL)
+    if asked == "auto":
+        return steps >= STEPS_A_RUN and steps * models >= STEPS_IN_ALL
+    return asked == Mode.COMPILED
 
 
 def new_learner(task: Task, asked: str, sharers: float = 1) -> Learner:

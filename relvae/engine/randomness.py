@@ -22,7 +22,9 @@ def stream(*key: int | str) -> torch.Generator:
 
 def send(drawn: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a tensor to the device, through pinned memory, since any other copy waits for a GPU's work to end."""
-    return (drawn.contiguous().pin_memory() if device.type == "cuda" else drawn).to(device, non_blocking=True)
+    if device.type == "cuda":
+        drawn = drawn.contiguous().pin_memory()
+    return drawn.to(device, non_blocking=True)
 
 
 @contextmanager
@@ -31,8 +33,10 @@ def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
 
     Modules draw their first weights from these, and so do Dropout and a user's evaluation.
     """
-    seed, gpus = _mix(key), [device] if device.type == "cuda" else []
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    seed = _mix(key)
+    gpus = [device] if device.type == "cuda" else []
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     try:
         with torch.random.fork_rng(devices=gpus, device_type="cuda"):
             torch.default_generator.manual_seed(seed)
@@ -49,7 +53,9 @@ def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
 
 def global_state(device: torch.device) -> bytes:
     """A value that changes whenever one of the generators of `seeded` is drawn from."""
-    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state(device)] if device.type == "cuda" else [])]
+    states = [torch.get_rng_state()]
+    if device.type == "cuda":
+        states.append(torch.cuda.get_rng_state(device))
     _, numpy_key, numpy_position, *_ = np.random.get_state()
     others = repr((random.getstate(), np.asarray(numpy_key).tobytes(), numpy_position)).encode()
     return b"".join(state.numpy().tobytes() for state in states) + others

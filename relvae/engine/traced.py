@@ -57,17 +57,18 @@ class TracedLearner(Learner):
         return [*self._means, *self._squares]
 
     def _prepare(self) -> Update:
-        graph, fixed, count = self.graph, [*self.weights, *flatten(self.task.resident)], self._count
+        graph = self.graph
+        fixed = [*self.weights, *flatten(self.task.resident)]
+        count = self._count
         # The graph gives a gradient for each weight that is not frozen, in the weights' order.
         trained = sorted(index for members in self._groups.values() for index in members)
-        groups: list[Any] = [
-            (
-                [trained.index(i) for i in members],
-                rate,
-                *([state[i] for i in members] for state in (self.weights, self._means, self._squares)),
-            )
-            for members, rate in zip(self._groups.values(), self._rates, strict=True)
-        ]
+        groups: list[Any] = []
+        for members, rate in zip(self._groups.values(), self._rates, strict=True):
+            places = [trained.index(index) for index in members]
+            weights = [self.weights[index] for index in members]
+            means = [self._means[index] for index in members]
+            squares = [self._squares[index] for index in members]
+            groups.append((places, rate, weights, means, squares))
 
         def update(batch: Sequence[Tensor]) -> None:
             gradients = graph(*fixed, *batch)

@@ -37,7 +37,8 @@ def gradient_graph(
     kept for the next with the same recipe and attributes, and a reused worker neither traces nor compiles it again.
     The user's code is traced each time, since it may read any global or class attribute.
     """
-    module, tensors = modules[0], flatten([weights, inputs])
+    module = modules[0]
+    tensors = flatten([weights, inputs])
     for part in module.modules():
         if next(part.buffers(recurse=False), None) is not None:
             raise Untraceable(f"{type(part).__name__} has buffers")
@@ -65,7 +66,8 @@ def _is_built_in(part: nn.Module) -> bool:
     attributes = list(vars(part).values())
     hooks = [hook for table in attributes if isinstance(table, dict) for hook in table.values()]
     code = [type(part), *filter(callable, attributes + hooks)]
-    return all(str(getattr(piece, "__module__", "")).partition(".")[0] in ("relvae", "torch") for piece in code)
+    packages = {str(getattr(piece, "__module__", "")).partition(".")[0] for piece in code}
+    return packages <= {"relvae", "torch"}
 
 
 def _attributes(module: nn.Module) -> dict[str, Any]:
@@ -79,18 +81,22 @@ def _attributes(module: nn.Module) -> dict[str, Any]:
 
 
 def _describe(module: nn.Module) -> Hashable:
+    """All about a module, but for its weights' values, that its graph depends on."""
+    classes = tuple(map(type, module.modules()))
     attributes = re.sub(r" at 0x[0-9a-f]+", "", repr(_attributes(module)))
-    return tuple(map(type, module.modules())), attributes, tuple(w.requires_grad for w in module.parameters())
+    trained = tuple(weight.requires_grad for weight in module.parameters())
+    return classes, attributes, trained
 
 
 def _checked_trace(module: nn.Module, tensors: list[Tensor], structure: list[Tree]) -> torch.fx.GraphModule:
-    """Tracing runs the module once, which shows what it does beside computing."""
+    """The traced graph. Raises `Untraceable` if the module, as it is traced, does what a fixed graph cannot repeat."""
     device = tensors[0].device
     with training(module), seeded("trace", device=device):
         numbers = {name: value for name, value in _attributes(module).items() if isinstance(value, int | float)}
         generators = global_state(device)
         try:
-            graph, failure = _trace(module, tensors, structure), None
+            graph = _trace(module, tensors, structure)
+            failure = None
         except Exception as error:
             failure = error
         if global_state(device) != generators or "randomness" in str(failure):
@@ -127,22 +133,26 @@ def _trace(module: nn.Module, tensors: list[Tensor], structure: list[Tree]) -> t
     names = [name for name, _ in module.named_parameters()]
     trained = [name for name, weight in module.named_parameters() if weight.requires_grad]
 
-    def alone(*tensors: Tensor) -> Sequence[Tensor]:
+    def one_replica(*tensors: Tensor) -> Sequence[Tensor]:
         weights = dict(zip(names, tensors, strict=False))
         inputs = tuple(unflatten(tensors[len(names) :], like=structure))
 
         def loss(*varied: Tensor) -> Tensor:
-            return torch.func.functional_call(module, weights | dict(zip(trained, varied, strict=True)), inputs)
+            replaced = dict(zip(trained, varied, strict=True))
+            return torch.func.functional_call(module, weights | replaced, inputs)
 
         # `grad` would seed the backward pass from the loss's value, and keep its computation alive.
-        return torch.func.vjp(loss, *(weights[name] for name in trained))[1](torch.ones((), device=tensors[0].device))
+        trained_weights = [weights[name] for name in trained]
+        backward = torch.func.vjp(loss, *trained_weights)[1]
+        return backward(torch.ones((), device=tensors[0].device))
 
-    def together(*tensors: Tensor) -> list[Tensor]:
+    def all_replicas(*tensors: Tensor) -> list[Tensor]:
         if len(tensors[0]) == 1:
-            return [gradient.contiguous()[None] for gradient in alone(*(tensor[0] for tensor in tensors))]
-        return [gradient.contiguous() for gradient in torch.func.vmap(alone)(*tensors)]
+            unstacked = [tensor[0] for tensor in tensors]
+            return [gradient.contiguous()[None] for gradient in one_replica(*unstacked)]
+        return [gradient.contiguous() for gradient in torch.func.vmap(one_replica)(*tensors)]
 
-    graph = make_fx(together, kernels.replacements(tensors[0].device))(*tensors)
+    graph = make_fx(all_replicas, kernels.replacements(tensors[0].device))(*tensors)
     kernels.share_patches(graph.graph)
     # The loss itself is never used, only its gradient.
     graph.graph.eliminate_dead_code()
@@ -156,6 +166,8 @@ def _compile(graph: torch.fx.GraphModule, tensors: list[Any]) -> Graph:
         node.target = torch.ops.aten.reshape.default
     graph.recompile()
     settings: dict[str, Any] = {"compile_threads": 1, "size_asserts": False}
+    # Inductor has a switch of its own. Without it, it chooses a GPU's kernels by timing them.
+    settings["deterministic"] = torch.are_deterministic_algorithms_enabled()
     if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         settings["cpp.vec_isa_ok"] = True  # Any compiler that takes torch's headers has AVX, and probing takes seconds.
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of no CUDA on a CPU.

@@ -19,7 +19,9 @@ def map_tensors(function: Callable[[Tensor], Any], tree: Tree) -> Tree:
     """A tree of the same structure, with `function` applied to each tensor."""
     if isinstance(tree, tuple | list):
         branches = [map_tensors(function, branch) for branch in tree]
-        return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
+        container: Any = type(tree)
+        is_named_tuple = hasattr(tree, "_fields")
+        return container(*branches) if is_named_tuple else container(branches)
     return None if tree is None else function(tree)
 
 

@@ -28,7 +28,8 @@ class _EqualityLoss(nn.Module):
 
     def forward(self, codes: Tensor, pairs: Tensor) -> Tensor:
         logits = self.decoder(codes[pairs[0]], codes[pairs[1]])[:, 0]
-        return bernoulli_error(logits, torch.arange(len(logits), device=logits.device) % 2).mean()
+        is_equal = torch.arange(len(logits), device=logits.device) % 2  # The odd pairs are the equal ones.
+        return bernoulli_error(logits, is_equal).mean()
 
 
 def check_held_out(config: RunConfig, dataset: Dataset) -> None:
@@ -40,12 +41,19 @@ def check_held_out(config: RunConfig, dataset: Dataset) -> None:
             raise FieldError((field,), f"{error}. Set {field} to classes of this dataset.") from error
     if withheld and dataset.judged("Eq"):
         raise FieldError(("held_out",), "the pairs teach Eq, and no class can be withheld from those. Set it to [].")
-    if withheld and (classes := len(dataset.classes)) - len(withheld) < 2:
+    classes = len(dataset.classes)
+    if withheld and classes - len(withheld) < 2:
         raise FieldError(("held_out",), f"of {classes} classes, Eq needs two to learn from. Hold out fewer.")
 
 
 def seen_labels(config: RunConfig, dataset: Dataset) -> list[int]:
     return sorted(set(range(len(dataset.classes))).difference(dataset.withheld(config)))
+
+
+def unseen_labels(config: RunConfig, dataset: Dataset, split: str) -> list[int]:
+    """The held-out labels on which a split is scored."""
+    strict = split == "val" and config.selection_held_out
+    return dataset.labels_of(config.selection_held_out if strict else config.held_out)
 
 
 def with_pairs(labels: Sequence[int], dataset: Dataset, split: str) -> list[int]:
@@ -55,7 +63,8 @@ def with_pairs(labels: Sequence[int], dataset: Dataset, split: str) -> list[int]
 
 
 def baseline_task(config: RunConfig, dataset: Dataset, codes: Tensor, labels: Tensor) -> Task:
-    images, seen = ImagesByLabel(labels), with_pairs(seen_labels(config, dataset), dataset, "train")
+    images = ImagesByLabel(labels)
+    seen = with_pairs(seen_labels(config, dataset), dataset, "train")
 
     def draw(seed: int, block: int) -> list[Tensor]:
         pairs = draw_pairs(images, seen, BLOCK_STEPS * PAIRS_A_STEP, stream(seed, "baseline", block))

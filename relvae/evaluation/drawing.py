@@ -5,14 +5,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from relvae.reading.pixels import viewable
+from relvae.images.pixels import viewable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WIDTH, PIXELS = 4, 600  # At so many inches, the text can be read on a phone.
+WIDTH = 4  # In inches. At this width, the text can be read on a phone.
+PIXELS = 600
 MAX_CLASSES_SHOWN = 20
-HELD_OUT, SEEN, RIGHT = "#d55e00", "#0072b2", "#009e73"
+HELD_OUT = "#d55e00"
+SEEN = "#0072b2"
+RIGHT = "#009e73"
+MEANINGS = {"Eq": "same", "Gr": "greater", "Ls": "less", "Su": "next", "Pr": "previous"}
 
 
 def png(figure: "Figure", finding: str | None = None) -> bytes:
@@ -28,6 +32,11 @@ def short(name: object, most: int) -> str:
     if len(text) > most:
         text = f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"
     return text.replace("$", r"\$")
+
+
+def relation_title(relation: str) -> str:
+    """A relation's name, with its meaning if it is a built-in one on the label."""
+    return f"{relation} ({MEANINGS[relation]})" if relation in MEANINGS else short(relation, 20)
 
 
 def tiled(images: np.ndarray, columns: int) -> np.ndarray:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from relvae.config import RunConfig
-from relvae.config.data import DATASETS
 from relvae.data.datasets import Dataset
 from relvae.engine.learner import Mode, Task
 from relvae.engine.modes import side_learner
 from relvae.engine.randomness import send, stream
 from relvae.evaluation.base import Coded, Evaluation, EvaluationContext, Findings
+from relvae.evaluation.intervals import Cases, labelled_groups
 from relvae.evaluation.puzzle_figure import draw_puzzle
 from relvae.metrics import Metrics, rise_of
 from relvae.models.reasoners import REASONERS
@@ -40,6 +40,13 @@ class Example(NamedTuple):
     choice: int
 
 
+class Solved(NamedTuple):
+    """How a reasoner did on each split. `rise` is what the second half of its training added on validation."""
+
+    by_split: dict[str, Cases]
+    rise: float
+
+
 class PuzzleLoss(nn.Module):
     def __init__(self, reasoner: nn.Module) -> None:
         super().__init__()
@@ -50,7 +57,8 @@ class PuzzleLoss(nn.Module):
         return self.reasoner(puzzle[:, :8], puzzle[:, 8:])
 
     def forward(self, codes: Tensor, tiles: Tensor, answers: Tensor) -> Tensor:
-        return -self.logits(codes, tiles).log_softmax(dim=1).gather(1, answers[:, None]).mean()
+        log_probabilities = self.logits(codes, tiles).log_softmax(dim=1)
+        return -log_probabilities.gather(1, answers[:, None]).mean()
 
 
 def reasoner_task(build: Callable[[int], nn.Module], train: Coded, seeds: Sequence[int], steps: int) -> Task:
@@ -79,13 +87,11 @@ def score_puzzles(
     seeds: Sequence[int],
     steps: int,
     mode: str = Mode.TRACED,
-) -> tuple[list[Metrics], Example]:
-    """Each replica's accuracy on the splits other than train, at the step that is best on validation.
-
-    Beside them, `rise` is what the second half of training added on validation.
-    """
+) -> tuple[list[Solved], Example]:
+    """Each replica's accuracy on the splits other than train, at the step that is best on validation."""
     train = splits["train"].codes
-    mean, deviation = train.mean(1, keepdim=True), train.std(1, keepdim=True)
+    mean = train.mean(1, keepdim=True)
+    deviation = train.std(1, keepdim=True)
     # Inactive units keep their small scale: stretching them would hand the reasoner pure noise.
     scale = deviation.maximum(0.1 * deviation.amax(2, keepdim=True)).clamp(min=1e-8)
     codes = {name: (split.codes - mean) / scale for name, split in splits.items()}
@@ -94,34 +100,52 @@ def score_puzzles(
         for name, split in splits.items()
         if name != "train"
     }
-    learner = side_learner(reasoner_task(build, Coded(codes["train"], splits["train"].labels), seeds, steps), mode)
+    task = reasoner_task(build, Coded(codes["train"], splits["train"].labels), seeds, steps)
+    learner = side_learner(task, mode)
     losses = learner.modules
 
     @torch.no_grad()
     def choices(replica: int, name: str) -> Tensor:
-        parts = puzzles[name][0].to(train.device).split(100 if train.is_cpu else 5000)
-        return torch.cat([losses[replica].logits(codes[name][replica], part).argmax(1) for part in parts]).cpu()
+        tiles, _ = puzzles[name]
+        parts = tiles.to(train.device).split(100 if train.is_cpu else 5000)
+        logits = [losses[replica].logits(codes[name][replica], part) for part in parts]
+        return torch.cat(logits).argmax(1).cpu()
 
-    def accuracy(replica: int, name: str) -> float:
-        return int((choices(replica, name) == puzzles[name][1]).sum()) / PUZZLES[name]
+    def solved(replica: int, name: str) -> Cases:
+        tiles, answers = puzzles[name]
+        return Cases.of_share((choices(replica, name) == answers).numpy(), tiles.numpy().T)
 
     curves: list[list[float]] = [[] for _ in seeds]
     kept = {}
+    on_val = {}
     for check in range(1, CHECKS + 1):
         learner.train(steps * check // CHECKS)
         for replica, (loss, curve) in enumerate(zip(losses, curves, strict=True)):
-            if (score := accuracy(replica, "val")) > max(curve, default=-1):
+            cases = solved(replica, "val")
+            if cases.score > max(curve, default=-1):
+                on_val[replica] = cases
                 kept[replica] = copy.deepcopy(loss.state_dict())
-            curve.append(score)
+            curve.append(cases.score)
     for replica, loss in enumerate(losses):
         loss.load_state_dict(kept[replica])
-    scores = [
-        {name: max(curve) if name == "val" else accuracy(replica, name) for name in puzzles}
-        | {"rise": max(curve) - max(curve[: CHECKS // 2])}
-        for replica, curve in enumerate(curves)
-    ]
+    scores = []
+    for replica, curve in enumerate(curves):
+        by_split = {name: on_val[replica] if name == "val" else solved(replica, name) for name in puzzles}
+        scores.append(Solved(by_split, rise=max(curve) - max(curve[: CHECKS // 2])))
     tiles, answers = puzzles["val"]
     return scores, Example(tiles[0].tolist(), int(answers[0]), int(choices(0, "val")[0]))
+
+
+def _metrics(result: Solved, reasoner: str, subject: EvaluationContext) -> Metrics:
+    metric = METRIC_OF[reasoner]
+    metrics = {}
+    for split in subject.splits:
+        cases = result.by_split[split]
+        metrics[f"{split}/{metric}"] = cases.score
+        if subject.wanted is None:
+            metrics |= cases.interval(split, metric, labelled_groups(subject.dataset.splits[split]))
+    # With folds, this model has trained on the validation images, and the folds tell the rise.
+    return metrics | {rise_of(reasoner): result.rise} if "val" in subject.splits else metrics
 
 
 class Inductive(Evaluation):
@@ -138,7 +162,8 @@ class Inductive(Evaluation):
             otherwise = "Or drop inductive from `evaluations`."
             raise FieldError(("classes",), f"class order decides a puzzle's sums, {missing_order(dataset)} {otherwise}")
         for name, split in dataset.splits.items():
-            if not (sizes := split.class_sizes(len(dataset.classes))).all():
+            sizes = split.class_sizes(len(dataset.classes))
+            if not sizes.all():
                 raise FieldError(
                     ("evaluations",),
                     f"a puzzle may need any class, and no {name} image is labelled {dataset.classes[sizes.argmin()]}. "
@@ -147,13 +172,14 @@ class Inductive(Evaluation):
 
     def is_default(self, config: RunConfig, dataset: Dataset) -> bool:
         """Whether the data is a built-in one. Sums of a user's classes seldom mean anything."""
-        return config.dataset in DATASETS and self.supports(config, dataset)
+        return dataset.is_built_in and self.supports(config, dataset)
 
     def gives(self, config: RunConfig, dataset: Dataset) -> list[str]:
         return [METRIC_OF[reasoner] for reasoner in config.reasoners]
 
     def score(self, subject: EvaluationContext) -> Findings:
-        config, coded = subject.config, {name: subject.coded(name).labelled() for name in ("train", *subject.splits)}
+        config = subject.config
+        coded = {name: subject.coded(name).labelled() for name in ("train", "val", *subject.splits)}
         steps = {"rows": config.rows_steps, "wren": config.wren_steps}
         scores: list[Metrics] = [{} for _ in subject.joints]
         figures: dict[str, Callable[[], bytes]] = {}
@@ -161,11 +187,12 @@ class Inductive(Evaluation):
             if subject.wants(METRIC_OF[name]):
                 results, example = score_puzzles(REASONERS[name], coded, config.seeds, steps[name], config.compile)
                 val = subject.dataset.splits["val"]
-                if (tiles := val.inputs.pictures(np.flatnonzero(val.labels >= 0)[example.tiles])) is not None:
+                labelled = np.flatnonzero(val.labels >= 0)
+                tiles = val.inputs.pictures(labelled[example.tiles])
+                if tiles is not None:
                     figures.setdefault("puzzle", partial(draw_puzzle, tiles, example.answer, example.choice))
                 for replica, result in zip(scores, results, strict=True):
-                    replica |= {f"{split}/{METRIC_OF[name]}": result[split] for split in subject.splits}
-                    replica[rise_of(name)] = result["rise"]
+                    replica |= _metrics(result, name, subject)
         return Findings(scores, figures)
 
 

@@ -9,16 +9,15 @@ from relvae.config import RunConfig
 from relvae.data.datasets import Dataset, Factor, Split
 from relvae.evaluation import disentanglement, probing
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
-from relvae.evaluation.disentanglement import POINTS, Sample, entropy
+from relvae.evaluation.disentanglement import POINTS, FactorCodes, entropy
 from relvae.metrics import Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
 from relvae.prediction.scores import probe_metrics, score
-from relvae.relations import FactorKind
 
 ACTIVE_VARIANCE = 0.01
 
 
-def joint_information(train: Sample, sample: Sample) -> float:
+def joint_information(train: FactorCodes, sample: FactorCodes) -> float:
     """A lower bound on what the active units together say of the class, in nats: its entropy less a probe's loss.
 
     A collapsed unit adds nothing to it, and nor does one that repeats another.
@@ -26,16 +25,17 @@ def joint_information(train: Sample, sample: Sample) -> float:
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import StandardScaler
 
-    active, train = train.codes.var(axis=0) > ACTIVE_VARIANCE, train.head()
+    active = train.codes.var(axis=0) > ACTIVE_VARIANCE
+    train = train.head()
     known = np.isin(sample.values, train.values)
     if not active.any() or not known.any():
         return 0.0
     scaler = StandardScaler()
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # It may not converge.
         probe = LogisticRegression(max_iter=200).fit(scaler.fit_transform(train.codes[:, active]), train.values)
-    said = probe.predict_proba(scaler.transform(sample.codes[known][:, active].astype(np.float64)))
+    probabilities = probe.predict_proba(scaler.transform(sample.codes[known][:, active].astype(np.float64)))
     labels = np.searchsorted(probe.classes_, sample.values[known])
-    loss = -np.log(said[np.arange(len(labels)), labels].clip(min=np.finfo(float).eps)).mean()
+    loss = -np.log(probabilities[np.arange(len(labels)), labels].clip(min=np.finfo(float).eps)).mean()
     return max(0.0, float(entropy(np.bincount(labels)) - loss))
 
 
@@ -49,9 +49,10 @@ def _targets(dataset: Dataset) -> list[Factor | None]:
     return [target for target in (None, *dataset.factors) if all(varies(split.values(target)) for split in splits)]
 
 
-def _sample(codes: np.ndarray, split: Split, target: Factor | None) -> Sample:
-    known = ~np.isnan(values := split.values(target))
-    return Sample(codes[known], values[known], target is not None and target.kind is FactorKind.CONTINUOUS)
+def _sample(codes: np.ndarray, split: Split, target: Factor | None) -> FactorCodes:
+    values = split.values(target)
+    known = ~np.isnan(values)
+    return FactorCodes(codes[known], values[known], target is not None and target.kind.is_continuous)
 
 
 class Latents(Evaluation):
@@ -64,20 +65,20 @@ class Latents(Evaluation):
     def score(self, subject: EvaluationContext) -> Findings:
         scores: list[Metrics] = [{} for _ in subject.joints]
         for replica, (joint, metrics) in enumerate(zip(subject.joints, scores, strict=True)):
-            for split in subject.splits:
+            for split in subject.predicted_splits:
                 metrics |= on_split(split, _probe_scores(subject, replica, split))
+            for split in subject.splits:
                 metrics |= on_split(split, self._unit_scores(subject, replica, split))
-            if isinstance(joint.relations, DynamicComparator):
-                for relation, mask in zip(subject.config.context, joint.relations.masks().tolist(), strict=True):
+            if isinstance(joint.relations, DynamicComparator) and subject.predicted_splits:
+                for relation, mask in zip(joint.decoded_relations, joint.relations.masks().tolist(), strict=True):
                     metrics |= {f"val/mask/{metric_part(relation)}/dim{unit}": share for unit, share in enumerate(mask)}
         return Findings(scores)
 
     def _unit_scores(self, subject: EvaluationContext, replica: int, split: str) -> Metrics:
-        dataset, codes = (
-            subject.dataset,
-            {name: subject.coded(name).codes[replica].cpu().numpy() for name in ("train", split)},
-        )
-        trains, samples = ([_sample(codes[name], dataset.splits[name], t) for t in _targets(dataset)] for name in codes)
+        dataset = subject.dataset
+        codes = {name: subject.coded(name).codes[replica].cpu().numpy() for name in ("train", split)}
+        trains = [_sample(codes["train"], dataset.splits["train"], target) for target in _targets(dataset)]
+        samples = [_sample(codes[split], dataset.splits[split], target) for target in _targets(dataset)]
         wanted = set(filter(subject.wants, self.gives(subject.config, dataset)))
         metrics = {"active_units": float((codes[split].var(axis=0) > ACTIVE_VARIANCE).sum())}
         if "mig" in wanted:
@@ -100,7 +101,7 @@ def _probe_scores(subject: EvaluationContext, replica: int, split: str) -> Metri
         return {}
     predictions = subject.predictions(replica, split)
     metrics = score(predictions, subject.dataset, split)
-    if subject.wanted is None:
+    if metrics and subject.wanted is None:
         metrics |= probing.beside_references(subject.config, subject.dataset, split, predictions)
     return metrics
 

@@ -9,13 +9,16 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from relvae.data.datasets import Dataset, Factor
-from relvae.evaluation.disentanglement import Sample, entropy, information
-from relvae.evaluation.drawing import HELD_OUT, MAX_CLASSES_SHOWN, WIDTH, png, short
+from relvae.evaluation.disentanglement import FactorCodes, information
+from relvae.evaluation.drawing import HELD_OUT, MAX_CLASSES_SHOWN, WIDTH, png, relation_title, short
 from relvae.models.trained import TrainedModel
-from relvae.relations import FactorKind
 
-MAX_UNITS, MAX_FACTORS, PAIRS_A_SQUARE = 12, 8, 24
-LEAST_SHARE, CLEAR_LEAD = 0.2, 2  # A unit carries a factor alone if it says this much, and so many times the next.
+MAX_UNITS = 12
+MAX_FACTORS = 8
+PAIRS_A_SQUARE = 24
+# A unit carries a factor alone if it has LEAST_SHARE of the factor's entropy, and CLEAR_LEAD times the next unit's.
+LEAST_SHARE = 0.2
+CLEAR_LEAD = 2
 
 
 def _shade(
@@ -40,22 +43,29 @@ def _write(axes: Any, shares: np.ndarray, texts: np.ndarray) -> None:
             axes.text(column, row, text, color=colour, size=size, ha="center", va="center")
 
 
-def confusion(dataset: Dataset, said: np.ndarray) -> bytes:
-    """True classes against `said`, with each one's recall. Of many classes, it shows those recalled worst."""
-    labels, count = dataset.splits["val"].labels, len(dataset.classes)
-    labels, said = labels[labels >= 0], said[labels >= 0]
+def confusion(dataset: Dataset, predicted: np.ndarray) -> bytes:
+    """The confusion matrix, with each class's recall. Of many classes, it shows those recalled worst."""
+    labels = dataset.splits["val"].labels
+    count = len(dataset.classes)
+    is_labelled = labels >= 0
+    labels = labels[is_labelled]
+    predicted = predicted[is_labelled]
     sizes = np.bincount(labels, minlength=count)
-    recalls = np.where(sizes, np.bincount(labels[labels == said], minlength=count) / sizes.clip(1), np.inf)
+    hits = np.bincount(labels[labels == predicted], minlength=count)
+    recalls = np.where(sizes, hits / sizes.clip(1), np.inf)
     shown = np.sort(np.argsort(recalls, kind="stable")[:MAX_CLASSES_SHOWN])
-    counts = np.array([np.bincount(said[labels == label], minlength=count)[shown] for label in shown])
-    shares, names = counts / sizes[shown, None].clip(1), [short(dataset.classes[label], 11) for label in shown]
+    counts = np.array([np.bincount(predicted[labels == label], minlength=count)[shown] for label in shown])
+    shares = counts / sizes[shown, None].clip(1)
+    names = [short(dataset.classes[label], 11) for label in shown]
     figure = Figure(figsize=(WIDTH, 3.8))
-    left, bottom = 0.06 + 0.016 * max(map(len, names)), 0.09 + 0.016 * max(map(len, names))
+    left = 0.06 + 0.016 * max(map(len, names))
+    bottom = 0.09 + 0.016 * max(map(len, names))
     axes = figure.add_axes((left, bottom, 0.86 - left, 0.9 - bottom))
     _shade(axes, shares, names, names)
     _write(axes, shares, np.where(counts, counts.astype(str), ""))
     for row, label in enumerate(shown):
-        axes.text(len(shown) - 0.45, row, f" {recalls[label]:.2f}" if sizes[label] else " none", size=9, va="center")
+        recall = f" {recalls[label]:.2f}" if sizes[label] else " none"
+        axes.text(len(shown) - 0.45, row, recall, size=9, va="center")
     which = "" if len(shown) == count else f": the {len(shown)} worst of {count}"
     figure.text(0.02, 0.93, f"true class{which}", size=9, weight="bold")
     figure.text(0.86, 0.93, "recall", size=9, weight="bold")
@@ -77,9 +87,10 @@ def relations(
     for place, relation in enumerate(model.relations):
         top = 1 - place * panel / height
         axes = figure.add_axes((0.24, top - 2.7 / height, 0.6, 2.4 / height))
-        scores = model.relation_logits(relation, a, b).sigmoid().view(len(members), len(members), -1).mean(dim=2)
+        probabilities = model.relation_logits(relation, a, b).sigmoid()
+        scores = probabilities.view(len(members), len(members), -1).mean(dim=2)
         _shade(axes, scores.cpu().numpy(), names, names, held)
-        figure.text(0.54, top - 0.22 / height, f"{short(relation, 20)}(row, column)", size=10, ha="center")
+        figure.text(0.54, top - 0.22 / height, f"{relation_title(relation)}, row to column", size=10, ha="center")
     key = "white: never; blue: always" + ("; orange: held out from Eq" if any(held) else "")
     figure.text(0.5, 0.06 / height, key, ha="center", size=9)
     return png(figure)
@@ -89,10 +100,11 @@ def factors(dataset: Dataset, codes: np.ndarray) -> bytes | None:
     """How much each latent unit says of each factor and of the label, and whether the factors are separated."""
     columns: dict[Factor | None, np.ndarray] = {}
     for factor in (*dataset.factors[:MAX_FACTORS], None):
-        known = ~np.isnan(values := dataset.splits["val"].values(factor))
+        values = dataset.splits["val"].values(factor)
+        known = ~np.isnan(values)
         if len(np.unique(values[known])) > 1:
-            is_continuous = factor is not None and factor.kind is FactorKind.CONTINUOUS
-            columns[factor] = _shares(Sample(codes[known], values[known], is_continuous))
+            is_continuous = factor is not None and factor.kind.is_continuous
+            columns[factor] = _shares(FactorCodes(codes[known], values[known], is_continuous))
     if not any(columns):
         return None
     names = [short(factor.name, 12) if factor else "class" for factor in columns]
@@ -107,11 +119,12 @@ def factors(dataset: Dataset, codes: np.ndarray) -> bytes | None:
     return png(figure, finding)
 
 
-def _shares(sample: Sample) -> np.ndarray:
+def _shares(sample: FactorCodes) -> np.ndarray:
     """Each unit's share of the factor's entropy, beyond what it gets by chance on so few images."""
     shuffled = sample._replace(values=np.random.default_rng(0).permutation(sample.values))
-    chance, whole = information(shuffled), entropy(np.bincount(sample.head().levels()))
-    return ((information(sample) - chance) / np.maximum(whole - chance, 1e-9)).clip(0, 1)
+    chance = information(shuffled)
+    attainable = np.maximum(sample.factor_entropy() - chance, 1e-9)
+    return ((information(sample) - chance) / attainable).clip(0, 1)
 
 
 def separation(shares: dict[str, np.ndarray]) -> str:
@@ -120,12 +133,14 @@ def separation(shares: dict[str, np.ndarray]) -> str:
     faults = []
     for name, by_unit in shares.items():
         first, second = [*sorted(by_unit, reverse=True), 0.0][:2]
+        rivals = [shares[other][best[name]] for other in shares if other != name]  # Other factors on its unit.
         if first < LEAST_SHARE:
             faults.append(f"no single unit carries {name}")
         elif first < CLEAR_LEAD * second:
             faults.append(f"{name} is spread over several units")
-        elif any(other != name and shares[other][best[name]] * CLEAR_LEAD > first for other in shares):
+        elif first < CLEAR_LEAD * max(rivals, default=0):
             faults.append(f"{name} shares unit {best[name]}")
     if faults:
         return f"The factors are not separated: {', and '.join(faults)}."
-    return f"The factors are separated: {', '.join(f'unit {unit} carries {name}' for name, unit in best.items())}."
+    carriers = [f"unit {unit} carries {name}" for name, unit in best.items()]
+    return f"The factors are separated: {', '.join(carriers)}."

@@ -5,11 +5,12 @@ import numbers
 import re
 import traceback
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from relvae import extensions
 from relvae.config import RunConfig
-from relvae.data.datasets import Dataset
+from relvae.data.datasets import Dataset, Split
 from relvae.engine.randomness import seeded
 from relvae.errors import InputError
 from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
@@ -21,6 +22,18 @@ from relvae.parsing.documents import FieldError
 NAME = re.compile(r"\w[\w-]*([./ ]\w[\w-]*)*")  # What MLflow takes for a key, and a shell or a query for a word.
 MAX_NAME_LENGTH = 200
 MAX_METRICS = 100
+
+
+@dataclass(frozen=True)
+class NamedSplit(Split):
+    """A split as the user's function gets it. Its `name` is `train`, `val` or `test`."""
+
+    name: str = ""
+
+    @classmethod
+    def of(cls, dataset: Dataset, name: str) -> "NamedSplit":
+        view = dataset.splits[name].read_only()
+        return cls(view.inputs, view.labels, view.table, name=name)
 
 
 class OwnEvaluation(Evaluation):
@@ -63,7 +76,7 @@ class OwnEvaluation(Evaluation):
     def _call(self, model: TrainedModel, dataset: Dataset, split: str, seed: int) -> Metrics:
         function = extensions.resolve(self.path)
         with seeded(seed, self.path, split, device=model.device):
-            result = function(model, dataset.splits["train"].read_only(), dataset.splits[split].read_only())
+            result = function(model, NamedSplit.of(dataset, "train"), NamedSplit.of(dataset, split))
         if not isinstance(result, Mapping) or not 1 <= len(result) <= MAX_METRICS:
             raise self._refusal(
                 f"must return a dict of 1 to {MAX_METRICS} numbers, such as {{'accuracy': 0.9}}, not {result!r:.80}."

@@ -1,7 +1,8 @@
 """A run's predictor, and its `probe_` metrics beside those of its references."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,84 +10,186 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from relvae.config import EvaluationConfig
+from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.inputs import Features, Inputs
-from relvae.metrics import LEAD, LEAD_MARGIN, MAJORITY, REFERENCE, Metrics, on_split
-from relvae.prediction import scores
-from relvae.prediction.calibration import Fitted, calibrate
-from relvae.prediction.predictor import Predictions
+from relvae.metrics import HIGH, LEAD, LEAD_MARGIN, LOW, MAJORITY, REFERENCE, Metrics, built_in, on_split
+from relvae.prediction import calibration, folded, layers, limits, resampling, scores
+from relvae.prediction.guessing import guesses
+from relvae.prediction.kinds import Predictions
+from relvae.prediction.predictor import Predictor
 from relvae.prediction.probes import Probes, fit_probes
+from relvae.prediction.scaling import Scaling, column_weights, scaling_of
+from relvae.prediction.usual import fit_usual
 
 MAX_PIXEL_VALUES = 3 * 32 * 32  # The reference reads larger images scaled down to about this.
-REFERENCES_KEPT = 4
+
+Codes = Mapping[str, np.ndarray]  # One replica's codes of the training and the validation images.
 
 
-class _Reference(NamedTuple):
-    """The same probe on the VAE's inputs, which is what one gets without relvae."""
+class FittedPredictor(NamedTuple):
+    """A predictor, and predictions for the validation images, none of which has seen its own image's label."""
 
-    probes: Probes
-    predictions: dict[str, Predictions]
-
-
-_references: dict[object, _Reference] = {}  # They depend on the data alone, so a worker's trials share them.
+    predictor: Predictor
+    on_val: Predictions
 
 
-def fit(config: EvaluationConfig, dataset: Dataset, codes: Mapping[str, np.ndarray]) -> Fitted | None:
-    """The predictor on one replica's training and validation codes. None if the data has nothing to predict."""
-    coded = {name: Features(values) for name, values in codes.items()}
-    sources = [fit_probes(dataset, coded, plain=config.probe == "plain")]
-    if _reads_features_too(config, dataset):
-        sources.append(_reference(config, dataset).probes)
-    return calibrate(dataset, sources)
+def fit(config: RunConfig, dataset: Dataset, codes: Codes, fold_codes: Sequence[Codes]) -> FittedPredictor | None:
+    """The predictor on one replica's codes, and on those of its folds. None if the data has nothing to predict."""
+    if not scores.has_targets(dataset):
+        return None
+    fitted = _fit_targets(config, dataset, codes, fold_codes)
+    predictor = limits.with_interval(fitted.predictor, dataset, fitted.on_val)
+    predictor.familiarity = limits.familiarity(dataset, codes["train"])
+    return fitted._replace(predictor=predictor)
 
 
-def predict(fitted: Fitted, dataset: Dataset, split: str, codes: Tensor) -> Predictions:
-    """A split's predictions. Each validation image gets those of a predictor that has not seen its label."""
-    rows = codes.cpu()
-    if fitted.predictor.width > rows.shape[1]:
-        rows = torch.cat([rows, torch.cat(list(dataset.splits[split].inputs.chunks()))], dim=1)
-    return _predicted(fitted, split, iter([rows]))
+def _fit_targets(config: RunConfig, dataset: Dataset, codes: Codes, fold_codes: Sequence[Codes]) -> FittedPredictor:
+    if not dataset.is_cross_validated:
+        sources = [fit_probes(dataset, {name: Features(values) for name, values in codes.items()})]
+        if _has_features(dataset):
+            sources.append(_input_probes(config, dataset))
+        return _calibrated(dataset, sources, _rows(dataset, "val", codes["val"]))
+
+    by_fold = []
+    for fold, its_codes in zip(dataset.folds, fold_codes, strict=True):
+        fit_of_fold = _from_training_images(config, fold, its_codes["train"])
+        by_fold.append(fit_of_fold.values(_rows(fold, "val", its_codes["val"])))
+    sharpness, on_val = folded.calibrate(dataset, by_fold)
+    return FittedPredictor(_from_training_images(config, dataset, codes["train"]).predictor(sharpness), on_val)
 
 
-def beside_references(config: EvaluationConfig, dataset: Dataset, split: str, ours: Predictions) -> Metrics:
-    """The references' scores and, on test images, our lead over the plain probe with half its 95% interval."""
-    theirs = _reference(config, dataset).predictions[split]
-    metrics = on_split(REFERENCE, scores.score(theirs, dataset, split))
-    metrics |= on_split(MAJORITY, scores.score(scores.trivial_predictions(dataset, split), dataset, split))
-    if split == "test":
-        for name in scores.probe_metrics(dataset):
-            lead = scores.lead_over(theirs, ours, dataset, split, name)
-            metrics |= {f"{LEAD}/{name}": lead.difference, f"{LEAD_MARGIN}/{name}": (lead.high - lead.low) / 2}
+def predict(fitted: FittedPredictor, dataset: Dataset, split: str, codes: Tensor) -> Predictions:
+    if split == "val":
+        return fitted.on_val
+    return fitted.predictor.predict([torch.from_numpy(_rows(dataset, split, codes.cpu().numpy()))])
+
+
+def _has_features(dataset: Dataset) -> bool:
+    return isinstance(dataset.splits["train"].inputs, Features)
+
+
+def _rows(dataset: Dataset, split: str, codes: np.ndarray) -> np.ndarray:
+    """What the predictor reads: the codes and, if they came from features, those beside them."""
+    return np.hstack([codes, dataset.splits[split].images]) if _has_features(dataset) else codes
+
+
+def _calibrated(dataset: Dataset, sources: Sequence[Probes], val_rows: np.ndarray) -> FittedPredictor:
+    fitted = calibration.calibrate(dataset, sources)
+    assert fitted
+    return FittedPredictor(fitted.predictor, fitted.cross_fitted([torch.from_numpy(val_rows)]))
+
+
+def _from_training_images(config: RunConfig, dataset: Dataset, codes: np.ndarray) -> folded.Uncalibrated:
+    """The predictor of a fold or of the last fit, before its calibration."""
+    coded = Features(codes)
+    if not _has_features(dataset):
+        return folded.blend(dataset, [folded.fit_inputs(dataset, coded, Scaling.uniform(coded))])
+
+    weight = layers.early_weight(config, dataset)
+    guessed = guesses(dataset, weight) if config.guess_labels else None
+    of_codes = folded.fit_inputs(dataset, coded, Scaling.uniform(coded), guessed and guessed.without_probes())
+    of_features = _feature_fits(dataset, weight, config.guess_labels)
+    return folded.blend(dataset, [of_codes, of_features])
+
+
+def _feature_fits(dataset: Dataset, weight: float | None, with_guesses: bool) -> folded.InputFits:
+    def fit_inputs() -> folded.InputFits:
+        guessed = guesses(dataset, weight) if with_guesses else None
+        return folded.fit_inputs(dataset, dataset.splits["train"].inputs, scaling_of(dataset, weight), guessed)
+
+    return dataset.remembered(("feature fits", weight, with_guesses), fit_inputs)
+
+
+def _input_probes(config: RunConfig, dataset: Dataset) -> Probes:
+    """The probes on the VAE's inputs, among which the validation labels choose."""
+    weight = layers.early_weight(config, dataset)
+
+    def fit_all() -> Probes:
+        inputs = {name: dataset.splits[name].inputs for name in ("train", "val")}
+        return fit_probes(dataset, inputs, column_weights(dataset, weight))
+
+    return dataset.remembered(("probes", weight), fit_all)
+
+
+def beside_references(config: RunConfig, dataset: Dataset, split: str, ours: Predictions) -> Metrics:
+    """Each score's 95% interval, the trivial score, the plain probe's, and our lead over that with its margin."""
+    rivals = dataset.remembered(("rivals", config.early_weight), lambda: _rivals(config, _small_enough(dataset)))
+    metrics = on_split(MAJORITY, scores.score(scores.trivial_predictions(dataset, split), dataset, split))
+    our_scores = scores.score(ours, dataset, split)
+    for name, score in our_scores.items():
+        metric = scores.probe_metrics(dataset)[name]
+        theirs = _strongest(rivals, dataset, name)[split]
+        reference = metric.of(theirs, dataset, split)
+        ends = resampling.interval(metric, dataset, split, ours)
+        lead = resampling.lead_interval(metric, dataset, split, ours, theirs)
+        metrics |= {
+            f"{LOW}/{name}": min(ends.low, score),
+            f"{HIGH}/{name}": max(ends.high, score),
+            f"{REFERENCE}/{name}": reference,
+            f"{LEAD}/{name}": score - reference,
+            f"{LEAD_MARGIN}/{name}": (lead.high - lead.low) / 2,
+        }
     return metrics
 
 
-def _reads_features_too(config: EvaluationConfig, dataset: Dataset) -> bool:
-    """Whether the predictor weighs a probe on the codes against one on the features that they came from."""
-    return config.probe == "tuned" and isinstance(dataset.splits["train"].inputs, Features)
+Rival = dict[str, Predictions]  # A simple method's predictions, by split.
 
 
-def _predicted(fitted: Fitted, split: str, rows: Iterator[Tensor]) -> Predictions:
-    return fitted.cross_fitted(rows) if split == "val" else fitted.predictor.predict(rows)
+def _strongest(rivals: Sequence[Rival], dataset: Dataset, name: str) -> Rival:
+    """The rival with the best validation score."""
+    metric = scores.probe_metrics(dataset)[name]
+    about = built_in(name)
+    sign = 1 if about is None or about.maximise else -1
+    scored = [rival for rival in rivals if metric.is_in(rival["val"])]
+    return max(scored, key=lambda rival: sign * metric.of(rival["val"], dataset, "val"), default=rivals[0])
 
 
-def _reference(config: EvaluationConfig, dataset: Dataset) -> _Reference:
-    key = dataset.hash, dataset.ordered, config.probe
-    if key not in _references:
-        inputs = {name: _small_enough(split.inputs) for name, split in dataset.splits.items()}
-        probes = fit_probes(dataset, inputs, plain=config.probe == "plain")
-        fitted = calibrate(dataset, [probes])
-        scored = [name for name in inputs if name != "train"]
-        predictions = {name: _predicted(fitted, name, inputs[name].chunks()) for name in scored} if fitted else {}
-        if len(_references) >= REFERENCES_KEPT:
-            del _references[next(iter(_references))]
-        _references[key] = _Reference(probes, predictions)
-    return _references[key]
+def _rivals(config: RunConfig, dataset: Dataset) -> list[Rival]:
+    """What one gets without relvae: the same probe on the VAE's inputs and, on features, the usual one."""
+
+    def plain(data: Dataset) -> folded.InputFits:
+        return _feature_fits(data, layers.early_weight(config, data), with_guesses=False)
+
+    if dataset.is_cross_validated:
+        rivals = [_rival(dataset, plain)]
+    else:
+        rows = dataset.splits["val"].inputs.take(np.arange(len(dataset.splits["val"].labels))).flatten(1).numpy()
+        rivals = [_with_test(dataset, _calibrated(dataset, [_input_probes(config, dataset)], rows))]
+    return [*rivals, _rival(dataset, fit_usual)] if _has_features(dataset) else rivals
 
 
-def _small_enough(inputs: Inputs) -> Inputs:
-    if isinstance(inputs, Features) or (excess := math.prod(inputs.shape) / MAX_PIXEL_VALUES) <= 1:
-        return inputs
-    height, width = (max(1, round(side / math.sqrt(excess))) for side in inputs.shape[1:])
-    size = height, width
-    return Features(torch.cat([adaptive_avg_pool2d(chunk, size).flatten(1) for chunk in inputs.chunks()]).numpy())
+def _rival(dataset: Dataset, fit_inputs: Callable[[Dataset], folded.InputFits]) -> Rival:
+    """A probe that is fitted on training images alone: on each fold's, or else on the dataset's."""
+    by_fold = []
+    for fold in dataset.folds if dataset.is_cross_validated else [dataset]:
+        val = fold.splits["val"]
+        rows = val.inputs.take(np.arange(len(val.labels))).flatten(1).numpy()
+        by_fold.append(folded.blend(fold, [fit_inputs(fold)]).values(rows))
+    sharpness, on_val = folded.calibrate(dataset, by_fold)
+    if "test" not in dataset.splits:
+        return {"val": on_val}
+    predictor = folded.blend(dataset, [fit_inputs(dataset)]).predictor(sharpness)
+    return _with_test(dataset, FittedPredictor(predictor, on_val))
+
+
+def _with_test(dataset: Dataset, fitted: FittedPredictor) -> Rival:
+    rival = {"val": fitted.on_val}
+    if "test" in dataset.splits:
+        rival["test"] = fitted.predictor.predict(dataset.splits["test"].inputs.chunks())
+    return rival
+
+
+def _small_enough(dataset: Dataset) -> Dataset:
+    """The dataset, with its pixels scaled down if there are too many for a probe."""
+    excess = math.prod(dataset.shape) / MAX_PIXEL_VALUES
+    if _has_features(dataset) or excess <= 1:
+        return dataset
+    height, width = (max(1, round(side / math.sqrt(excess))) for side in dataset.shape[1:])
+
+    def scaled_down(inputs: Inputs) -> Inputs:
+        parts = [adaptive_avg_pool2d(chunk, (height, width)) for chunk in inputs.chunks()]
+        return type(inputs)(255 * torch.cat(parts).numpy())
+
+    splits = {name: replace(split, inputs=scaled_down(split.inputs)) for name, split in dataset.splits.items()}
+    return replace(dataset, splits=splits, folds=tuple(map(_small_enough, dataset.folds)))

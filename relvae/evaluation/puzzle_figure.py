@@ -14,9 +14,11 @@ GAP = 4
 def draw_puzzle(tiles: np.ndarray, answer: int, choice: int) -> bytes:
     """`tiles` are RGB pictures (14, 3, H, W): the panel's eight, and then the six candidates."""
     page = Image.new("RGB", (PIXELS, round(5.4 * SIDE)), "white")
-    corners = [(1.5 + index % 3, 0.5 + index // 3) for index in range(8)] + [(index, 3.8) for index in range(6)]
-    for tile, (x, y) in zip(tiles, corners, strict=True):
-        picture = Image.fromarray(tile.transpose(1, 2, 0)).resize((SIDE - 2 * GAP,) * 2, Image.Resampling.NEAREST)
+    panel_corners = [(1.5 + index % 3, 0.5 + index // 3) for index in range(8)]
+    candidate_corners = [(index, 3.8) for index in range(6)]
+    inner = SIDE - 2 * GAP
+    for tile, (x, y) in zip(tiles, panel_corners + candidate_corners, strict=True):
+        picture = Image.fromarray(tile.transpose(1, 2, 0)).resize((inner, inner), Image.Resampling.NEAREST)
         page.paste(picture, (round(x * SIDE) + GAP, round(y * SIDE) + GAP))
 
     def write(x: float, y: float, text: str, colour: str = "black", size: int = 20) -> None:

@@ -11,22 +11,38 @@ from relvae.engine.randomness import seeded
 from relvae.errors import Diverged
 from relvae.evaluation import catalogue
 from relvae.evaluation.base import EvaluationContext, Findings
-from relvae.metrics import Metrics, built_in, is_per_unit, on_split
+from relvae.metrics import HIGH, LOW, Metrics, built_in, is_per_unit, on_split
 from relvae.models.joint import JointModel
 from relvae.parsing.documents import FieldError
 from relvae.sampling.batches import Batches
 from relvae.training import measure_losses
 
-LOSS_BATCHES, LOSS_BATCH_SIZE = 32, 64
+LOSS_BATCHES = 32
+LOSS_BATCH_SIZE = 64
 
 
 def score(subject: EvaluationContext) -> Findings:
+    """Each replica's metrics. A cross-validated run's validation scores are those of its folds."""
+    findings = _score_alone(subject, subject.config.evaluations)
+    by_fold = []
+    for fold in subject.folds:
+        names = [
+            name for name in fold.config.evaluations if catalogue.evaluation(name).supports(fold.config, fold.dataset)
+        ]
+        by_fold.append(_score_alone(fold, names))
+    scores = [
+        _mean_of_folds([fold.scores[replica] for fold in by_fold]) | own for replica, own in enumerate(findings.scores)
+    ]
+    return Findings(scores, by_fold[0].figures if by_fold else findings.figures)
+
+
+def _score_alone(subject: EvaluationContext, evaluations: Sequence[str]) -> Findings:
     scores: list[Metrics] = [{} for _ in subject.joints]
     figures: dict[str, Callable[[], bytes]] = {}
     for split in subject.splits:
         for replica, losses in zip(scores, _losses(subject, split), strict=True):
             replica |= on_split(split, losses)
-    for name in subject.config.evaluations:
+    for name in evaluations:
         if _is_needed(name, subject):
             with seeded(name, device=subject.device):
                 findings = catalogue.evaluation(name).score(subject)
@@ -34,6 +50,21 @@ def score(subject: EvaluationContext) -> Findings:
             for replica, more in zip(scores, findings.scores, strict=True):
                 replica |= more
     return Findings(scores, figures)
+
+
+def _mean_of_folds(folds: Sequence[Metrics]) -> Metrics:
+    """Each metric's mean over the folds that have it. The interval of a mean is narrower than each fold's."""
+    values: dict[str, list[float]] = {}
+    for metrics in folds:
+        for name, value in metrics.items():
+            if not is_per_unit(name):  # One fold's units have nothing to do with another's.
+                values.setdefault(name, []).append(value)
+    means = {name: statistics.fmean(of_name) for name, of_name in values.items()}
+    for name, end in means.items():
+        if name.startswith((f"val/{LOW}/", f"val/{HIGH}/")):
+            centre = means["val/" + name.split("/", 2)[2]]
+            means[name] = centre + (end - centre) / math.sqrt(len(values[name]))
+    return means
 
 
 def _losses(subject: EvaluationContext, split: str) -> list[Metrics]:
@@ -50,6 +81,9 @@ def _losses(subject: EvaluationContext, split: str) -> list[Metrics]:
 
 
 def _is_needed(evaluation: str, subject: EvaluationContext) -> bool:
+    has_images = subject.splits or not catalogue.evaluation(evaluation).needs_folds(subject.dataset)
+    if not (has_images or evaluation == "latents"):  # That one also scores the folds' pooled predictions.
+        return False
     if subject.wanted is None:
         return True
     metrics = [built_in(name) for name in subject.wanted]
@@ -82,7 +116,8 @@ def summarise(scores: Sequence[Metrics], step: int) -> Metrics:
     for name in scores[0]:
         if not is_per_unit(name):
             values = [replica[name] for replica in scores]
-            summary[name], summary[f"{name}_std"] = statistics.fmean(values), statistics.stdev(values)
+            summary[name] = statistics.fmean(values)
+            summary[f"{name}_std"] = statistics.stdev(values)
     for number, replica in enumerate(scores):
         summary |= on_split(f"replica{number}", replica)
     return summary

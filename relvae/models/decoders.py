@@ -30,7 +30,8 @@ class DynamicComparator(nn.Module):
         self, latent_size: int, relations: int, shared: bool = False, steepness: float = 0, squared: bool = False
     ) -> None:
         super().__init__()
-        self.shared, self.squared = shared, squared
+        self.shared = shared
+        self.squared = squared
         self.form = nn.Parameter(torch.zeros(relations, 2))
         self.mask = nn.Parameter(_small(1 if shared else relations, latent_size))
         self.distance_bias = nn.Parameter(_small(relations, latent_size))
@@ -48,7 +49,8 @@ class DynamicComparator(nn.Module):
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         # Triples lie along the last axis, the only one long enough for vector instructions.
-        difference, mask = (a - b).t().contiguous(), self.masks()
+        difference = (a - b).t().contiguous()
+        mask = self.masks()
         offset = mask[..., None] * (difference + self.distance_bias[..., None])
         square = (offset * offset).sum(dim=1)
         distance = square if self.squared else (square + 1e-12).sqrt()  # A finite gradient at 0.

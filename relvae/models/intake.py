@@ -1,31 +1,48 @@
 """How a trained model turns new images into its inputs, in the way that its training images were."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import torch
 
 from relvae.backbones.backbone import BackboneInfo
-from relvae.config import DataConfig
+from relvae.backbones.pretrained import FOLDER
+from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.inputs import Features, Inputs, Pixels, Shape, kind_of
-from relvae.errors import InputError
+from relvae.errors import InputError, notice
+from relvae.images.base import BrokenImages, Images
+from relvae.images.pixels import Scale
 from relvae.progress import Progress
-from relvae.reading.pixels import Scale
 
 if TYPE_CHECKING:
     from relvae.backbones.backbone import Backbone
 
+Result = TypeVar("Result")
 
-class Taken(NamedTuple):
-    """New images: each one's name, and their inputs, some at a time."""
+
+@dataclass(frozen=True)
+class Answered(Generic[Result]):
+    """What was computed for new images.
+
+    Attributes:
+        names: Each image's name.
+        result: For those images that could be read, in order.
+        broken: Why each of the others could not, by its row.
+    """
 
     names: list[str]
-    parts: Iterable[Inputs]
+    result: Result
+    broken: Mapping[int, str]
+
+    @property
+    def rows(self) -> list[int]:
+        """The rows that `result` is for."""
+        return [row for row in range(len(self.names)) if row not in self.broken]
 
 
 @dataclass(frozen=True)
@@ -38,17 +55,17 @@ class Intake:
         backbone_info: The backbone's preprocessing, and the hash of its weights, if there is a backbone.
     """
 
-    config: DataConfig
+    config: RunConfig
     shape: Shape
     scale: Scale
     backbone_info: BackboneInfo | None = None
 
     @classmethod
-    def of(cls, config: DataConfig, dataset: Dataset) -> "Intake":
+    def of(cls, config: RunConfig, dataset: Dataset) -> "Intake":
         return cls(config, dataset.shape, dataset.scale, dataset.backbone)
 
     @classmethod
-    def parse(cls, config: DataConfig, stored: dict[str, Any]) -> "Intake":
+    def parse(cls, config: RunConfig, stored: dict[str, Any]) -> "Intake":
         backbone = stored["backbone"] and BackboneInfo.parse(stored["backbone"])
         return cls(config, tuple(stored["shape"]), Scale(**stored["scale"]), backbone)
 
@@ -61,32 +78,71 @@ class Intake:
         """The network itself, whose weights are checked against the stored hash."""
         from relvae.backbones.backbone import load_stored_backbone
 
-        assert self.config.backbone and self.backbone_info
-        return load_stored_backbone(self.config.backbone, self.backbone_info)
+        assert self.config.backbone
+        assert self.backbone_info
+        try:
+            return load_stored_backbone(self.config.backbone, self.backbone_info)
+        except InputError as error:
+            if not self.config.backbone.startswith(FOLDER):
+                raise
+            raise InputError(
+                f"{error} If the weights have moved, name their new place: --backbone {FOLDER}FOLDER, "
+                "or backbone= in relvae.load."
+            ) from error
 
-    def take(self, given: Any, device: torch.device, progress: Progress) -> Taken:
-        """The inputs of whatever `TrainedModel.encode` is given."""
-        from relvae.reading.given import open_images, read_for_model
+    def hold(self, backbone: "Backbone") -> None:
+        """Use this network, and not the one that the config names."""
+        vars(self)["backbone"] = backbone
+
+    def answer(
+        self, compute: Callable[[Iterable[Inputs]], Result], given: Any, device: torch.device, progress: Progress
+    ) -> Answered[Result]:
+        """Call `compute` on the inputs of whatever `TrainedModel.encode` is given, which come some at a time.
+
+        Files that cannot be read are left out, with a warning that names them.
+        """
+        from relvae.images.files import FileImages
+        from relvae.ingest.given import open_images, without_frame
+
+        given = without_frame(given, self.config)
+        takes_pixels = kind_of(self.shape) is Pixels
+        if not takes_pixels and (self.backbone_info is None or _are_features(given)):
+            features = self._given_features(given)
+            return Answered([str(row) for row in range(len(features))], compute([Features(features)]), {})
+        images, names = open_images(given, self.config, progress, self.shape if takes_pixels else ())
+        try:
+            return Answered(names, compute(self._inputs(images, device, progress)), {})
+        except BrokenImages as error:
+            if not isinstance(images, FileImages) or len(error.causes) == len(images):
+                raise
+            result = compute(self._inputs(images.without(error.causes), device, progress))
+            notice(f"{error}\nThe other images have their answers. The row of a broken one is left empty.")
+            return Answered(names, result, error.causes)
+
+    def _inputs(self, images: Images, device: torch.device, progress: Progress) -> Iterable[Inputs]:
+        from relvae.ingest.given import read_for_model
 
         if kind_of(self.shape) is Pixels:
-            images, names = open_images(given, self.config, progress, self.shape)
-            return Taken(names, map(Pixels, read_for_model(images, self.shape, self.scale, progress)))
-        if self.backbone_info is None or _are_features(given):
-            return self._given_features(given)
+            return map(Pixels, read_for_model(images, self.shape, self.scale, progress))
         from relvae.backbones.extraction import OnThisMachine, extract
 
-        images, names = open_images(given, self.config, progress)
-        scale, rows = images.checked_scale(self.scale, progress), np.arange(len(images))
+        scale = images.checked_scale(self.scale, progress)
+        rows = np.arange(len(images))
         extracted = extract(self.backbone, images, rows, scale, progress, OnThisMachine(device))
-        return Taken(names, [Features(extracted.features)])
+        return [Features(extracted.features)]
 
-    def _given_features(self, given: Any) -> Taken:
-        from relvae.reading.features import open_features
+    def _given_features(self, given: Any) -> np.ndarray:
+        from relvae.ingest.features import open_features
 
         features = open_features(given)
         if features.shape[1:] != self.shape:
             raise InputError(f"these have shape {features.shape}, and this model takes features {('N', *self.shape)}.")
-        return Taken([str(row) for row in range(len(features))], [Features(features)])
+        return features
+
+
+def is_pandas(given: Any) -> bool:
+    """Whether it is a Series or a DataFrame. A model of pixels does not need pandas, so that is not imported."""
+    return hasattr(given, "iloc") and hasattr(given, "index")
 
 
 def _are_features(given: Any) -> bool:

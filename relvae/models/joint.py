@@ -34,10 +34,14 @@ class JointModel(nn.Module):
     def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__()
         self.vae = build_vae(config, shape)
-        self.relations = build_decoder(config, len(config.context)) if config.context else None
+        self.decoded_relations = config.decoded_relations
+        self.relations = build_decoder(config, len(self.decoded_relations)) if self.decoded_relations else None
         self.centring = Centring(shape) if config.centre else None
-        self.kind, self.context, self.bf16 = kind_of(shape), config.context, config.precision == "bf16"
-        self.standardise, self.initial_log_variance = config.standardise, config.initial_log_variance
+        self.kind = kind_of(shape)
+        self.context = config.context
+        self.bf16 = config.precision == "bf16"
+        self.standardise = config.standardise
+        self.initial_log_variance = config.initial_log_variance
 
     def terms(self, inputs: Tensor, batch: Batch, weights: Coefficients) -> dict[str, Tensor]:
         """loss = reconstruction + β · KL + λ · (relations + mask_sparsity · penalty + view_weight · views)
@@ -79,9 +83,9 @@ class JointModel(nn.Module):
         return self.centring.undo(expected) if self.centring is not None and self.kind.is_unbounded else expected
 
     def logits(self, relation: str, a: Tensor, b: Tensor) -> Tensor:
-        """How strongly a relation of the context holds from each code of `a` to its match in `b`."""
+        """How strongly a relation holds from each code of `a` to its match in `b`."""
         assert self.relations is not None
-        return self.relations(a, b)[:, self.context.index(relation)]
+        return self.relations(a, b)[:, self.decoded_relations.index(relation)]
 
     def _encode_batch(self, inputs: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The posterior's means and log-variances, and the means of the views, which share the images' pass."""
@@ -103,7 +107,10 @@ class JointModel(nn.Module):
     def _relation_loss(self, codes: Tensor, triples: Triples) -> Tensor:
         assert self.relations is not None
         first, second = codes.index_select(0, triples.pairs.flatten()).chunk(2)
-        return (bernoulli_error(self.relations(first, second), triples.truth) * triples.weights).sum()
+        logits = self.relations(first, second)
+        if self.context != self.decoded_relations:
+            logits = torch.stack([logits[:, self.decoded_relations.index(name)] for name in self.context], dim=1)
+        return (bernoulli_error(logits, triples.truth) * triples.weights).sum()
 
     def _penalty(self) -> Tensor | float:
         return self.relations.penalty() if isinstance(self.relations, DynamicComparator) else 0.0

@@ -27,7 +27,8 @@ class Rows(nn.Module):
         start = tiles[:, 6:8].flatten(1)[:, None].expand(-1, candidates.shape[1], -1)
         rows = [tiles[:, :6].reshape(len(tiles), 2, -1), torch.cat([start, tiles[:, 8:]], dim=2)]
         hidden = self.row(torch.cat(rows, dim=1))
-        rule, last = hidden[:, :2].sum(dim=1, keepdim=True), hidden[:, 2:]
+        rule = hidden[:, :2].sum(dim=1, keepdim=True)
+        last = hidden[:, 2:]
         return (last * rule).mean(dim=2) + self.head(relu(last)).squeeze(2)
 
 
@@ -48,8 +49,9 @@ class WReN(nn.Module):
     def tag(self, panel: Tensor, candidates: Tensor) -> Tensor:
         tiles = torch.cat([panel, candidates], dim=1)
         position = torch.arange(tiles.shape[1], device=tiles.device).clamp(max=8)
-        # As long as a standardised code, or training rests at chance until it notices the positions.
-        tags = (position[:, None] == torch.arange(9, device=tiles.device)) * tiles.shape[2] ** 0.5
+        one_hot = position[:, None] == torch.arange(9, device=tiles.device)
+        # A tag has the norm of a standardised code. With a smaller one, training rests at chance for longer.
+        tags = one_hot * tiles.shape[2] ** 0.5
         return torch.cat([tiles, tags.expand(len(tiles), -1, -1)], dim=2)
 
     def forward(self, panel: Tensor, candidates: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ LEVEL_RANGE = 5.0  # Wider than a number line grows: classes that reach the last
 
 
 def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers of these widths, with a ReLU between each two."""
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
@@ -26,7 +27,8 @@ def mlp(*widths: int) -> nn.Sequential:
 class VAE(nn.Module):
     def __init__(self, encoder: nn.Module, decoder: nn.Module) -> None:
         super().__init__()
-        self.encoder, self.decoder = encoder, decoder
+        self.encoder = encoder
+        self.decoder = decoder
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_variance = self.encoder(images).chunk(2, dim=1)
@@ -69,7 +71,8 @@ def _feature_maps(shape: Shape) -> list[Shape]:
     """The image, then each layer's output: three halvings, and more until no side is over 8."""
     maps = [shape]
     while len(maps) < 4 or max(maps[-1][1:]) > 8:
-        maps.append((CHANNELS, (maps[-1][1] + 1) // 2, (maps[-1][2] + 1) // 2))
+        _, height, width = maps[-1]
+        maps.append((CHANNELS, (height + 1) // 2, (width + 1) // 2))
     return maps
 
 
@@ -83,9 +86,8 @@ def _conv_encoder(shape: Shape, latent_size: int, levels: int) -> nn.Module:
     layers: list[nn.Module] = []
     for larger in maps[:-1]:
         layers += [nn.Conv2d(larger[0], CHANNELS, _kernel(larger), stride=2, padding=1), nn.ReLU()]
-    return nn.Sequential(
-        *layers, nn.Flatten(), nn.Linear(math.prod(maps[-1]), 128), nn.ReLU(), _head(128, latent_size, levels)
-    )
+    layers += [nn.Flatten(), nn.Linear(math.prod(maps[-1]), 128), nn.ReLU()]
+    return nn.Sequential(*layers, _head(128, latent_size, levels))
 
 
 def _conv_decoder(shape: Shape, latent_size: int) -> nn.Module:

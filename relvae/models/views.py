@@ -22,10 +22,13 @@ def view_loss(equal: Callable[[Tensor, Tensor], Tensor], views: Tensor, plain: T
         return equal(*(side.flatten(0, 1) for side in sides)).view(size, size)
 
     labels = _borrowed(all_pairs(plain, plain).detach(), labels)
-    known, same = (labels[:, None] >= 0) & (labels >= 0), labels[:, None] == labels
+    known = (labels[:, None] >= 0) & (labels >= 0)
+    same = labels[:, None] == labels
     true = (known & same) | torch.eye(size, dtype=torch.bool, device=plain.device)
     logits = all_pairs(views, plain)
-    return (_mean(softplus(-logits), true) + _mean(softplus(logits), known & ~same)) / 2
+    loss_on_true = _mean(softplus(-logits), true)
+    loss_on_false = _mean(softplus(logits), known & ~same)
+    return (loss_on_true + loss_on_false) / 2
 
 
 def _borrowed(logits: Tensor, labels: Tensor) -> Tensor:
@@ -37,8 +40,9 @@ def _borrowed(logits: Tensor, labels: Tensor) -> Tensor:
     logits = logits.masked_fill(labels < 0, -torch.inf)
     surest, nearest = logits.max(dim=1)
     guess = labels[nearest]
-    is_doubtful = ((logits > 0) & (labels != guess[:, None])).any(dim=1)
-    return torch.where((labels < 0) & (surest > SURE) & ~is_doubtful, guess, labels)
+    is_ambiguous = ((logits > 0) & (labels != guess[:, None])).any(dim=1)
+    borrows = (labels < 0) & (surest > SURE) & ~is_ambiguous
+    return torch.where(borrows, guess, labels)
 
 
 def _mean(errors: Tensor, chosen: Tensor) -> Tensor:

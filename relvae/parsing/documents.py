@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,8 @@ class FieldError(InputError):
 
     def __init__(self, keys: Keys, problem: str) -> None:
         super().__init__(f"{_dotted(keys)}: {problem}" if keys else problem)
-        self.keys, self.problem = keys, problem
+        self.keys = keys
+        self.problem = problem
 
 
 def _dotted(keys: Keys) -> str:
@@ -61,11 +63,13 @@ class Document:
             dotted, equals, text = assignment.partition("=")
             if not equals or not dotted.strip():
                 raise InputError(f"{origin}: write KEY=VALUE, such as steps=500.")
-            self.assign(dotted, _Parser(origin, self.lists, numbered=False).parse(text, _keys(dotted)), origin)
+            value = _Parser(origin, self.lists, numbered=False).parse(text, _keys(dotted))
+            self.assign(dotted, value, origin)
         return self
 
     def assign(self, dotted: str, value: Any, origin: str) -> None:
-        keys, target = _keys(dotted), self.data
+        keys = _keys(dotted)
+        target = self.data
         for key in keys[:-1]:
             if target.get(key) is None:
                 target[key] = {}
@@ -78,11 +82,15 @@ class Document:
         self.assigned.add(origin)
 
     def origin(self, keys: Keys) -> str:
-        known = (keys[:length] for length in range(len(keys), 0, -1))
-        return next((self.origins[at] for at in known if at in self.origins), self.name)
+        """Where the value at `keys` came from, or else the nearest mapping that holds it."""
+        for length in range(len(keys), 0, -1):
+            if keys[:length] in self.origins:
+                return self.origins[keys[:length]]
+        return self.name
 
     @contextmanager
     def blame(self) -> Iterator[None]:
+        """Turn a `FieldError` into an `InputError` that names the file and the line, or the option."""
         try:
             yield
         except FieldError as error:
@@ -123,7 +131,9 @@ def _keys(dotted: str) -> tuple[str, ...]:
 
 class _Parser:
     def __init__(self, name: str, lists: Collection[str], numbered: bool = True) -> None:
-        self.name, self.lists, self.numbered = name, lists, numbered
+        self.name = name
+        self.lists = lists
+        self.numbered = numbered
         self.origins: dict[Keys, str] = {}
         self.values = 0
 
@@ -138,7 +148,8 @@ class _Parser:
             node = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
-            if mark and "\t" in text.split("\n")[min(mark.line, text.count("\n"))]:
+            lines = text.split("\n")
+            if mark and "\t" in lines[min(mark.line, len(lines) - 1)]:
                 raise self._error(mark, "this line has a tab. Indent and separate with spaces.") from error
             start = error.context_mark
             within = f" ({error.context}, from line {start.line + 1})" if start else ""
@@ -182,7 +193,8 @@ class _Parser:
                 raise self._error(mark, "a key must be a plain name.")
             key = key_name(key_node.value)
             if key == "<<":
-                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
+                for source in sources:
                     if not isinstance(source, yaml.MappingNode):
                         raise self._error(mark, "`<<` merges mappings only.")
                     merged = self._value(source, keys, depth + 1) | merged
@@ -197,13 +209,12 @@ class _Parser:
 
     def _refuse_decimal_commas(self, items: list[yaml.Node]) -> None:
         """Refuse `[0,5, 1]` and `[12,000]`, whose commas may be part of a number. `[4,10,16]` is plain."""
-        pairs = list(zip(items, items[1:], strict=False))  # noqa: RUF007
-        tight = [
-            (a, b) for a, b in pairs if b.start_mark.index - a.end_mark.index == 1 and f"{a.value}{b.value}".isdigit()
-        ]
-        spaced = any(b.start_mark.index - a.end_mark.index > 1 for a, b in pairs)
-        for a, b in tight:
-            if spaced or re.fullmatch(r"0\d+", b.value):
+        pairs = list(pairwise(items))
+        gaps = [b.start_mark.index - a.end_mark.index for a, b in pairs]  # A comma alone is a gap of 1.
+        has_spaces = max(gaps, default=0) > 1
+        for (a, b), gap in zip(pairs, gaps, strict=True):
+            is_between_digits = gap == 1 and f"{a.value}{b.value}".isdigit()
+            if is_between_digits and (has_spaces or re.fullmatch(r"0\d+", b.value)):
                 raise self._error(
                     a.start_mark,
                     f"'{a.value},{b.value}' may be one number or two. Write numbers without commas "

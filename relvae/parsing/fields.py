@@ -45,7 +45,9 @@ def one_of(
 ) -> Callable[[Any], str]:
     """A parser of one of `names`, in any letter case or by another of its `spellings`."""
     names = list(names)
-    lookup = {name.lower(): name for name in names} | {k.lower(): v for k, v in (spellings or {}).items()}
+    lookup = {name.lower(): name for name in names}
+    for spelling, name in (spellings or {}).items():
+        lookup[spelling.lower()] = name
 
     def parse(value: Any) -> str:
         if importable and is_import_path(value):
@@ -82,7 +84,8 @@ def set_of(
 
     def parse(value: Any) -> tuple[str, ...]:
         given = {parse_one(item) for item in as_list(value)}
-        return (*(name for name in order if name in given), *sorted(given.difference(order)))
+        built_in = [name for name in order if name in given]
+        return (*built_in, *sorted(given.difference(order)))
 
     return parse
 
@@ -104,9 +107,10 @@ class Strict(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict | cls):
             raise ValueError(f"needs keys among {', '.join(cls.names())}, not {_shown(data)}")
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.names():
-                raise FieldError((key,), f"unknown key: {suggest(key, cls.names())}")
+        if isinstance(data, dict):
+            for key in data:
+                if key not in cls.names():
+                    raise FieldError((key,), f"unknown key: {suggest(key, cls.names())}")
         return data
 
     @classmethod
@@ -122,7 +126,8 @@ class Strict(BaseModel):
 
 def field_error(error: ValidationError, prefix: Keys = ()) -> FieldError:
     first = error.errors()[0]
-    keys, cause = (*prefix, *first["loc"]), first.get("ctx", {}).get("error")
+    keys = (*prefix, *first["loc"])
+    cause = first.get("ctx", {}).get("error")
     if isinstance(cause, FieldError):
         return FieldError((*keys, *cause.keys), cause.problem)
     if cause:

@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from relvae.data.datasets import Dataset, Split
+from relvae.prediction.kinds import Output, Predictions
 from relvae.prediction.linear import Evaluated, Linear, cross_entropy, descend, log_softmax
-from relvae.prediction.predictor import Output, Predictions, Predictor
+from relvae.prediction.predictor import Predictor
 from relvae.prediction.probes import Probes
 from relvae.prediction.targets import Target, targets_of
 
@@ -52,12 +53,13 @@ def calibrate(dataset: Dataset, sources: Sequence[Probes]) -> Fitted | None:
     heads = [_Head(target, sources, place) for place, target in enumerate(targets_of(dataset))]
     if not heads:
         return None
-    folds, first = _folds(dataset.splits["val"]), dataset.first_index("val")
+    folds = _folds(dataset.splits["val"])
+    first = dataset.first_index("val")
     centre = np.concatenate([source.centre for source in sources])
 
     def fit_without(fold: int | None) -> Predictor:
         is_used = np.concatenate([np.ones(first, bool), folds != fold])
-        return _assembled({output: one for head in heads for output, one in head.fit(is_used).items()}, centre)
+        return assembled({output: one for head in heads for output, one in head.fit(is_used).items()}, centre)
 
     return Fitted(fit_without(None), [fit_without(fold) for fold in range(FOLDS)], folds)
 
@@ -70,7 +72,8 @@ def _folds(val: Split) -> np.ndarray:
     return turns[group_of] % FOLDS
 
 
-def _assembled(maps: dict[Output, Linear], centre: np.ndarray) -> Predictor:
+def assembled(maps: dict[Output, Linear], centre: np.ndarray) -> Predictor:
+    """The predictor that gives each output by its map of the rows less `centre`."""
     predictor = Predictor(list(maps), len(centre))
     weights, biases = zip(*maps.values(), strict=True)
     state = {"centre": centre, "weight": np.concatenate(weights, axis=1), "bias": np.concatenate(biases)}
@@ -82,15 +85,17 @@ class _Head:
     """One target's candidates from all sources, with what they say of its validation images."""
 
     def __init__(self, target: Target, sources: Sequence[Probes], place: int) -> None:
-        self.target, self.plain = target, all(source.plain for source in sources)
+        self.target = target
         self.sources = [source.candidates[place] for source in sources]
         self.edges = np.cumsum([0, *(len(source.centre) for source in sources)])
         self.rows = np.concatenate([source.val_rows for source in self.sources], axis=1)
 
     def fit(self, is_used: np.ndarray) -> dict[Output, Linear]:
         """`is_used` says which images' labels and pairs it may read."""
-        target, judged = self.target, self.target.val.comparisons
-        rows, pairs = is_used[target.val.images], is_used[judged.a] & is_used[judged.b]
+        target = self.target
+        judged = self.target.val.comparisons
+        rows = is_used[target.val.images]
+        pairs = is_used[judged.a] & is_used[judged.b]
         number = self._number(rows, pairs) if self.sources[0].of_number else None
         maps = {target.classes: self._classes(rows, number)} if target.classes else {}
         return maps | ({target.number: number} if target.number and number else {})
@@ -112,19 +117,19 @@ class _Head:
 
     def _number(self, rows: np.ndarray, pairs: np.ndarray) -> Linear:
         """Each source's best-correlated regression, and their sum with the least squared error."""
-        if self.plain:
-            return self._widened(0, self.sources[0].of_number[0])
-        values, count = self.target.val.values[rows], max(1, rows.sum())
+        values = self.target.val.values[rows]
+        count = max(1, rows.sum())
         wanted = np.concatenate([values - values.sum() / count, self.target.gaps(self.target.val)[pairs]])
-        probes, columns = [], []
+        probes = []
+        columns = []
         for source, (of_rows, of_pairs) in enumerate(self._numbers):
-            said = np.concatenate([of_rows[rows] - of_rows[rows].sum(axis=0) / count, of_pairs[pairs]])
-            best = np.argmax(wanted @ said / np.maximum(np.linalg.norm(said, axis=0), np.finfo(float).tiny))
+            predicted = np.concatenate([of_rows[rows] - of_rows[rows].sum(axis=0) / count, of_pairs[pairs]])
+            best = np.argmax(wanted @ predicted / np.maximum(np.linalg.norm(predicted, axis=0), np.finfo(float).tiny))
             probes.append(self._widened(source, self.sources[source].of_number[best]))
-            columns.append(said[:, best])
-        firmness = np.sqrt(PRIOR_ROWS) * self.target.deviation
-        design = np.concatenate([np.column_stack(columns), firmness * np.eye(len(probes))])
-        shares, _ = nnls(design, np.append(wanted, np.full(len(probes), firmness / len(probes))))
+            columns.append(predicted[:, best])
+        prior_weight = np.sqrt(PRIOR_ROWS) * self.target.deviation
+        design = np.concatenate([np.column_stack(columns), prior_weight * np.eye(len(probes))])
+        shares, _ = nnls(design, np.append(wanted, np.full(len(probes), prior_weight / len(probes))))
         blend = _weighted(probes, shares)
         # With few validation values, the blend's mean stays near that of the training values.
         prior = (1 - shares.sum()) * self.target.mean
@@ -134,7 +139,8 @@ class _Head:
     @cached_property
     def _class_errors(self) -> list[np.ndarray]:
         """For each source, the cross-entropy (candidates, sharpnesses, images)."""
-        images, labels = np.arange(len(self.rows)), self.target.val.values.astype(int)
+        images = np.arange(len(self.rows))
+        labels = self.target.val.values.astype(int)
 
         def errors(logits: np.ndarray) -> list[np.ndarray]:
             return [-log_softmax(sharpness * logits)[labels, images] for sharpness in SHARPNESSES]
@@ -154,9 +160,8 @@ class _Head:
             best, sharpness = np.unravel_index(errors[..., rows].sum(axis=2).argmin(), errors.shape[:2])
             probe = self._widened(source, self.sources[source].of_classes[best])
             terms.append(_weighted([probe], [float(SHARPNESSES[sharpness])]))
-        labels, levels = self.target.val.values[rows].astype(int), np.arange(len(terms[0].bias))
-        if self.plain:
-            return self._tempered(terms[0], rows)
+        labels = self.target.val.values[rows].astype(int)
+        levels = np.arange(len(terms[0].bias))
         if number is not None:
             errors = np.square(number(self.rows[rows])[:, 0] - labels)
             variance = (errors.sum() + self.target.deviation**2) / (len(labels) + 1)
@@ -167,18 +172,24 @@ class _Head:
         return self._tempered(Linear(blend.weight, blend.bias + biases), rows)
 
     def _tempered(self, classifier: Linear, rows: np.ndarray) -> Linear:
-        """The classifier at the temperature at which its confidence best foretells whether it is right."""
-        logits, doubt = classifier(self.rows[rows]), 1 / (rows.sum() + 2)
-        is_right = (logits.argmax(axis=1) == self.target.val.values[rows]) * (1 - 2 * doubt) + doubt
-        logits = np.ascontiguousarray(logits.T - logits.max(axis=1))
+        return _weighted([classifier], [sharpness_for(classifier(self.rows[rows]), self.target.val.values[rows])])
 
-        def loss(log_sharpness: float) -> float:
-            confidence = (1 / np.exp(np.exp(log_sharpness) * logits).sum(axis=0)).clip(max=1 - 1e-9)
-            error = -(is_right @ np.log(confidence) + (1 - is_right) @ np.log1p(-confidence))
-            return error + log_sharpness**2 / 2
 
-        best = minimize_scalar(loss, bounds=(-1, 1), options={"xatol": 0.01}).x
-        return _weighted([classifier], [np.exp(best)])
+def sharpness_for(logits: np.ndarray, truth: np.ndarray, log_range: float = 1.0) -> float:
+    """The factor for these logits at which their confidence best foretells whether they are right.
+
+    Its logarithm has a normal prior with the deviation `log_range`, and stays within that.
+    """
+    smoothing = 1 / (len(truth) + 2)
+    is_right = (logits.argmax(axis=1) == truth) * (1 - 2 * smoothing) + smoothing
+    below_highest = np.ascontiguousarray(logits.T - logits.max(axis=1))
+
+    def loss(log_sharpness: float) -> float:
+        confidence = (1 / np.exp(np.exp(log_sharpness) * below_highest).sum(axis=0)).clip(max=1 - 1e-9)
+        error = -(is_right @ np.log(confidence) + (1 - is_right) @ np.log1p(-confidence))
+        return error + (log_sharpness / log_range) ** 2 / 2
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-log_range, log_range), options={"xatol": 0.01}).x))
 
 
 def _weighted(maps: Sequence[Linear], shares: Sequence[float] | np.ndarray) -> Linear:
@@ -188,8 +199,10 @@ def _weighted(maps: Sequence[Linear], shares: Sequence[float] | np.ndarray) -> L
 def _stacked(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The terms' shares and the classes' biases that make `logits` (terms, classes, images) fit weighted labels."""
     terms, classes, count = logits.shape
-    doubt = 1 / (count + 2)  # As in Platt's scaling: no mistake in a few images is no ground for certainty.
-    targets = (np.eye(classes).take(labels, axis=1) * (1 - doubt) + doubt / classes) * (count * weights / weights.sum())
+    smoothing = 1 / (count + 2)  # As in Platt's scaling: no mistake in a few images is no ground for certainty.
+    one_hot = np.eye(classes).take(labels, axis=1)
+    smoothed = one_hot * (1 - smoothing) + smoothing / classes
+    targets = smoothed * (count * weights / weights.sum())
     prior = np.append(np.full(terms, 1 / terms), np.zeros(classes))
     precisions = np.append(np.ones(terms), np.full(classes, BIAS_DEVIATION**-2))
 

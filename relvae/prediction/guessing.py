@@ -1,95 +1,141 @@
 """Guessed labels for the unlabelled training images, which is how those teach a model on features."""
 
-import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 from threadpoolctl import threadpool_limits
 
 from relvae.data.datasets import Dataset
-from relvae.data.inputs import Features
-from relvae.prediction.linear import Basis
-from relvae.prediction.probes import deviations_of
+from relvae.prediction.discriminant import class_ridge, classifier, discriminant
+from relvae.prediction.grades import ORDER_PENALTY, are_grades, at_known_shares
+from relvae.prediction.linear import Linear
+from relvae.prediction.ridge import Ridge
+from relvae.prediction.scaling import scaling_of
+from relvae.relations import FactorKind
 
 MAX_UNLABELLED = 10_000  # Further images get no guess.
-TELLING_IMAGES, TELLING_VALUES = 300, 4096  # Enough to tell grades from classes.
-LEAST_HITS = 0.8
-ROUNDS = 4
-SHARPNESS = 20.0
-FIRST_PENALTY = 0.1  # Of the ridge on the known labels.
-PENALTY_AN_IMAGE = 3e-4  # Of the ridge on the guesses.
+IMAGES_A_COMBINATION = 3  # With fewer on average, most combinations of tags are still unseen, and none is guessed.
+ROUNDS = 5
+FIRST_SHARPNESS = 12.0  # Turns the scores of a ridge on the known labels into logits.
+OTHERS_SHARPNESS = 0.4  # Of what the guesses for all the other images say of an image.
+BALANCING_STEPS = 20
+BALANCING_POWER = 0.9  # With 1 the guesses have exactly the expected shares of the classes, and with 0 any.
+CONCENTRATIONS = np.geomspace(0.3, 100, 24)[:, None]  # Of the priors on the classes' shares, from skewed to even.
 
 
-@threadpool_limits.wrap(limits=1)
-def guess_labels(features: np.ndarray, labels: np.ndarray, ordered: bool) -> np.ndarray:
-    """`labels`, with a guess in place of each -1. It reads nothing but these features (N, D) and labels.
+class Guesses(NamedTuple):
+    """The training labels with a guess for each unlabelled image.
 
-    Ordered labels are guessed along a line if that predicts the known ones better. Digits, say, lie on none.
+    Attributes:
+        labels: -1 where there is no guess.
+        classifier: For classes, one on the scaled inputs that is fitted to these labels, for the classes among them.
+        tags: By tag, the probability that each image has it, or NaN where there is no guess.
+        tag_scores: By tag, a regression on the scaled inputs that is fitted to those.
     """
-    known, unknown = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)[:MAX_UNLABELLED]
-    classes, positions = np.unique(labels[known], return_inverse=True)
-    if len(classes) < 2 or not len(unknown):
-        return labels
-    rows = features[np.concatenate([known, unknown])].astype(np.float64)
-    everyone = Basis.of(rows - rows.mean(axis=0), deviations_of(rows))
-    labelled = Basis.of(everyone.coordinates[: len(known)] - everyone.coordinates[: len(known)].mean(axis=0))
-    truth = np.eye(len(classes))[positions]
-    scores = everyone.coordinates @ labelled.axes @ labelled.ridge(truth, FIRST_PENALTY)
-    if ordered and _lie_on_a_line(labelled, truth):
-        guesses = _along_a_line(scores[len(known) :], positions)
-    else:
-        guesses = _by_clusters(everyone, scores, truth)
-    guessed = labels.copy()
-    guessed[unknown] = classes[guesses]
-    return guessed
+
+    labels: np.ndarray
+    classifier: Linear | None = None
+    tags: Mapping[str, np.ndarray] = {}
+    tag_scores: Mapping[str, Linear] = {}
+
+    def without_probes(self) -> "Guesses":
+        """The guesses, for probes on other inputs."""
+        return Guesses(self.labels, tags=self.tags)
+
+
+def guesses(dataset: Dataset, early_weight: float | None) -> Guesses:
+    """It reads nothing but the training images' features and labels."""
+
+    def guess_all() -> Guesses:
+        return _with_tags(_guess(dataset, early_weight), dataset, early_weight)
+
+    return dataset.remembered(("guesses", early_weight), guess_all)
 
 
 @threadpool_limits.wrap(limits=1)
-def are_grades(dataset: Dataset) -> bool:
-    """Whether the labels are steps along one line, as the training images show, and not classes that have numbers."""
+def _with_tags(guessed: Guesses, dataset: Dataset, early_weight: float | None) -> Guesses:
+    """Each combination of tags is taken for a class, which draws on how the tags go together."""
     train = dataset.splits["train"]
-    known = np.flatnonzero(train.labels >= 0)[:TELLING_IMAGES]
+    tags = dataset.factors_of(FactorKind.TAG)
+    if not tags:
+        return guessed
+    marks = np.stack([train.values(tag) for tag in tags], axis=1)
+    known = np.flatnonzero(np.isfinite(marks).all(axis=1))[:MAX_UNLABELLED]
+    unknown = np.flatnonzero(np.isnan(marks).all(axis=1))[:MAX_UNLABELLED]
+    combinations, positions = np.unique(marks[known], axis=0, return_inverse=True)
+    if not 2 <= len(combinations) <= len(known) / IMAGES_A_COMBINATION or not len(unknown):
+        return guessed
+
+    images = np.concatenate([known, unknown])
+    rows = scaling_of(dataset, early_weight).rows(train.inputs, images)
+    everyone = class_ridge(rows)
+    of_combinations = classifier(class_ridge(rows[: len(known)]), np.eye(len(combinations))[positions])
+    marks[unknown] = softmax(OTHERS_SHARPNESS * of_combinations(rows[len(known) :]), axis=1) @ combinations
+    return guessed._replace(
+        tags={tag.name: column for tag, column in zip(tags, marks.T, strict=True)},
+        tag_scores={tag.name: everyone.fit(column[images, None]) for tag, column in zip(tags, marks.T, strict=True)},
+    )
+
+
+@threadpool_limits.wrap(limits=1)
+def _guess(dataset: Dataset, early_weight: float | None) -> Guesses:
+    train = dataset.splits["train"]
+    known = np.flatnonzero(train.labels >= 0)
+    unknown = np.flatnonzero(train.labels < 0)[:MAX_UNLABELLED]
     classes, positions = np.unique(train.labels[known], return_inverse=True)
-    if not dataset.ordered or len(classes) < 3:
-        return False
-    rows = train.inputs.values[known].reshape(len(known), -1)
-    rows = rows[:, :: math.ceil(rows.shape[1] / TELLING_VALUES)].astype(np.float64)
-    deviations = deviations_of(rows) if isinstance(train.inputs, Features) else 1.0
-    return _lie_on_a_line(Basis.of(rows - rows.mean(axis=0), deviations), np.eye(len(classes))[positions])
+    if len(classes) < 2 or not len(unknown):
+        return Guesses(train.labels)
+
+    rows = scaling_of(dataset, early_weight).rows(train.inputs, np.concatenate([known, unknown]))
+    labels = train.labels.copy()
+    if are_grades(dataset):
+        order = Ridge(rows[: len(known)], ORDER_PENALTY).fit(positions[:, None])
+        labels[unknown] = classes[at_known_shares(order(rows[len(known) :])[:, 0], positions)]
+        return Guesses(labels)
+
+    everyone = class_ridge(rows)
+    guessed = _by_self_training(rows, everyone, np.eye(len(classes))[positions])
+    labels[unknown] = classes[guessed[len(known) :]]
+    return Guesses(labels, classifier(everyone, np.eye(len(classes))[guessed]))
 
 
-def _from_others(basis: Basis, targets: np.ndarray, penalty: float) -> np.ndarray:
-    """What a ridge on all the other rows predicts for each row."""
-    leverages = (np.square(basis.coordinates) @ (1 / (basis.squares + penalty)) + 1 / len(targets))[:, None]
-    fitted = basis.coordinates @ basis.ridge(targets, penalty) + targets.mean(axis=0)
-    return (fitted - leverages * targets) / (1 - leverages)
+def _by_self_training(rows: np.ndarray, everyone: Ridge, truth: np.ndarray) -> np.ndarray:
+    """Each row's class. The first rows' are known, as the one-hot `truth`.
 
-
-def _lie_on_a_line(labelled: Basis, truth: np.ndarray) -> bool:
-    """Whether guesses along a line miss the known labels by less than choices among classes, and not far more often."""
-    scores, positions = _from_others(labelled, truth, FIRST_PENALTY), truth.argmax(axis=1)
-    on_line = np.abs(_along_a_line(scores, positions) - positions)
-    among_classes = np.abs((scores - scores.mean(axis=0)).argmax(axis=1) - positions)
-    hits_enough = np.mean(on_line == 0) >= LEAST_HITS * np.mean(among_classes == 0)
-    return truth.shape[1] > 2 and bool(hits_enough and on_line.sum() < among_classes.sum())
-
-
-def _along_a_line(scores: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Images in the order of their expected level, cut into the shares that the known labels have."""
-    ranks = (scores @ np.arange(scores.shape[1])).argsort(kind="stable").argsort()
-    return np.sort(positions)[ranks * len(positions) // len(ranks)]
-
-
-def _by_clusters(everyone: Basis, first_scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """In each round, an image's first scores are averaged with what the guesses for all the others say of it."""
-
-    def sharpened(scores: np.ndarray) -> np.ndarray:
-        # With each class's mean score left in, classes that happen to have few labels would lose their images.
-        shares = softmax(SHARPNESS * (scores - scores.mean(axis=0)), axis=1)
-        shares[: len(truth)] = truth
-        return shares
-
-    shares = sharpened(first_scores)
+    In each round, what the known labels say of an image is added to what the guesses for all the others say of it.
+    """
+    known = len(truth)
+    from_labels = FIRST_SHARPNESS * class_ridge(rows[:known]).fit(truth)(rows[known:])
+    shares = expected_shares(truth.sum(axis=0))
+    memberships = np.concatenate([truth, _balanced(from_labels, shares)])
     for _ in range(ROUNDS):
-        shares = sharpened((first_scores + _from_others(everyone, shares, PENALTY_AN_IMAGE * len(shares))) / 2)
-    return shares[len(truth) :].argmax(axis=1)
+        scores = everyone.left_out(memberships)
+        from_others = OTHERS_SHARPNESS * discriminant(scores, memberships)(scores[known:])
+        memberships[known:] = _balanced(from_labels + from_others, shares)
+    return memberships.argmax(axis=1)
+
+
+def expected_shares(counts: np.ndarray) -> np.ndarray:
+    """The classes' shares among all images, given how many labels each has.
+
+    Few labels give noisy shares, so these are drawn towards even ones, as far as the counts allow that. It is the
+    posterior mean under a mixture of symmetric Dirichlet priors.
+    """
+    totals = len(counts) * CONCENTRATIONS
+    of_counts = (gammaln(counts + CONCENTRATIONS) - gammaln(CONCENTRATIONS)).sum(axis=1, keepdims=True)
+    log_evidence = of_counts + gammaln(totals) - gammaln(counts.sum() + totals)
+    means = (counts + CONCENTRATIONS) / (counts.sum() + totals)
+    return np.asarray((softmax(log_evidence) * means).sum(axis=0))
+
+
+def _balanced(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Probabilities whose classes have nearly these shares, by Sinkhorn's scaling."""
+    likelihoods = softmax(logits.astype(np.float64), axis=1).clip(min=1e-12)
+    scales = np.ones(len(shares))
+    for _ in range(BALANCING_STEPS):
+        totals = scales * ((1 / (likelihoods @ scales)) @ likelihoods) / len(logits)
+        scales = (scales * shares / totals) ** BALANCING_POWER
+    probabilities = likelihoods * scales
+    return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))

@@ -44,7 +44,8 @@ class Basis(NamedTuple):
         is_wide = len(rows) < rows.shape[1]
         squares, vectors = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
         kept = squares > NEGLIGIBLE * squares[-1]
-        squares, vectors = squares[kept], vectors[:, kept]
+        squares = squares[kept]
+        vectors = vectors[:, kept]
         axes = scaled.T @ (vectors / np.sqrt(squares)) if is_wide else vectors
         return cls(axes * factors[:, None], scaled @ axes, squares)
 
@@ -62,7 +63,9 @@ def logistic_path(basis: Basis, one_hot: np.ndarray) -> list[Linear]:
     """A multinomial logistic regression for each penalty. The intercept's is slight, so that it stays finite."""
     count, classes = one_hot.shape
     rows = np.column_stack([basis.coordinates, np.ones(count)]).astype(np.float32)
-    targets, weights, path = np.ascontiguousarray(one_hot.T, np.float32), np.zeros((rows.shape[1], classes)), []
+    targets = np.ascontiguousarray(one_hot.T, np.float32)
+    weights = np.zeros((rows.shape[1], classes))
+    path = []
     for penalty in LOGISTIC_PENALTIES:
         penalties = np.append(np.full(len(basis.squares), penalty), 0.1)[:, None]
         # Steps of about each coordinate's inverse curvature save most of the iterations.

@@ -39,9 +39,18 @@ def check_run(config: RunConfig, dataset: Dataset) -> None:
 
 
 def check_context(config: RunConfig, dataset: Dataset) -> None:
+    lacking = [name for name in config.context if name not in config.decoded_relations]
+    if lacking:
+        has = ", ".join(config.source_relations)
+        raise FieldError(("context",), f"the source has decoders for {has}, and none for {lacking[0]}. Remove that.")
     if "held_out" not in config.idle_fields():
         check_held_out(config, dataset)
     sources(config, dataset)
+    for fold in dataset.all_folds:
+        try:
+            sources(config, fold)
+        except FieldError as error:
+            raise FieldError(error.keys, f"without the images of one fold, {error.problem}") from error
 
 
 def check_pairs_are_used(configs: Collection[RunConfig], dataset: Dataset) -> None:
@@ -58,6 +67,8 @@ def check_pairs_are_used(configs: Collection[RunConfig], dataset: Dataset) -> No
 def _check_pixel_options(config: RunConfig, dataset: Dataset) -> None:
     if config.shift >= min(dataset.shape[1:]):
         raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
+    if config.feature_share:
+        raise FieldError(("feature_share",), "needs a `backbone` or `features`. Set it to 0.")
     if config.guess_labels:
         raise FieldError(("guess_labels",), "needs a `backbone` or `features`. On pixels, use view_weight.")
     if config.has_views and not next(s for s in sources(config, dataset) if s.relation == Relation("Eq")).has_values:
@@ -89,7 +100,7 @@ def _learns(module: nn.Module) -> bool:
 
 
 def _check_decoder(config: RunConfig) -> None:
-    relations = max(1, len(config.context))
+    relations = max(1, len(config.decoded_relations))
     try:
         with seeded("check"):
             decoder = build_decoder(config, relations)
@@ -108,7 +119,8 @@ def _check_decoder(config: RunConfig) -> None:
 
 
 def _check_architecture(config: RunConfig, dataset: Dataset) -> None:
-    codes, images = (ROWS, config.latent_size), (ROWS, *dataset.shape)
+    codes = (ROWS, config.latent_size)
+    images = (ROWS, *dataset.shape)
     try:
         with seeded("check"):
             vae = build_vae(config, dataset.shape)

@@ -1,8 +1,8 @@
-"""The run folder: its config, weights, predictor, metrics, description, list of splits and figures."""
+"""The run folder: its config, weights, predictor, metrics, description, dataset and figures."""
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,9 @@ import yaml
 
 from relvae import atomic, extensions, migration
 from relvae.config import RunConfig
-from relvae.config.files import parse_config, read_document
+from relvae.config.files import CONFIG, INFO, parse_config, read_document
+from relvae.config.transfer import ENCODER
+from relvae.data.file_names import DATA_FILES, SPLIT_LIST
 from relvae.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,16 +20,30 @@ if TYPE_CHECKING:
 
     from relvae.models.trained import TrainedModel
     from relvae.prediction.predictor import Predictor
+    from relvae.runs.loaded import LoadedModel
 
-CONFIG, WEIGHTS, METRICS, INFO = "config.yaml", "model.safetensors", "metrics.json", "run.json"
-CHECKPOINT, SPLITS, PREDICTOR = "checkpoint.pt", "splits.csv", "predictor.safetensors"
-FIGURES, PUZZLE = "figures", "figures/puzzle.png"
-RESULTS = (CONFIG, WEIGHTS, METRICS, SPLITS, PREDICTOR, FIGURES)
+WEIGHTS = "model.safetensors"
+METRICS = "metrics.json"
+CHECKPOINT = "checkpoint.pt"
+SPLITS = SPLIT_LIST
+PREDICTOR = "predictor.safetensors"
+FIGURES = "figures"
+PUZZLE = "figures/puzzle.png"
+OUT_OF_FOLD = "out_of_fold.npy"  # With folds, the class probabilities of the images that they scored.
+DOUBTFUL = "doubtful.csv"  # The training labels that the others speak against.
+SOURCES = "sources"  # The folder of the copies of the trained models that it started from.
+RESULTS = (CONFIG, WEIGHTS, METRICS, *DATA_FILES, PREDICTOR, OUT_OF_FOLD, DOUBTFUL, FIGURES)
 CODE = "code."  # In the environment, this and a module's name is the key of its hash.
 
 
+def source_file(part: str, name: str) -> str:
+    """The file in which a run's or a sweep's folder keeps a part of the model of this name."""
+    return f"{SOURCES}/{part}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}.safetensors"
+
+
 def config_bytes(config: RunConfig) -> bytes:
-    return yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True, default_flow_style=None).encode()
+    fields = {"format": migration.FORMAT} | config.plain()
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None).encode()
 
 
 def json_bytes(value: Any) -> bytes:
@@ -39,8 +55,12 @@ def pack(
     predictors: Sequence["Predictor"],
     metrics: Mapping[str, float],
     environment: Mapping[str, str],
+    fitted: Collection[str] = (),
 ) -> dict[str, bytes]:
-    """The folder's files by name. run.json is last, so a folder that has it is whole."""
+    """The folder's files by name. run.json is last, so a folder that has it is whole.
+
+    `fitted` are the fields whose values followed the data.
+    """
     import safetensors.torch
 
     from relvae.runs.predictors import pack as pack_predictors
@@ -56,6 +76,7 @@ def pack(
         "format": migration.FORMAT,
         **models[0].intake.plain(),
         "classes": models[0].classes,
+        "fitted": {field: value for field, value in models[0].config.plain().items() if field in fitted},
         "weights_sha256": checksum,
         "environment": environment,
     }
@@ -123,18 +144,20 @@ def read_weights(folder: Path) -> dict[str, "torch.Tensor"]:
     return safetensors.torch.load(content)
 
 
-def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedModel":
+def read_model(folder: Path, replica: int, device: "torch.device") -> "LoadedModel":
     from relvae.models.intake import Intake
-    from relvae.models.trained import TrainedModel
+    from relvae.models.source import SourceModel
     from relvae.runs import predictors
+    from relvae.runs.loaded import LoadedModel
 
-    info, config = read_info(folder), read_config(folder)
+    info = read_info(folder)
+    config = read_config(folder)
     if replica not in range(config.replicas):
         raise InputError(f"{folder} has replicas 0 to {config.replicas - 1}, and no replica {replica}.")
     extensions.check_trusted(config.import_paths(), folder)
     prefix = f"{replica}."
     weights = {key.removeprefix(prefix): value for key, value in read_weights(folder).items() if key.startswith(prefix)}
-    model = TrainedModel.untrained(config, Intake.parse(config, info), tuple(info["classes"]))
+    model = LoadedModel.untrained(config, Intake.parse(config, info), tuple(info["classes"]))
     model.metrics = read_metrics(folder)
     try:
         model.load_state_dict(weights)
@@ -142,4 +165,9 @@ def read_model(folder: Path, replica: int, device: "torch.device") -> "TrainedMo
         raise InputError(f"{folder}: the weights do not fit {CONFIG} or the model's code. {error}") from error
     if (folder / PREDICTOR).exists():
         model.predictor = predictors.read(folder / PREDICTOR, replica, info["weights_sha256"])
+    if (folder / SPLITS).is_file():
+        model.split_list = (folder / SPLITS).read_bytes()
+    source = folder / source_file(ENCODER, config.encoder_from or "")
+    if source.is_file():
+        model.seen_by_source = frozenset(SourceModel.read(source).seen)
     return model.to(device)

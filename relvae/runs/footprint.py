@@ -27,9 +27,15 @@ def check_fits(config: RunConfig, dataset: Dataset, available: float, where: str
     """Refuse a run that needs more than is `available`. `where` ends the sentence "... GB is", as in "free"."""
     weights, batch = _needs(config, dataset, available)
     if weights + batch > available:
-        field = "replicas" if config.replicas > 1 else "batch_size" if batch > weights else "architecture"
-        fix = "Lower batch_size or triples_per_image" if batch > weights else "Use a smaller network or image_size"
-        fix += ", or fewer replicas" if config.replicas > 1 else ""
+        if batch > weights:
+            field = "batch_size"
+            fix = "Lower batch_size or triples_per_image"
+        else:
+            field = "architecture"
+            fix = "Use a smaller network or image_size"
+        if config.replicas > 1:
+            field = "replicas"
+            fix += ", or fewer replicas"
         raise FieldError(
             (field,),
             f"the model needs about {memory.in_words(weights)} of memory and a batch {memory.in_words(batch)}, "
@@ -38,9 +44,10 @@ def check_fits(config: RunConfig, dataset: Dataset, available: float, where: str
 
 
 def stored_bytes(config: RunConfig, dataset: Dataset) -> int:
-    """The size of the training inputs on a run's device, with their padding for shifts."""
+    """The size of the training inputs on a run's device, with their padding for shifts. Each fold has its own."""
     values = dataset.splits["train"].inputs.values
-    return round(values.nbytes * math.prod((side + 2 * config.shift) / side for side in values.shape[2:]))
+    growth = [(side + 2 * config.shift) / side for side in values.shape[2:]]
+    return (1 + len(dataset.all_folds)) * round(values.nbytes * math.prod(growth))
 
 
 def gpu_bytes(config: RunConfig, dataset: Dataset) -> int:
@@ -54,7 +61,8 @@ def _needs(config: RunConfig, dataset: Dataset, available: float) -> tuple[int, 
     with seeded("footprint"):
         with nullcontext() if is_own else torch.device("meta"):
             model = JointModel(config, dataset.shape)
-        weights = config.replicas * WEIGHT_COPIES * sum(weight.nbytes for weight in model.parameters())
+        models = config.replicas * (1 + len(dataset.all_folds))
+        weights = models * WEIGHT_COPIES * sum(weight.nbytes for weight in model.parameters())
         if weights > available:
             return weights, 0
         model = model if is_own else JointModel(config, dataset.shape)
@@ -66,17 +74,21 @@ def _needs(config: RunConfig, dataset: Dataset, available: float) -> tuple[int, 
         def through_the_vae(rows: int) -> object:
             return model.posterior(torch.rand(rows, *dataset.shape)), model.vae.decode(codes(rows))
 
-        batch, triples = size * (_a_row(model, through_the_vae) + BYTES_A_PIXEL * math.prod(dataset.shape)), 0
-        if relations := model.relations:
+        batch = size * (_bytes_per_row(model, through_the_vae) + BYTES_A_PIXEL * math.prod(dataset.shape))
+        triples = 0
+        relations = model.relations
+        if relations:
             triples = size * config.triples_per_image
             pairs = triples
             if config.has_views:  # Twice the images at most, and each view meets every image.
-                batch, pairs = 2 * batch, triples + size * size
-            batch += pairs * _a_row(model, lambda rows: relations(codes(rows), codes(rows)))
-    return weights, config.replicas * batch + block_steps(size) * triples * size * BYTES_A_DRAWN_PAIR
+                batch = 2 * batch
+                pairs = triples + size * size
+            batch += pairs * _bytes_per_row(model, lambda rows: relations(codes(rows), codes(rows)))
+    drawing = block_steps(size) * triples * size * BYTES_A_DRAWN_PAIR
+    return weights, config.replicas * batch + drawing
 
 
-def _a_row(model: nn.Module, forward: Callable[[int], object]) -> int:
+def _bytes_per_row(model: nn.Module, forward: Callable[[int], object]) -> int:
     """The bytes that one more row adds to what a forward pass keeps."""
 
     def kept(rows: int) -> int:

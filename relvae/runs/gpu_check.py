@@ -9,11 +9,11 @@ import torch
 
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
-from relvae.data.loading import load_dataset
 from relvae.engine import hardware
 from relvae.engine.randomness import CPU
 from relvae.engine.tracing import first_line
 from relvae.errors import Notice, RunError
+from relvae.ingest.loading import load_dataset
 from relvae.models.vae import ARCHITECTURES
 from relvae.runs.run import CURVE_BATCHES, Run
 from relvae.training import measure_losses
@@ -65,10 +65,12 @@ def _trained(config: RunConfig, dataset: Dataset, device: torch.device, until: i
 
 
 def _against_cpu(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
-    gpu, cpu = (_trained(config, dataset, where).history[config.steps]["train/loss"] for where in (device, CPU))
+    gpu = _trained(config, dataset, device).history[config.steps]["train/loss"]
+    cpu = _trained(config, dataset, CPU).history[config.steps]["train/loss"]
     untrained = Run(config, dataset, CPU)
     first = measure_losses(untrained.joints, untrained.batches, CURVE_BATCHES)[0]["loss"]
-    return abs(gpu - cpu) <= LOSS_TOLERANCE * abs(first - cpu), f"loss {gpu:.3f} against {cpu:.3f}, from {first:.3f}"
+    agrees = abs(gpu - cpu) <= LOSS_TOLERANCE * abs(first - cpu)
+    return agrees, f"loss {gpu:.3f} against {cpu:.3f}, from {first:.3f}"
 
 
 def _repeated(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
@@ -76,7 +78,8 @@ def _repeated(config: RunConfig, dataset: Dataset, device: torch.device) -> Verd
 
 
 def _resumed(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:
-    whole, resumed = _trained(config, dataset, device, until=config.steps // 2), Run(config, dataset, device)
+    whole = _trained(config, dataset, device, until=config.steps // 2)
+    resumed = Run(config, dataset, device)
     resumed.restore(whole.checkpoint())
     for run in (whole, resumed):
         run.train(config.steps)
@@ -86,7 +89,9 @@ def _resumed(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdi
 def _same_weights(first: Run, second: Run) -> Verdict:
     pairs = zip(first.joints[0].parameters(), second.joints[0].parameters(), strict=True)
     gap = torch.stack([(a - b).abs().max() for a, b in pairs]).max().item()
-    return gap == 0, "the same weights, bit for bit" if gap == 0 else f"weights differ by up to {gap:.1e}"
+    if gap == 0:
+        return True, "the same weights, bit for bit"
+    return False, f"weights differ by up to {gap:.1e}"
 
 
 def _speed(config: RunConfig, dataset: Dataset, device: torch.device) -> Verdict:

@@ -12,19 +12,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from relvae import atomic
+from relvae import owned
+from relvae.backbones.preparation import Preparation
 from relvae.backbones.resizing import resize
 from relvae.config.classes import ClassName
 from relvae.data.inputs import Pixels, kind_of
 from relvae.errors import InputError, RunError, last_line
+from relvae.images.pixels import BLACK, GREY, WHITE, Scale
 from relvae.models.intake import Intake
 from relvae.models.trained import TrainedModel
-from relvae.prediction.predictor import Output, Role
+from relvae.prediction.kinds import Output, OutputKind, exported_name
 from relvae.process import log_level
-from relvae.reading.pixels import Scale
 
 SUFFIXES = (".onnx", ".pt2")
 PT2_METADATA = "metadata.json"
+MAX_ONNX_BYTES = 2_100_000_000  # One file holds 2 GiB, of which the graph takes a little.
 
 
 class _Encoder(nn.Module):
@@ -45,12 +47,15 @@ class _Answers(nn.Module):
 
     def __init__(self, model: TrainedModel) -> None:
         super().__init__()
-        self.model, self.backbone = model, model.intake.backbone if model.intake.backbone_info else None
+        self.model = model
+        self.backbone = model.intake.backbone if model.intake.backbone_info else None
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
         if self.backbone is not None:
-            inputs = self.backbone(resize(inputs, self.backbone.info.size, self.backbone.info.interpolation))
-        codes, predictor = self.model.joint.posterior(inputs)[0], self.model.predictor
+            images = Preparation(self.model.scale).to_bytes(inputs)
+            inputs = self.backbone(resize(images, self.backbone.info.size, self.backbone.info.interpolation))
+        codes = self.model.codes(inputs)
+        predictor = self.model.predictor
         predictions = predictor(self.model.predictor_rows(inputs, codes)) if predictor else []
         return dict(zip(_output_names(self.model), [codes, *predictions], strict=True))
 
@@ -59,8 +64,7 @@ def _outputs(model: TrainedModel) -> dict[str, Output]:
     """The predictions that are handed over, by name. A model of pixels gives its codes alone."""
     if kind_of(model.shape) is Pixels or model.predictor is None:
         return {}
-    names = {Role.LABEL: "probabilities", Role.SCORE: "score"}
-    return {names.get(output.role, f"factor_{output.name}"): output for output in model.predictor.outputs}
+    return {exported_name(output): output for output in model.predictor.outputs}
 
 
 def _output_names(model: TrainedModel) -> list[str]:
@@ -69,10 +73,11 @@ def _output_names(model: TrainedModel) -> list[str]:
 
 def describe(intake: Intake, classes: Sequence[ClassName], outputs: Mapping[str, Output]) -> dict[str, Any]:
     """What a user of the exported file must know, as its own metadata holds it."""
-    if info := intake.backbone_info:
+    info = intake.backbone_info
+    if info:
         height, width = info.size
         about: dict[str, Any] = {
-            "input": "uint8 RGB images (N, H, W, 3) of any size, upright, with values from 0 to 255",
+            "input": Preparation(intake.scale).describe(),
             "resizing": f"The model resizes each whole image to a width of {width} and then a height of {height}, as "
             f"Pillow's {info.interpolation} filter does.",
             "backbone_sha256": info.weights,
@@ -81,14 +86,25 @@ def describe(intake: Intake, classes: Sequence[ClassName], outputs: Mapping[str,
         black, white = pixel_range(intake.scale)
         about = {
             "input": f"float32 images (N, {', '.join(map(str, intake.shape))}) with values from {black:g} (black) to "
-            f"{white:g} (white), as in training",
+            f"{white:g} (white), as in training{transparency_step(intake.scale)}",
             "resizing": f"Resize each whole image to a height of {intake.shape[1]} and a width of {intake.shape[2]} "
             "first, with Pillow's bilinear filter.",
         }
     else:
         about = {"input": f"float32 features (N, {intake.shape[0]}), as in training"}
-    levels = {f"{name}_levels": one.levels for name, one in outputs.items() if one.role is Role.FACTOR}
-    return about | {"classes": list(classes)} | {key: list(names) for key, names in levels.items() if names}
+    about["classes"] = list(classes)
+    for name, output in outputs.items():
+        if output.kind is not OutputKind.LABEL and output.levels:
+            about[f"{name}_levels"] = list(output.levels)
+    return about
+
+
+def transparency_step(scale: Scale) -> str:
+    """What the user of a model of pixels must do with transparent images, if it was trained on such."""
+    if scale.ground is None or not (scale.transparent or scale.ground != BLACK):
+        return ""
+    colour = {BLACK: "black", GREY: "the grey halfway to white", WHITE: "white"}[scale.ground]
+    return f" (lay a transparent image over {colour})"
 
 
 def pixel_range(scale: Scale) -> tuple[float, float]:
@@ -97,28 +113,32 @@ def pixel_range(scale: Scale) -> tuple[float, float]:
 
 
 def check_out(out: Path) -> None:
-    if out.suffix.lower() not in SUFFIXES:
-        raise InputError(f"--out {out}: end it in .onnx or .pt2.")
+    owned.check_out(out, SUFFIXES)
     if out.suffix.lower() == ".onnx" and not importlib.util.find_spec("onnxscript"):
-        raise InputError("writing ONNX needs relvae's `onnx` extra: pip install '.[onnx]'. Or write a .pt2 file.")
+        raise InputError("writing ONNX needs two more packages: pip install onnx onnxscript. Or write a .pt2 file.")
 
 
 def export(model: TrainedModel, out: Path) -> str:
     """Write the file, and say what it takes and gives."""
-    about, (name, example, axes) = describe(model.intake, model.classes, _outputs(model)), _example(model)
+    about = describe(model.intake, model.classes, _outputs(model))
+    name, example, axes = _example(model)
     module = _Encoder(model) if kind_of(model.shape) is Pixels else _Answers(model)
-    bf16, model.joint.bf16 = model.joint.bf16, False  # Few runtimes have it on a CPU.
+    is_onnx = out.suffix.lower() == ".onnx"
+    size = sum(tensor.nbytes for tensor in module.state_dict().values())
+    if is_onnx and size > MAX_ONNX_BYTES:
+        raise InputError(f"this model has {size / 1e9:.1f} GB of weights, too much for an ONNX file. Write a .pt2.")
+    bf16 = model.joint.bf16
+    model.joint.bf16 = False  # Few runtimes have it on a CPU.
     try:
         with warnings.catch_warnings(action="ignore"), log_level("torch.onnx", logging.ERROR):
             program = torch.export.export(module.eval().requires_grad_(False), (example,), dynamic_shapes=(axes,))
-            is_onnx = out.suffix.lower() == ".onnx"
             content = _onnx(program, name, _output_names(model), about) if is_onnx else _pt2(program, about)
     except Exception as error:
         raise RunError(f"torch cannot export this model: {last_line(str(error))}") from error
     finally:
         model.joint.bf16 = bf16
-    atomic.write(out, content)
-    gives = ", ".join([f"codes (N, {model.config.latent_size})", *_outputs(model)])
+    owned.write(out, content)
+    gives = ", ".join([f"codes (N, {model.code_size})", *_outputs(model)])
     return f"It takes {about['input']}, and gives {gives}. {about.get('resizing', '')}".strip()
 
 
@@ -127,8 +147,11 @@ def _example(model: TrainedModel) -> tuple[str, Tensor, dict[int, Any]]:
     any_count = {0: torch.export.Dim("N")}
     if model.intake.backbone_info:
         sides = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
-        return "images", torch.zeros(2, 37, 41, 3, dtype=torch.uint8), any_count | sides
-    return "images" if kind_of(model.shape) is Pixels else "features", torch.zeros(3, *model.shape), any_count
+        preparation = Preparation(model.scale)
+        example = torch.zeros(2, 37, 41, preparation.channels, dtype=getattr(torch, preparation.dtype))
+        return "images", example, any_count | sides
+    name = "images" if kind_of(model.shape) is Pixels else "features"
+    return name, torch.zeros(3, *model.shape), any_count
 
 
 def _onnx(program: torch.export.ExportedProgram, name: str, outputs: list[str], about: dict[str, Any]) -> bytes:
@@ -143,8 +166,9 @@ def _onnx(program: torch.export.ExportedProgram, name: str, outputs: list[str], 
 
 def _pt2(program: torch.export.ExportedProgram, about: dict[str, Any]) -> bytes:
     for module in program.graph_module.modules():
-        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
-            node.meta.pop("stack_trace", None)
+        if isinstance(module, torch.fx.GraphModule):
+            for node in module.graph.nodes:
+                node.meta.pop("stack_trace", None)
     buffer = io.BytesIO()
     torch.export.save(program, buffer, extra_files={PT2_METADATA: json.dumps(about)})
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""A run folder's predictors: one file beside the weights, which says whose they are and has its own checksum."""
+"""A run folder's file of predictors. Its checksum covers the predictors and the weights that they were fitted on."""
 
 import hashlib
 import json

@@ -9,21 +9,22 @@ import search_spaces
 from relvae import extensions
 from relvae.config.files import LIST_FIELDS, read_document
 from relvae.errors import InputError, suggest
+from relvae.ingest.given import is_data_file
+from relvae.ingest.sources.npz import FEATURES
 from relvae.migration import upgrade_config
 from relvae.parsing.documents import Document, key_name
 from relvae.parsing.fields import Strict
-from relvae.reading.sources.npz import FEATURES
-from relvae.reading.tables import is_table
 from relvae.runs.folders import CONFIG
 
-Source = Mapping[str, Any] | Strict | str | Path
+Requested = Mapping[str, Any] | Strict | str | Path
 Changes = Mapping[str, Any] | Sequence[str]
 
-PHOTOS, PHOTOS_SEARCH = "photos", "photos-search"
+PHOTOS = "photos"
+PHOTOS_SEARCH = "photos-search"
 COMMON_NAMES = ("labels", "label", "metadata", "meta", "data", "dataset", "images", "train", "annotations", "_classes")
 
 
-def read_request(source: Source, changes: Changes, is_config: bool) -> Document:
+def read_request(source: Requested, changes: Changes, is_config: bool) -> Document:
     """The config or, if `is_config` is false, the spec that a caller means.
 
     Data in place of one stands for the preset for photographs, with that dataset. `changes` are values by dotted key,
@@ -53,10 +54,10 @@ def fields_for(arrays: Mapping[str, object], saved: Path, has_dataset: bool = Tr
 
 
 def _read_named(source: str, is_config: bool) -> Document:
-    path, presets = Path(source).expanduser(), search_spaces.presets()
+    path = Path(source).expanduser()
+    presets = search_spaces.presets()
     if path.is_file():
-        is_data = is_table(path) or path.suffix.lower() in (".npy", ".npz")
-        return _for_photographs(path, is_config) if is_data else read_document(path)
+        return _for_photographs(path, is_config) if is_data_file(path) else read_document(path)
     if is_config and (path / CONFIG).is_file():
         return read_document(path / CONFIG)
     # A folder may have a preset's name. One named `photos` is surely the data, for which that is the preset anyway.

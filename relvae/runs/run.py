@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from relvae import migration
 from relvae.config import RunConfig
-from relvae.config.data import PLACE_FIELDS
+from relvae.config.places import PLACE_FIELDS
 from relvae.data.datasets import Dataset
 from relvae.data.summary import summary
 from relvae.engine import hardware
@@ -22,15 +23,21 @@ from relvae.engine.modes import new_learner
 from relvae.engine.randomness import seeded
 from relvae.evaluation import scoring
 from relvae.evaluation.base import EvaluationContext, Findings
-from relvae.metrics import INFORMATION, LOSS_RATIO, Metrics, on_split
+from relvae.labelling.doubts import doubtful_table
+from relvae.metrics import EARLY_WEIGHT, INFORMATION, LOSS_RATIO, Metrics, on_split
 from relvae.models.joint import JointModel
+from relvae.models.source import SourceModel
 from relvae.parsing.documents import FieldError
+from relvae.prediction import layers, resampling
+from relvae.prediction.scores import probe_metrics
 from relvae.runs import folders
+from relvae.runs.folds import fold_learners, joints_of, out_of_fold_file
 from relvae.sampling.batches import Batches
 from relvae.training import joint_task, measure_losses
 
 FREE_FIELDS = ("compile", *PLACE_FIELDS)  # These may change between a checkpoint and its resuming.
-CURVE_POINTS, CURVE_GRID = 24, 50
+CURVE_POINTS = 24
+CURVE_GRID = 50
 CURVE_BATCHES = 4
 
 
@@ -56,12 +63,14 @@ def curve_steps(steps: int) -> list[int]:
 
 
 class Run:
-    """One config in training.
+    """One config in training. With cross-validation, each fold's model takes the same steps as the run's own.
 
     Args:
         code: The hashes of the user's modules, to be recorded.
         sharers: How many runs are expected to share this one's gradient graph.
         mode: How an earlier run of this config was trained. It goes before `compile`, so that the bits repeat.
+        fitted: The fields whose values followed the data, to be recorded.
+        sources: The trained models that the config starts from.
 
     Attributes:
         history: The metrics measured so far, by step. It travels with the checkpoint.
@@ -76,18 +85,27 @@ class Run:
         code: Mapping[str, str] | None = None,
         sharers: float = 1,
         mode: str | None = None,
+        fitted: Collection[str] = (),
+        sources: Sequence[SourceModel] = (),
     ) -> None:
-        self.config, self.dataset, self.device, self.code = config, dataset, device, dict(code or {})
+        self.config = config
+        self.dataset = dataset
+        self.device = device
+        self.code = dict(code or {})
+        self.fitted = fitted
+        self.sources = sources
         self.history: dict[int, Metrics] = {}
         self.seconds = 0.0
+        self._finished: EvaluationContext | None = None
         with self._working():
             self.batches = Batches(config, dataset, "train", device)
-            self.learner = new_learner(joint_task(self.batches, dataset), mode or config.compile, sharers)
+            self.learner = new_learner(joint_task(self.batches, dataset, sources), mode or config.compile, sharers)
+            self._fold_learners = fold_learners(config, dataset, device, self.learner.mode, sources)
             self._untrained = self._training_losses()
 
     @property
     def joints(self) -> list[JointModel]:
-        return [loss.model for loss in self.learner.modules]
+        return joints_of(self.learner)
 
     def _training_losses(self) -> list[Metrics]:
         return measure_losses(self.joints, self.batches, CURVE_BATCHES)
@@ -110,11 +128,16 @@ class Run:
                 if self.step < step <= until:
                     self.learner.train(step)
                     self._note([on_split("train", losses) for losses in self._training_losses()])
-            self.learner.train(until)
+            for learner in (self.learner, *self._fold_learners):
+                learner.train(until)
+
+    def _subject(self, splits: Sequence[str], wanted: Collection[str] | None = None) -> EvaluationContext:
+        fold_joints = [joints_of(learner) for learner in self._fold_learners]
+        return EvaluationContext(self.config, self.dataset, self.joints, splits, wanted, fold_joints)
 
     def evaluate(self, wanted: Collection[str] | None = None, splits: Sequence[str] = ("val",)) -> Metrics:
         """Measure the losses, and the `wanted` metrics or else all. Returns all that is known at this step."""
-        self._score(EvaluationContext(self.config, self.dataset, self.joints, splits, wanted))
+        self._score(self._subject(splits, wanted))
         self.require(wanted or ())
         return self.history[self.step]
 
@@ -137,8 +160,9 @@ class Run:
             for term in ("loss", "reconstruction")
             if untrained[term] > 0
         ]
+        inputs = self.dataset.splits["train" if self.dataset.is_cross_validated else "val"].inputs
         with seeded("health", device=self.device):
-            nats = [scoring.information(joint, self.dataset.splits["val"].inputs) for joint in self.joints]
+            nats = [scoring.information(joint, inputs) for joint in self.joints]
         return {INFORMATION: min(nats), LOSS_RATIO: max(ratios, default=1.0)}
 
     def _note(self, scores: list[Metrics]) -> None:
@@ -150,21 +174,47 @@ class Run:
 
         Without `draw`, it leaves out the figures that can be drawn later from the weights.
         """
-        subject = EvaluationContext(self.config, self.dataset, self.joints, ("val", "test") if test else ("val",))
+        subject = self._finished = self._subject(("val", "test") if test else ("val",))
         files = {f"figures/{name}.png": content() for name, content in self._score(subject).figures.items()}
         with self._working():
             predictors = [fitted.predictor for fitted in subject.fitted]
             models = subject.models
+            files |= out_of_fold_file(subject)
+            chosen_weight = layers.early_weight(self.config, self.dataset)
+        if self.config.early_weight is None and chosen_weight is not None:
+            self._note([{EARLY_WEIGHT: chosen_weight}])
         if draw:
             from relvae.evaluation import figures
 
             files |= figures.files(models[0], subject)
-        return files | folders.pack(models, predictors, self.history[self.step], self.environment())
+            doubtful = doubtful_table(self.dataset)
+            if doubtful:
+                files[folders.DOUBTFUL] = doubtful
+        return files | folders.pack(models, predictors, self.history[self.step], self.environment(), self.fitted)
+
+    def in_and_out_of_bag(self, metrics: Sequence[str]) -> list[list[float]] | None:
+        """A finished run's mean of these validation metrics: on fixed resamples, and on what each of those left out.
+
+        None unless they are a predictor's, and all on the same images.
+        """
+        known = probe_metrics(self.dataset)
+        if self._finished is None or not metrics or not set(metrics) <= known.keys():
+            return None
+        parts = [
+            resampling.in_and_out_of_bag(known[name], self.dataset, fitted.on_val)
+            for name in metrics
+            for fitted in self._finished.fitted
+        ]
+        if len({part.shape for part in parts}) > 1:
+            return None
+        return list(np.mean(parts, axis=0).round(4).tolist())
 
     def environment(self) -> dict[str, str]:
         """What, beside the config, decides the run's bits. `compile` is how it is really trained."""
         run = {"threads": str(self.config.threads), "compile": self.learner.mode.value, "data_hash": self.dataset.hash}
         code = {folders.CODE + module: digest for module, digest in self.code.items()}
+        for source in self.sources:
+            run |= source.environment()
         return hardware.describe(self.device) | run | code
 
     def has_its_losses(self) -> bool:
@@ -182,6 +232,7 @@ class Run:
             "data_summary": self._data_summary,
             "mode": self.learner.mode.value,
             "history": self.history,
+            "folds": [learner.state_dict() for learner in self._fold_learners],
         }
         buffer = io.BytesIO()
         torch.save(about | self.learner.state_dict(), buffer)
@@ -190,24 +241,34 @@ class Run:
     def restore(self, checkpoint: bytes) -> None:
         """Go on from a checkpoint. Raises `Unusable`, and changes nothing, if it is damaged or of another run."""
         state = read_checkpoint(checkpoint)
-        then, now = RunConfig.parse(state["config"]).plain(), self.config.plain()
-        if changed := [field for field in now if then[field] != now[field] and field not in FREE_FIELDS]:
+        then = RunConfig.parse(state["config"]).plain()
+        now = self.config.plain()
+        free = {*FREE_FIELDS, *self.config.idle_fields()}
+        changed = [field for field in now if then[field] != now[field] and field not in free]
+        if changed:
             raise Unusable("; ".join(f"{field} was {then[field]}, and is now {now[field]}" for field in changed))
+        version = state["stored_format"]
         if state["data_hash"] not in (None, self.dataset.hash):
-            raise Unusable(f"the data has changed {_difference(state['data_summary'], self._data_summary)}")
-        learner = self.learner
-        if state["mode"] != learner.mode:  # It goes on as it began, since each mode rounds in its own way.
+            how = _difference(state["data_summary"], self._data_summary)
+            raise Unusable(f"the data has changed {how}.{migration.why_data_may_differ(version)}".removesuffix("."))
+        if reason := migration.why_training_differs(state["stored_config"], version, self.dataset.has_unlabelled):
+            raise Unusable(reason.removesuffix("."))
+
+        learners = [self.learner, *self._fold_learners]
+        if state["mode"] != self.learner.mode:  # It goes on as it began, since each mode rounds in its own way.
             with self._working():
-                learner = new_learner(learner.task, state["mode"])
-        if not learner.fits(state):
+                learners = [new_learner(learner.task, state["mode"]) for learner in learners]
+        states = [state, *state["folds"]]
+        if not all(learner.fits(its_state) for learner, its_state in zip(learners, states, strict=True)):
             raise Unusable("its network has other shapes")
-        self.learner = learner
-        self.learner.load_state_dict(state)
+        for learner, its_state in zip(learners, states, strict=True):
+            learner.load_state_dict(its_state)
+        self.learner, *self._fold_learners = learners
         self.history = state["history"]
 
     @cached_property
     def _data_summary(self) -> str:
-        return summary(self.dataset, self.config)
+        return summary(self.dataset)
 
 
 def _difference(then: str, now: str) -> str:

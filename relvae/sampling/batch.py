@@ -45,9 +45,12 @@ class Batch(NamedTuple):
 
 def joined(block: Batch) -> Batch:
     """A block without views as one batch, whose losses are the means of its steps'."""
-    (steps, size), triples, corners = block.indices.shape, block.triples, block.corners
+    steps, size = block.indices.shape
+    triples = block.triples
+    corners = block.corners
     if triples is not None:
-        pairs = triples.pairs + size * torch.arange(steps, device=triples.pairs.device)[:, None, None]
+        batch_starts = size * torch.arange(steps, device=triples.pairs.device)
+        pairs = triples.pairs + batch_starts[:, None, None]
         triples = Triples(
             torch.cat([*pairs], dim=1), triples.truth.flatten(0, 1), triples.weights.flatten(0, 1) / steps
         )

@@ -19,10 +19,12 @@ class ImagesByLabel:
         """A random image for each label. With `avoid`, it is never the image at the same place in that."""
         counts = self.counts[labels]
         number = torch.randint(2**40, labels.shape, generator=random)
-        picked = self.order[self.starts[labels] + number % counts]
+        position = number % counts
+        picked = self.order[self.starts[labels] + position]
         if avoid is None:
             return picked
-        other = (number % counts + 1 + number // counts % (counts - 1).clamp(min=1)) % counts
+        offset = 1 + (number // counts) % (counts - 1).clamp(min=1)  # Never 0, so it is another image.
+        other = (position + offset) % counts
         return picked.where(picked != avoid, self.order[self.starts[labels] + other])
 
 
@@ -39,4 +41,5 @@ def draw_pairs(
     offset[1::2] = 0
     labels = torch.tensor([*classes, *others])
     left = images.draw(labels[first], random)
-    return torch.stack([left, images.draw(labels[(first + offset) % size], random, avoid=left)])
+    right = images.draw(labels[(first + offset) % size], random, avoid=left)
+    return torch.stack([left, right])

@@ -8,6 +8,11 @@ from relvae.sampling.by_label import ImagesByLabel
 CANDIDATES = 6
 
 
+def _fits_both_rules(rows: Tensor) -> Tensor:
+    """Which puzzles' complete rows fit addition and subtraction alike. They do if both middle tiles are 0."""
+    return (rows[:, :2, 1] == 0).all(dim=1)
+
+
 def draw_puzzle_labels(count: int, classes: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
     """Labels (count, 14) of 8 panel tiles and 6 candidates, and the right candidate's position (count,)."""
     total, middle = torch.tril_indices(classes, classes)
@@ -17,9 +22,10 @@ def draw_puzzle_labels(count: int, classes: int, random: torch.Generator) -> tup
         return sums[torch.randint(len(sums), (number, 3), generator=random)]
 
     rows = draw_rows(count)
-    # With both middle tiles 0, the complete rows fit addition and subtraction alike.
-    while (ambiguous := (rows[:, :2, 1] == 0).all(dim=1)).any():
+    ambiguous = _fits_both_rules(rows)
+    while ambiguous.any():
         rows[ambiguous] = draw_rows(int(ambiguous.sum()))
+        ambiguous = _fits_both_rules(rows)
     subtract = torch.rand(count, 1, 1, generator=random) < 0.5
     tiles = rows.flip(2).where(subtract, rows).flatten(1)
 

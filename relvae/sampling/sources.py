@@ -13,8 +13,8 @@ from relvae.relations import MEANINGFUL, PREDICATES, FactorKind, Relation
 from relvae.sampling.triples import allowed_pairs, truth_table
 
 
-class Source(NamedTuple):
-    """A relation, resolved against a dataset.
+class Supervision(NamedTuple):
+    """A relation of the context, with what teaches it in a dataset.
 
     Attributes:
         pairs: Its name among the judged pairs, if they teach it.
@@ -27,22 +27,26 @@ class Source(NamedTuple):
     factor: Factor | None
 
 
-def sources(config: RunConfig, dataset: Dataset) -> list[Source]:
+def sources(config: RunConfig, dataset: Dataset) -> list[Supervision]:
     """The source of each relation of the context. Raises a `FieldError` if the training images cannot teach one."""
-    withheld, resolved = dataset.withheld(config), []
+    withheld = dataset.withheld(config)
+    resolved = []
     for relation in config.relations:
         pairs = dataset.judged(str(relation))
         problem_with_values = why_values_cannot_teach(relation, dataset, withheld)
-        if problem := _why_pairs_cannot_teach(relation, pairs, dataset) if pairs else problem_with_values:
+        problem = _why_pairs_cannot_teach(relation, pairs, dataset) if pairs else problem_with_values
+        if problem:
             raise FieldError(("context",), problem)
         has_values = not pairs or (config.labels_join_pairs and not problem_with_values)
-        resolved.append(Source(relation, pairs, has_values, factor_of(relation, dataset)))
+        resolved.append(Supervision(relation, pairs, has_values, factor_of(relation, dataset)))
     return resolved
 
 
 def factor_of(relation: Relation, dataset: Dataset) -> Factor | None:
-    """The factor that a relation is on. None for one on the label."""
-    return dataset.factor(relation.factor) if relation.factor else None
+    """The factor that a relation is on. None for one on the classes."""
+    if relation.factor:
+        return dataset.factor(relation.factor)
+    return dataset.measurement
 
 
 def _why_pairs_cannot_teach(relation: Relation, name: str, dataset: Dataset) -> str | None:
@@ -59,10 +63,13 @@ def why_values_cannot_teach(
     relation: Relation, dataset: Dataset, withheld: list[int], split: str = "train"
 ) -> str | None:
     """Why the split's labels or factor values give no true and false pairs of a relation. None if they do."""
-    images, factor = dataset.splits[split], factor_of(relation, dataset)
+    images = dataset.splits[split]
+    factor = factor_of(relation, dataset)
     if not relation.has_rule:
         return f"'{relation}' is unknown: {suggest(relation, [*images.pairs, *PREDICATES])}"
-    if problem := _why_not_on_factor(relation, factor) if relation.factor else _why_not_on_label(relation, dataset):
+    is_on_factor = relation.factor or factor
+    problem = _why_not_on_factor(relation, factor) if is_on_factor else _why_not_on_label(relation, dataset)
+    if problem:
         return problem
     values = images.values(factor)
     values = values[~np.isnan(values)]
@@ -72,9 +79,10 @@ def why_values_cannot_teach(
         return None
     levels = len(factor.levels if factor else dataset.classes)
     sizes = torch.tensor(np.bincount(values.astype(int), minlength=levels))
-    exist = sizes[:, None] * sizes - sizes.diag() > 0
+    pair_counts = sizes[:, None] * sizes - sizes.diag()  # No image is paired with itself.
     allowed = allowed_pairs([relation], levels, [] if factor else withheld)[0]
-    if not (allowed & exist).flatten(1).any(1).all():
+    has_false, has_true = (allowed & (pair_counts > 0)).flatten(1).any(1)
+    if not (has_false and has_true):
         return f"{relation} needs both true and false pairs among the {len(values)} training labels."
     return None
 
@@ -84,7 +92,9 @@ def _why_not_on_factor(relation: Relation, factor: Factor | None) -> str | None:
         return f"{relation} is on '{relation.factor}', which is not among the factors. Add it to `factors`."
     if relation.predicate in MEANINGFUL[factor.kind]:
         return None
-    if factor.kind is FactorKind.CONTINUOUS:
+    if factor.kind in (FactorKind.TAG, FactorKind.MEASUREMENT):
+        return f"{relation} has no meaning on the {factor.kind} {factor.name}. Use Gr or Ls."
+    if factor.kind.is_continuous:
         return (
             f"{relation} has no meaning: {factor.name} is continuous, so no value equals or follows another. "
             f"Use Gr or Ls or, if its values are steps, write {factor.name}=ordered in `factors`."

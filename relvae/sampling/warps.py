@@ -19,7 +19,8 @@ def draw_warps(config: WarpOptions, steps: int, size: int, aspect: float, random
     linear = rotation.unflatten(2, (2, 2)) @ (torch.eye(2) + stretch.unflatten(2, (2, 2)))
     # Both sides run from -1 to 1, so a turn would also distort an image that is not square.
     linear = linear * torch.tensor([[1, 1 / aspect], [aspect, 1]])
-    return torch.cat([linear, 2 * config.view_shift * torch.stack([right, down], dim=2)[..., None]], dim=3)
+    translation = 2 * config.view_shift * torch.stack([right, down], dim=2)
+    return torch.cat([linear, translation[..., None]], dim=3)
 
 
 def warp(images: Tensor, matrices: Tensor) -> Tensor:

@@ -14,15 +14,22 @@ import typer
 import relvae
 import search_spaces
 from relvae.errors import InputError, Notice, RunError
-from sweeps.cli import run_commands, suggest, sweep_commands
+from sweeps.cli import label, run_commands, suggest, sweep_commands
+
+
+def _presets_help() -> str:
+    paragraphs = []
+    for command in ("sweep", "train"):
+        names = search_spaces.names(configs=command == "train")
+        if names:
+            heading = f"\b\nPresets for {command}:"  # \b keeps click from wrapping a name at its hyphen.
+            paragraphs.append("\n  ".join([heading, *names]))
+    return "\n\n".join(paragraphs)
+
 
 app = typer.Typer(
     help="Find VAE embeddings that transfer: sweep on Ray, choose in MLflow, re-run locally.",
-    epilog="\n\n".join(  # \b keeps click from wrapping a name at its hyphen.
-        "\n  ".join([f"\b\nPresets for {command}:", *names])
-        for command in ("sweep", "train")
-        if (names := search_spaces.names(configs=command == "train"))
-    ),
+    epilog=_presets_help(),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -31,6 +38,7 @@ app = typer.Typer(
 
 app.add_typer(sweep_commands.app)
 app.add_typer(run_commands.app)
+app.add_typer(label.app)
 app.add_typer(suggest.app)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from relvae import extensions
-from relvae.config.data import SAVED_ARRAYS
+from relvae.config.places import SAVED_ARRAYS
 from relvae.errors import InputError, RunError, last_line
 from sweeps import tracking
 from sweeps.record import lock, ownership
@@ -14,7 +14,7 @@ from sweeps.record.manifest import Manifest, read_manifest, sweep_names
 from sweeps.record.roots import root_id, store_uri, without_password
 from sweeps.record.storage import Storage
 from sweeps.results.standings import standings
-from sweeps.spec.cells import import_paths
+from sweeps.spec.cells import Cell, import_paths
 from sweeps.tracking.removal import remove
 
 
@@ -28,17 +28,25 @@ def _summary(folder: Path) -> dict[str, Any]:
         record = Record.read(folder)
     except InputError as error:
         return row | {"error": str(error)}
-    table = standings(record)
-    state = "running" if lock.has_driver(folder) else "interrupted"
-    if state != "running" and table.complete:
-        state = "failed" if table.failure else "finished"
-    best = table.champion
+    ranking = standings(record)
+    if lock.has_driver(folder):
+        state = "running"
+    elif not ranking.complete:
+        state = "interrupted"
+    else:
+        state = "failed" if ranking.failure else "finished"
+    trials = [trial for result in ranking.results for trial in result.trials if trial.retrains is None]
+    best = ranking.champion
     return row | {
         "state": state,
-        "trials_done": sum(t.settled and t.retrains is None for result in table.results for t in result.trials),
-        "trials": sum(cell.budget(record.manifest.spec) for cell in record.manifest.cells),
+        "trials_done": sum(trial.settled for trial in trials),
+        "trials": sum(_planned_trials(record, cell) for cell in record.manifest.cells),
         "champion": f"{folder.name}/{best.cell.name}/{best.winner.number}" if best and best.winner else None,
     }
+
+
+def _planned_trials(record: Record, cell: Cell) -> int:
+    return record.spent(cell) if record.early_end(cell) else cell.budget(record.manifest.spec)
 
 
 def stored_spec(folder: Path, manifest: Manifest) -> dict[str, Any]:
@@ -70,24 +78,34 @@ def delete(folder: Path, named_uri: str | None, agreed: Callable[[str], bool]) -
     uri = store_uri(folder.parent, named_uri if same_store else manifest.tracking_uri)
     storage = Storage.shared(manifest)
     with lock.held(folder):
-        mine, kept = [f"its files in {folder}"], list[str]()
         is_copy = storage is not None and storage.is_of_another_copy(folder, manifest)
         shares_mlflow = is_copy and manifest.tracking_uri is not None
+        is_shared = {f"its files in {folder}": False}
         if storage:
-            (kept if is_copy else mine).append(storage.uri)
-        (kept if shares_mlflow else mine).append(f"its runs and its model in {without_password(uri)}")
-        lines = ["This deletes for good:", *mine]
-        note = "\n  ".join(["\nThis stays, since another copy of the sweep uses it:", *kept]) if kept else ""
-        if not agreed("\n  ".join(lines) + note):
+            is_shared[f"its files in {storage.uri}"] = is_copy
+        is_shared[f"its runs and its model in {without_password(uri)}"] = shares_mlflow
+        if not agreed(_question(is_shared)):
             return False
         if not shares_mlflow:
             _remove_from_mlflow(manifest, uri)
+        run_folders = ownership.trial_folders(folder, manifest)
         if storage and not is_copy:
-            storage.delete_all()
+            ownership.delete_trials(storage, run_folders)
+            storage.delete_if_empty()
         root_id(folder.parent)  # The root's store stays known as ours, also once its last sweep is gone.
-        ownership.delete_files(folder, manifest)
+        ownership.delete_files(folder, manifest, run_folders)
     ownership.delete_if_empty(folder)
     return True
+
+
+def _question(is_shared: dict[str, bool]) -> str:
+    """What `delete` asks about, from each part of the sweep and whether another copy uses it too."""
+    deleted = [f"  {part}" for part, shared in is_shared.items() if not shared]
+    kept = [f"  {part}" for part, shared in is_shared.items() if shared]
+    lines = ["This deletes for good:", *deleted]
+    if kept:
+        lines += ["This stays, since another copy of the sweep uses it:", *kept]
+    return "\n".join(lines)
 
 
 def _remove_from_mlflow(manifest: Manifest, uri: str) -> None:

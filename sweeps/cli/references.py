@@ -62,16 +62,24 @@ def _logged(record: Record, trial: Trial) -> Logged:
     )
 
 
-def get(reference: str, root: Path, uri: str, out: Path) -> str:
-    """Write the run's folder with its weights, and return the run's name."""
+def as_source(reference: str, root: Path, uri: str, out: Path) -> str | None:
+    """Write the run's folder with its weights, and return its id in MLflow, if it has one yet."""
+    run_id = get(reference, root, uri, out).run_id
+    return run_id if RUN_ID.fullmatch(run_id) else None
+
+
+def get(reference: str, root: Path, uri: str, out: Path) -> Logged:
+    """Write the run's folder with its weights."""
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise InputError(f"{out} is already a file, or a folder with files in it. Choose another --out, or remove it.")
     if located := _in_the_root(reference, root):
         record, trial = located
-        logged, files = _logged(record, trial), _from_the_storage_or_mlflow(record, trial, uri)
+        logged = _logged(record, trial)
+        files = _from_the_storage_or_mlflow(record, trial, uri)
     else:
         logged, files = _from_mlflow(reference, uri)
-    info, is_new = files.pop(folders.INFO), not out.exists()
+    info = files.pop(folders.INFO)
+    is_new = not out.exists()
     try:
         folders.write(out, files | {folders.INFO: info})  # Last, since it marks a folder as whole.
     except BaseException:
@@ -81,7 +89,7 @@ def get(reference: str, root: Path, uri: str, out: Path) -> str:
         raise
     if logged.warning:
         notice(f"{logged.name}: {logged.warning}")
-    return logged.name
+    return logged
 
 
 def _from_the_storage_or_mlflow(record: Record, trial: Trial, uri: str) -> dict[str, bytes]:
@@ -98,7 +106,8 @@ def _from_the_storage_or_mlflow(record: Record, trial: Trial, uri: str) -> dict[
 
 def _from_mlflow(reference: str, uri: str) -> tuple[Logged, dict[str, bytes]]:
     with tempfile.TemporaryDirectory() as scratch, tracking.settings():
-        logged, paths = fetch(reference, uri, Path(scratch)), Path(scratch).rglob("*")
+        logged = fetch(reference, uri, Path(scratch))
+        paths = Path(scratch).rglob("*")
         files = {path.relative_to(scratch).as_posix(): path.read_bytes() for path in paths if path.is_file()}
     if not are_sound(files):
         raise InputError(

@@ -5,13 +5,15 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+import sweeps
 from relvae import extensions
-from relvae.config.data import PLACE_FIELDS, SAVED_ARRAYS
 from relvae.config.files import parse_config, read_document
+from relvae.config.places import PLACE_FIELDS, SAVED_ARRAYS
 from relvae.engine.hardware import choose_device, describe
 from relvae.errors import notice
+from relvae.ingest.stored_split import count_moved
 from relvae.metrics import is_per_unit
-from relvae.migration import READ_DIFFERENTLY
+from relvae.migration import FORMAT, why_data_may_differ
 from relvae.progress import Printed
 from relvae.runs import folders, local
 from sweeps.cli.references import download
@@ -41,7 +43,8 @@ def rerun(
         if asked_device.lower() == "auto" and logged.device == "cpu":
             device = choose_device("cpu")
         document = read_document(original / folders.CONFIG)
-        document.name, document.origins = f"run {logged.run_id}", {}
+        document.name = f"run {logged.run_id}"
+        document.origins = {}
         before = parse_config(document).plain()
         for field in PLACE_FIELDS:
             if Path(str(before[field])).name == SAVED_ARRAYS and (root / logged.sweep / SAVED_ARRAYS).exists():
@@ -49,10 +52,12 @@ def rerun(
         extensions.check_named(parse_config(document.override(assignments)).import_paths(), included)
         finished = logged.state == State.FINISHED and (original / folders.INFO).exists()
         info = folders.read_info(original) if finished else {"environment": {}}
-        checked = local.check(document, included, device, Printed())
+        fetch = sweeps.fetcher(root=root, tracking_uri=uri)
+        checked = local.check(document, included, device, Printed(), fetch=fetch, out=out)
         if logged.data_hash not in (None, checked.dataset.hash):
-            kept = " Its images keep their splits." if (original / folders.SPLITS).exists() else ""
-            notice(f"this is not the data that the logged run was trained on.{kept} {READ_DIFFERENTLY}")
+            why = why_data_may_differ(info.get("stored_format", FORMAT))
+            notice(f"this is not the data that the logged run was trained on.{_split_kept(original, checked)}{why}")
+        local.warn_if_training_differs(document, checked)
         if modules := extensions.changed(folders.code_hashes(info), checked.code):
             notice(f"the code of {modules} has changed since the logged run.")
         print(f"Re-running {logged.name} ({logged.run_id})")
@@ -68,13 +73,27 @@ def rerun(
             print(f"The logged trial {why}, so it has no final result to compare with.")
             return
         # The environments tell of these: the data's hash, and how the run was really trained.
-        after, told = checked.config.plain(), [*PLACE_FIELDS, "threads", "compile"]
+        after = checked.config.plain()
+        told = [*PLACE_FIELDS, "threads", "compile"]
         changed = [field for field in before if before[field] != after[field] and field not in told]
         _compare(logged, original, out, [f"{field}: {before[field]} there, {after[field]} here" for field in changed])
 
 
+def _split_kept(original: Path, checked: local.Checked) -> str:
+    """A sentence on what became of the logged run's split. Empty if it stored none."""
+    moved = count_moved(original, checked.dataset)
+    if moved is None:
+        return ""
+    if not moved:
+        return " Its images keep their splits."
+    assert checked.dataset.prepared
+    how = checked.dataset.prepared.facts.remarks[0]
+    return f" {moved:,} of its images are in another split now, since the data is {how}."
+
+
 def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> None:
-    there, here = folders.read_info(original), folders.read_info(out)
+    there = folders.read_info(original)
+    here = folders.read_info(out)
     metrics = folders.read_json(out / folders.METRICS)
     shared = [name for name in logged.metrics if name.startswith(("val/", "test/")) and name in metrics]
     others = [name for name in shared if not math.isclose(metrics[name], logged.metrics[name], **ROUNDING)]
@@ -92,7 +111,9 @@ def _compare(logged: Logged, original: Path, out: Path, changes: list[str]) -> N
     if view.rows:
         tables.console().print(view)
     if logged.objective in metrics and len(logged.confirmed) > 1:
-        score, low, high = metrics[logged.objective], min(logged.confirmed), max(logged.confirmed)
+        score = metrics[logged.objective]
+        low = min(logged.confirmed)
+        high = max(logged.confirmed)
         where = "below" if score < low else "above" if score > high else "within"
         print(
             f"\n{logged.objective} is {score:.4g}, {where} the range of the {len(logged.confirmed)} confirmation "
@@ -112,9 +133,10 @@ def _weight_gap(original: Path, out: Path) -> str:
         return "have another checksum (the logged ones were not kept)"
     if not folders.is_whole(folders.read_info(original), (original / folders.WEIGHTS).read_bytes()):
         return "have another checksum (the logged ones are damaged)"
-    there, here = folders.read_weights(original), folders.read_weights(out)
+    there = folders.read_weights(original)
+    here = folders.read_weights(out)
     if {name: tensor.shape for name, tensor in there.items()} != {name: tensor.shape for name, tensor in here.items()}:
         return "have other shapes"
-    return (
-        f"differ by up to {max(float((there[name].double() - here[name].double()).abs().max()) for name in there):.3g}"
-    )
+    differences = (there[name].double() - here[name].double() for name in there)
+    widest = max(difference.nan_to_num().abs().max().item() for difference in differences)
+    return f"differ by up to {widest:.3g}"

@@ -119,6 +119,7 @@ def resume(
         wait_for_nodes=wait_for_nodes,
         device=device,
         include=stored_code(folder, manifest, include or []),
+        stored_data=True,
         retry_failed=retry_failed,
         accept_edit=accept_edit,
         dry_run=dry_run,
@@ -148,7 +149,8 @@ def trials(name: Name, as_json: Json = False, root: Root = None, tracking_uri: T
 
     record = _record(root, name, tracking_uri)
     if as_json:
-        print(json.dumps([listing.trial_json(record, t) for cell in record.manifest.cells for t in record.of(cell)]))
+        searched = [trial for cell in record.manifest.cells for trial in record.of(cell)]
+        print(json.dumps([listing.trial_json(record, trial) for trial in searched]))
     else:
         tables.console().print(tables.trials_table(record))
 
@@ -161,20 +163,21 @@ def best(name: Name, as_json: Json = False, root: Root = None, tracking_uri: Tra
     from sweeps.results.standings import standings
 
     record = _record(root, name, tracking_uri)
-    table = standings(record)
-    for alarm in caveats.alarms(record, table):
+    ranking = standings(record)
+    for alarm in caveats.alarms(record, ranking):
         print(f"warning: {alarm}", file=sys.stderr if as_json else sys.stdout)
     if as_json:
-        print(json.dumps([listing.winner_json(record, table, r) for r in table.results if r.winner]))
+        won = [result for result in ranking.results if result.winner]
+        print(json.dumps([listing.winner_json(record, ranking, result) for result in won]))
     else:
-        tables.console().print(tables.winners_table(record, table))
-        for line in tables.afterword(record, table):
+        tables.console().print(tables.winners_table(record, ranking))
+        for line in tables.afterword(record, ranking):
             print(line)
-        for result in table.results:
+        for result in ranking.results:
             if result.winner:
                 print(f"\n{result.cell.name}:\n  {wording.rerun_command(record, result.winner)}")
-    if failure := table.failure:
-        raise RunError(f"{failure}.")
+    if ranking.failure:
+        raise RunError(f"{ranking.failure}.")
 
 
 @app.command()
@@ -198,7 +201,8 @@ def ui(
     from sweeps.record.ownership import check_store
     from sweeps.tracking.ui import serve
 
-    if (uri := named_tracking_uri(tracking_uri)) is None:
+    uri = named_tracking_uri(tracking_uri)
+    if uri is None:
         check_store(find_root(root))
     with tracking.settings():
         serve(find_root(root), uri, port, Printed().say)
@@ -222,6 +226,6 @@ def delete(
     folder = find_sweep(find_root(root), name)
     if not housekeeping.delete(folder, named_tracking_uri(tracking_uri), agreed):
         raise RunError("nothing was deleted.")
-    print(
-        f"Deleted {name}." + (f" {folder} stays, with the files that relvae did not write." if folder.exists() else "")
-    )
+    print(f"Deleted {name}.")
+    if folder.exists():
+        print(f"{folder} stays, since it holds files that relvae has no record of writing.")

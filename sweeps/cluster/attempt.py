@@ -14,16 +14,18 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from relvae.config import RunConfig
-from relvae.data.datasets import DataKey, Dataset, data_key
+from relvae.data.datasets import DataKey, Dataset
 from relvae.errors import Diverged, notice
 from relvae.metrics import is_of_a_replica
 from relvae.runs import folders
 from sweeps.cluster import checks
 from sweeps.record.messages import Job, NodeFault, Raised, State, Update
-from sweeps.record.storage import PARTIAL, Storage
+from sweeps.record.storage import FIGURE_FILES, PARTIAL, Storage, is_unfinished
 
 if TYPE_CHECKING:
+    from relvae.models.source import SourceModel
     from relvae.runs.run import Run
+    from relvae.runs.source_models import SourceKey
 
 SLICE_SECONDS = 2.0
 
@@ -31,13 +33,20 @@ SLICE_SECONDS = 2.0
 class Attempt:
     """A trial in training on this worker, which the driver advances by calling `work`."""
 
-    def __init__(self, job: Job, datasets: Mapping[DataKey, Dataset]) -> None:
-        self.job, self.datasets, self.storage = job, datasets, Storage(job.storage)
+    def __init__(
+        self, job: Job, datasets: Mapping[DataKey, Dataset], sources: "Mapping[SourceKey, SourceModel] | None" = None
+    ) -> None:
+        self.job = job
+        self.datasets = datasets
+        self.sources = sources or {}
+        self.storage = Storage(job.storage)
         self.run: Run | None = None
         self._reported = job.reported_step
-        self._saved_step, self._saved_at = 0, time.monotonic()
+        self._saved_step = 0
+        self._saved_at = time.monotonic()
         self._staged: list[str] = []
         self._weights_hash: str | None = None
+        self._resamples: list[list[float]] | None = None
         self._result: Update | None = None
 
     def work(self) -> Update | None:
@@ -63,13 +72,17 @@ class Attempt:
                 self._publish()
 
     def _work(self) -> Update:
-        starting, before = self.run is None, self.run.seconds if self.run else 0.0
+        starting = self.run is None
+        before = self.run.seconds if self.run else 0.0
         with self._losing_the_run_on_errors():
             try:
-                outcome, error = self._advance(), None
+                outcome = self._advance()
+                error = None
             except Diverged as diverged:
-                outcome, error = State.DIVERGED, str(diverged)
-        if (run := self.run) is None:
+                outcome = State.DIVERGED
+                error = str(diverged)
+        run = self.run
+        if run is None:
             return Update(0, outcome=outcome, error=error)
         rows = {
             step: {name: value for name, value in row.items() if not is_of_a_replica(name)}
@@ -81,7 +94,7 @@ class Attempt:
             self.run = None
         environment = run.environment() if starting else None
         seconds = run.seconds - before
-        return Update(run.step, rows, seconds, outcome, error, environment=environment, weights=self._weights_hash)
+        return Update(run.step, rows, seconds, outcome, error, environment, self._weights_hash, self._resamples)
 
     @contextmanager
     def _losing_the_run_on_errors(self) -> Iterator[None]:
@@ -100,7 +113,8 @@ class Attempt:
             self.run = self._start()
             if self.run.step > self._reported:
                 return None  # The checkpoint may hold a rung that the driver has yet to judge.
-        run, steps = self.run, self.run.config.steps
+        run = self.run
+        steps = self.run.config.steps
         target = min([rung for rung in job.rungs if rung > run.step] + [steps])
         deadline = time.monotonic() + min(SLICE_SECONDS, job.checkpoint_seconds)
         run.train(min(target, run.step + 1))
@@ -120,7 +134,7 @@ class Attempt:
         with checks.using(self.storage):
             self.storage.check_is_there()
             for name in self.storage.names(folder):
-                if name.endswith(PARTIAL) or name.startswith(folders.FIGURES):  # Those would be of other weights.
+                if is_unfinished(name) or name in FIGURE_FILES:  # Those would be of other weights.
                     self.storage.delete(f"{folder}/{name}")
             checkpoint = self.storage.read(f"{folder}/{folders.CHECKPOINT}")
         checks.imports()
@@ -128,11 +142,15 @@ class Attempt:
             checks.gpu()
         from relvae.engine.hardware import choose_device
         from relvae.runs.run import Run, Unusable
+        from relvae.runs.source_models import named_by
 
         if not gc.get_freeze_count():
             gc.freeze()  # Or each full collection walks all that torch and Ray imported.
-        config, device = RunConfig.parse(self.job.config), choose_device("cuda" if self.job.gpu else "cpu")
-        run = Run(config, self.datasets[data_key(config)], device, self.job.code, self.job.sharers)
+        config = RunConfig.parse(self.job.config)
+        device = choose_device("cuda" if self.job.gpu else "cpu")
+        dataset = self.datasets[config.data_key]
+        sources = named_by(config, self.sources)
+        run = Run(config, dataset, device, self.job.code, self.job.sharers, fitted=self.job.fitted, sources=sources)
         if checkpoint:
             try:
                 run.restore(checkpoint)
@@ -147,6 +165,7 @@ class Attempt:
         with checks.using(self.storage):
             self._stage(files)
         self._weights_hash = hashlib.sha256(files[folders.WEIGHTS]).hexdigest()
+        self._resamples = run.in_and_out_of_bag(self.job.metrics)
         return State.FINISHED
 
     @contextmanager
@@ -154,13 +173,15 @@ class Attempt:
         try:
             yield
         except OSError as error:
-            self._staged, self._saved_step = [], 0
+            self._staged = []
+            self._saved_step = 0
             # Without the file's name, so that the warning is given once and not for every checkpoint.
             reason = os.strerror(error.errno) if error.errno else f"{self.storage.uri} does not take it"
             notice(f"a checkpoint could not be written ({reason}). Training goes on without it.")
 
     def _stage_checkpoint(self, run: "Run") -> None:
-        self._saved_step, self._saved_at = run.step, time.monotonic()
+        self._saved_step = run.step
+        self._saved_at = time.monotonic()
         self._stage({folders.CHECKPOINT: run.checkpoint()})
 
     def _staged_name(self, name: str) -> str:

@@ -43,7 +43,8 @@ def gpu() -> None:
     """Check the card that this worker was given."""
     from relvae.engine import hardware
 
-    if fault := hardware.gpu_fault("cuda"):
+    fault = hardware.gpu_fault("cuda")
+    if fault:
         raise NodeFault(f"has {fault}")
 
 

@@ -1,6 +1,7 @@
 """A backbone's features, computed on a cluster's nodes. The driver sends them the weights and the resized images."""
 
 import operator
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from relvae.backbones import pickling
 from relvae.backbones.backbone import GPU_BATCH, Backbone
 from relvae.backbones.extraction import OnThisMachine, Reader, batched, in_threads
 from relvae.engine.hardware import arithmetic, choose_device
@@ -38,7 +40,8 @@ class OnCluster:
         with connection.connected(self.address, list(self.modules.values()), None):
             nodes = slots.nodes()
             request = {"cpu": 1.0, "gpu": float(self.use_gpus and any(node.gpu and node.cpu for node in nodes))}
-            if count := sum(node.slots(request) for node in nodes):
+            count = sum(node.slots(request) for node in nodes)
+            if count:
                 yield from self._spread(backbone, readers, request, count)
                 return
         yield from OnThisMachine()(backbone, readers)
@@ -50,7 +53,7 @@ class OnCluster:
         import ray
 
         task: Any = ray.remote(num_cpus=request["cpu"], num_gpus=request["gpu"], max_calls=0)(_features)
-        parcel = ray.put((ray.cloudpickle.dumps(backbone), shipping.bundle(self.modules)))
+        parcel = ray.put((pickling.dumps(backbone), shipping.bundle(self.modules)))
         pending: deque[tuple[Any, list[np.ndarray]]] = deque()
         faults: set[str] = set()
 
@@ -59,10 +62,13 @@ class OnCluster:
             try:
                 return ray.get(answer)
             except ray.exceptions.RayError as error:
-                if (cause := last_line(str(error))) not in faults:
+                cause = last_line(str(error))
+                if cause not in faults:
                     faults.add(cause)
                     self.warn(f"a node could not compute features ({cause}), so this machine does its share.")
-                return np.stack(list(OnThisMachine(choose_device("cpu"))(backbone, (image.copy for image in images))))
+                compute_here = OnThisMachine(choose_device("cpu"))
+                batch_readers = (image.copy for image in images)
+                return np.stack(list(compute_here(backbone, batch_readers)))
 
         resized = in_threads(operator.call, readers, joblib.cpu_count())
         for images in batched(resized, GPU_BATCH if request["gpu"] else CPU_BATCH):
@@ -87,4 +93,6 @@ def _unpacked(parcel: Any, device: str) -> tuple[Backbone, object]:
 
     pickled, code = ray.get(parcel)
     folder = shipping.make_importable(code)
-    return ray.cloudpickle.loads(pickled).to(choose_device(device)), folder
+    backbone: Backbone = pickle.loads(pickled)
+    backbone.check_unchanged()  # Another version of a library may compute other features from the same weights.
+    return backbone.to(choose_device(device)), folder

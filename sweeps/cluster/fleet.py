@@ -61,14 +61,19 @@ class RayFleet(Fleet):
     """
 
     def __init__(self, needs: Needs, warn: Callable[[str], None], local: bool, autoscaled: bool) -> None:
-        self.needs, self.warn, self.local, self.autoscaled = needs, warn, local, autoscaled
+        self.needs = needs
+        self.warn = warn
+        self.local = local
+        self.autoscaled = autoscaled
         self.left_out: dict[str, str] = {}
         self._nodes: dict[str, Node] = {}
         self._checks: dict[str, threading.Thread] = {}
         self._were_sound: set[str] = set()
         self._faults: Counter[str] = Counter()
         self._left_out_at_progress = 0
-        self._listed_at, self._hoped_at = -math.inf, time.monotonic()
+        self._listed_at = -math.inf
+        self._slots = 0
+        self._hoped_at = time.monotonic()
         self._closed = threading.Event()
 
     def close(self) -> None:
@@ -84,7 +89,13 @@ class RayFleet(Fleet):
             raise InputError(self._no_sound_node())
 
     def slots(self) -> int:
-        return sum(node.slots(self.needs.request) for node in self._nodes_that_are(Health.SOUND))
+        """How many trials the sound nodes can run at once."""
+        self._slots = sum(node.slots(self.needs.request) for node in self._nodes_that_are(Health.SOUND))
+        return self._slots
+
+    def last_count_of_slots(self) -> int:
+        """What `slots` last found. It does not ask Ray, so any thread may call it."""
+        return self._slots
 
     def capacity(self) -> int:
         count = self.slots()
@@ -134,7 +145,8 @@ class RayFleet(Fleet):
 
     def _begin_check(self, node: Node, persistent_fault: str | None) -> None:
         def check() -> None:
-            if (fault := self._find_fault(node) or persistent_fault) and self._is_there(node):
+            fault = self._find_fault(node) or persistent_fault
+            if fault and self._is_there(node):
                 self.left_out[node.id] = f"{node.name} {fault}"
                 self.warn(f"{node.name} {fault}, so it is left out.")
             else:
@@ -152,13 +164,16 @@ class RayFleet(Fleet):
         while self._is_there(node):
             if self._reaches_storage():
                 try:
-                    if cards := self._run_checks(node):
+                    cards = self._run_checks(node)
+                    if cards:
                         self._share(cards, node)
                     return None
                 except NodeFault as error:
-                    fault, is_final = str(error), node.id not in self._were_sound
+                    fault = str(error)
+                    is_final = node.id not in self._were_sound
                 except ray.exceptions.RayError as error:
-                    fault, is_final = f"does not answer ({type(error).__name__})", False
+                    fault = f"does not answer ({type(error).__name__})"
+                    is_final = False
                 if self._reaches_storage():
                     if is_final or time.monotonic() > deadline:
                         return fault
@@ -178,19 +193,22 @@ class RayFleet(Fleet):
 
     def _share(self, cards: checks.Cards, node: Node) -> None:
         """Put no more trials on any card than this node's take."""
-        request, needed = self.needs.request, self.needs.gpu_bytes + CONTEXT_BYTES
+        request = self.needs.request
+        needed = self.needs.gpu_bytes + CONTEXT_BYTES
         reason = f"has a GPU of {in_words(cards.memory)}, and a trial needs about {in_words(needed)}"
         if needed > cards.memory:
             raise NodeFault(f"{reason} (lower replicas, batch_size or image_size)")
         most = cards.memory // needed
         if cards.exclusive:
-            most, reason = 1, "has its GPUs in exclusive mode"
+            most = 1
+            reason = "has its GPUs in exclusive mode"
         if most < min(node.slots(request), slots.trials_a_card(request["gpu"])):
             request["gpu"] = 1 / most
             self.warn(f"{node.name} {reason}, so each trial takes {request['gpu']:.2g} of a GPU.")
 
     def _run_checks(self, node: Node) -> checks.Cards | None:
-        needs, needs_gpu = self.needs, bool(self.needs.request["gpu"])
+        needs = self.needs
+        needs_gpu = bool(self.needs.request["gpu"])
         if self.local and not needs_gpu:
             return None  # This process has shown all the rest.
         there = NodeAffinitySchedulingStrategy(node.id, soft=False)

@@ -21,7 +21,8 @@ NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_firs
 def start(includes: Sequence[Path], **options: Any) -> None:
     """Start Ray here, with workers that can import `includes`. `options` are for `ray.init`."""
     machine = slots.this_machine()
-    cores, gpus = int(machine.cpu), int(machine.gpu)
+    cores = int(machine.cpu)
+    gpus = int(machine.gpu)
     with (
         # Despite their names, these two keep the driver and the other processes on 127.0.0.1, on Linux too.
         replaced(ray_constants, ENABLE_RAY_CLUSTER=False),

@@ -32,7 +32,10 @@ class Node:
     def slots(self, request: dict[str, float]) -> int:
         """How many such trials it runs at once. Fractions of a GPU do not add up across cards."""
         by_cpu = math.floor(self.cpu / request["cpu"] + 1e-9)
-        return min(by_cpu, int(self.gpu) * trials_a_card(request["gpu"])) if request["gpu"] else by_cpu
+        if not request["gpu"]:
+            return by_cpu
+        by_gpu = int(self.gpu) * trials_a_card(request["gpu"])
+        return min(by_cpu, by_gpu)
 
 
 def trials_a_card(share: float) -> int:
@@ -122,7 +125,6 @@ def gpu_bytes(checked: "CheckedSweep") -> int:
 
 
 def _one_of_each_size(checked: "CheckedSweep") -> list[tuple[RunConfig, "Dataset"]]:
-    from relvae.data.datasets import data_key
 
-    sizes = {(data_key(config), config.values(GRAPH_FIELDS)): config for config in checked.configs()}
-    return [(config, checked.datasets[data_key(config)]) for config in sizes.values()]
+    sizes = {(config.data_key, config.values(GRAPH_FIELDS)): config for config in checked.configs()}
+    return [(config, checked.datasets[config.data_key]) for config in sizes.values()]

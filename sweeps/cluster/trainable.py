@@ -11,26 +11,27 @@ from ray import tune
 
 from relvae.errors import Notice
 from sweeps.cluster import shipping, slots
-from sweeps.record.messages import DrawingJob, Job, Message, NodeFault
+from sweeps.record.messages import Job, Message, NodeFault
 
 DRAIN_CHECK_SECONDS = 1.0
 
 
 class RelvaeTrainable(tune.Trainable):
-    def setup(self, config: dict[str, Any], datasets: list[ray.ObjectRef], code: shipping.Bundle) -> None:  # type: ignore[override]
+    """A worker process. Each `step` advances its present attempt."""
+
+    def setup(self, config: dict[str, Any], shared: list[ray.ObjectRef], code: shipping.Bundle) -> None:  # type: ignore[override]
         gc.set_threshold(50_000)  # The default spends a second on what torch imports, so torch comes after this.
-        self.datasets, self.copies = ray.get(datasets[0]), shipping.make_importable(code)
-        self.node, self.checked_at = ray.get_runtime_context().get_node_id(), 0.0
+        self.datasets, self.sources = ray.get(shared)
+        self.copies = shipping.make_importable(code)
+        self.node = ray.get_runtime_context().get_node_id()
+        self.checked_at = 0.0
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         from sweeps.cluster.attempt import Attempt
-        from sweeps.cluster.drawing import Drawing
 
-        job, self.greeted = json.loads(new_config["job"]), False
-        self.attempt = (
-            Drawing(DrawingJob(**job), self.datasets) if new_config["draws"] else Attempt(Job(**job), self.datasets)
-        )
+        self.greeted = False
+        self.attempt = Attempt(Job(**json.loads(new_config["job"])), self.datasets, self.sources)
         return True
 
     def step(self) -> dict[str, Any]:

@@ -16,51 +16,32 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from relvae.data.datasets import DataKey, Dataset
-from relvae.errors import RunError, last_line
+from relvae.errors import RunError
+from relvae.models.source import SourceModel
+from relvae.runs.source_models import SourceKey
 from sweeps.cluster.fleet import RayFleet
 from sweeps.cluster.trainable import RelvaeTrainable
-from sweeps.record.messages import AttemptLost, Died, DrawingJob, Job, Message
+from sweeps.record.messages import AttemptLost, Died, Message
 from sweeps.search.dispatch import Dispatcher
-from sweeps.search.drawings import Drawings
 
 
 class _Link:
-    """Tune pickles its parts for a `Tuner.restore` that we never use: the record is what resumes."""
+    """What Tune's searcher, scheduler and stopper share: the way to the dispatcher."""
 
-    def __init__(
-        self, dispatcher: Dispatcher, drawings: Drawings, fleet: RayFleet, interrupted: Callable[[], bool]
-    ) -> None:
-        self.dispatcher, self.drawings, self.fleet, self.interrupted = dispatcher, drawings, fleet, interrupted
+    def __init__(self, dispatcher: Dispatcher, interrupted: Callable[[], bool]) -> None:
+        self.dispatcher = dispatcher
+        self.interrupted = interrupted
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as None. Tune pickles its parts for a `Tuner.restore` that we never use: the record resumes."""
         return type(None), ()
 
     @property
     def stopping(self) -> bool:
         return self.interrupted() or self.dispatcher.error is not None
 
-    @property
-    def done(self) -> bool:
-        return self.dispatcher.done and not self.drawings.live
-
-    def next_job(self, tune_id: str) -> Job | DrawingJob | None:
-        """A trial, or else a drawing for a slot that no trial needs."""
-        if job := self.dispatcher.next_job(tune_id):
-            return job
-        has_room = len(self.dispatcher.live) + len(self.drawings.live) < self.fleet.slots()
-        return self.drawings.next_job(tune_id, self.dispatcher.gpu) if has_room else None
-
-    def on_message(self, tune_id: str, message: Message) -> bool:
-        return (self.drawings if tune_id in self.drawings.live else self.dispatcher).on_message(tune_id, message)
-
-    def on_loss(self, tune_id: str, loss: AttemptLost) -> None:
-        if tune_id in self.drawings.live:
-            self.drawings.on_failure(tune_id, last_line(str(loss)))
-        else:
-            self.dispatcher.on_loss(tune_id, loss)
-
     def call(self, method: Callable[..., Any], *arguments: object) -> Any:
-        """Tune would wrap our error in its own, and skip the workers' last checkpoints."""
+        """Call the dispatcher, and keep its error. Tune would wrap that, and skip the workers' last checkpoints."""
         try:
             return method(*arguments)
         except RunError as error:
@@ -71,16 +52,19 @@ class _Link:
 
 
 class CellSearcher(Searcher):
+    """Tune's source of trials, which asks the dispatcher."""
+
     def __init__(self, link: _Link) -> None:
         super().__init__()
         self.link = link
 
     def suggest(self, trial_id: str) -> Any:
         link = self.link
-        if not link.stopping and (job := link.call(link.next_job, trial_id)):
-            left_out = list(link.fleet.left_out)
-            return {"job": json.dumps(asdict(job)), "draws": isinstance(job, DrawingJob), "left_out": left_out}
-        return Searcher.FINISHED if link.stopping or link.done else None
+        dispatcher = link.dispatcher
+        job = None if link.stopping else link.call(dispatcher.next_job, trial_id)
+        if job:
+            return {"job": json.dumps(asdict(job)), "left_out": list(dispatcher.fleet.left_out)}
+        return Searcher.FINISHED if link.stopping or dispatcher.done else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has seen to it: only it is shown a trial's last result."""
@@ -93,24 +77,27 @@ class CellSearcher(Searcher):
 
 
 class CellScheduler(FIFOScheduler):
+    """Tune's judge of results, which asks the dispatcher."""
+
     def __init__(self, link: _Link) -> None:
         super().__init__()
         self.link = link
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         message = Message.from_json(result["message"])
-        goes_on = self.link.call(self.link.on_message, trial.trial_id, message)
+        goes_on = self.link.call(self.link.dispatcher.on_message, trial.trial_id, message)
         return self.CONTINUE if goes_on and not self.link.stopping else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if not self.link.stopping:
-            self.link.call(self.link.on_loss, trial.trial_id, _loss(trial))
+            self.link.call(self.link.dispatcher.on_loss, trial.trial_id, _loss(trial))
 
 
 def _loss(trial: Any) -> AttemptLost:
     if trial.pickled_error_file:
         with suppress(Exception):  # An error of the user's own may not unpickle.
-            if isinstance(cause := pickle.loads(Path(trial.pickled_error_file).read_bytes()).cause, AttemptLost):
+            cause = pickle.loads(Path(trial.pickled_error_file).read_bytes()).cause
+            if isinstance(cause, AttemptLost):
                 return cause
     return Died(Path(trial.error_file).read_text() if trial.error_file else "")
 
@@ -127,21 +114,23 @@ class _Stopper(tune.Stopper):
 
 
 def _placement(request: dict[str, float], left_out: Collection[str]) -> tune.PlacementGroupFactory:
-    """A node that is left out stays so. Were it let back in, a trial that is already waiting would not know."""
+    """A trial's request, which keeps it off the nodes that are left out. Those are never let back in."""
     selectors = [{"ray.io/node-id": f"!in({','.join(sorted(left_out))})"}] if left_out else None
     return tune.PlacementGroupFactory([{"CPU": request["cpu"], "GPU": request["gpu"]}], bundle_label_selector=selectors)
 
 
 def run_experiment(
     dispatcher: Dispatcher,
-    drawings: Drawings,
     fleet: RayFleet,
     datasets: dict[DataKey, Dataset],
+    sources: dict[SourceKey, SourceModel],
     interrupted: Callable[[], bool],
 ) -> None:
-    link, request = _Link(dispatcher, drawings, fleet, interrupted), fleet.needs.request
+    link = _Link(dispatcher, interrupted)
+    request = fleet.needs.request
     # In a list, or Tune would fetch the datasets, and so import torch, before the worker has prepared for that.
-    trainable = tune.with_parameters(RelvaeTrainable, datasets=[ray.put(datasets)], code=fleet.needs.code)
+    shared = [ray.put(datasets), ray.put(sources)]
+    trainable = tune.with_parameters(RelvaeTrainable, shared=shared, code=fleet.needs.code)
     with tempfile.TemporaryDirectory(prefix="relvae-tune-", ignore_cleanup_errors=True) as scratch:
         tune.Tuner(
             tune.with_resources(trainable, lambda config: _placement(request, config["left_out"])),

@@ -17,13 +17,16 @@ from sweeps.record.trial import Role, Trial
 from sweeps.results.standings import Standings, standing
 from sweeps.results.verdicts import verdict
 from sweeps.results.wording import command, number, rerun_command, run_label, searched_values
-from sweeps.search.clock import Clock
+from sweeps.search.estimate import Estimator
 from sweeps.search.progress import SweepProgress
+from sweeps.spec.cells import Cell
 
 MAX_ROWS = 24
 
 
 class Terminal(SweepProgress, Printed):
+    """A sweep's progress, printed."""
+
     def __init__(self) -> None:
         super().__init__()
         self.console = console()
@@ -40,8 +43,9 @@ class Terminal(SweepProgress, Printed):
         self._print(f"warning: {message}", "yellow")
 
     @contextmanager
-    def following(self, record: Record) -> Iterator[None]:
-        tally = self._tally = _Tally(record)
+    def following(self, record: Record, estimator: Estimator) -> Iterator[None]:
+        tally = _Tally(record, estimator)
+        self._tally = tally
         if not self.console.is_terminal:
             with now_and_then(lambda: self.say(tally.running())):
                 yield
@@ -58,11 +62,13 @@ class Terminal(SweepProgress, Printed):
         self._print(winners_table(record, standings))
         for line in afterword(record, standings):
             self.say(line)
-        if (report := record.folder / "report.html").exists():
+        report = record.folder / "report.html"
+        if report.exists():
             self.say(f"\nReport: {report}")
         self.say(f"Next:\n  {command(record, 'ui', tracking=True)}")
         self.say(f"  {command(record, 'best', record.folder.name)}")
-        if (best := standings.champion) and not verdict(record, standings, best).is_useless:
+        best = standings.champion
+        if best and not verdict(record, standings, best).is_useless:
             self.say(f"  {rerun_command(record, best.ranked[0])}")
 
     def planned(self, rows: list[dict[str, str]]) -> None:
@@ -75,24 +81,29 @@ class Terminal(SweepProgress, Printed):
 class _Tally:
     """How far a launch has come."""
 
-    def __init__(self, record: Record) -> None:
-        self.record, self.spec = record, record.manifest.spec
+    def __init__(self, record: Record, estimator: Estimator) -> None:
+        self.record = record
+        self.estimator = estimator
+        self.spec = record.manifest.spec
         self.cells = {cell.name: cell for cell in record.manifest.cells}
-        self._began, self._clock = time.monotonic(), Clock(record)
+        self._began = time.monotonic()
 
     def _status(self) -> str:
-        share, left = self._clock.reading()
-        status = f"{share:.0%} after {duration(time.monotonic() - self._began)}"
-        return f"{status}, about {duration(left)} left" if left and not self.spec.time_limit else status
+        status = f"{self.estimator.share_done():.0%} after {duration(time.monotonic() - self._began)}"
+        if self.spec.time_limit or not self.estimator.can_tell():
+            return status
+        left = self.estimator.seconds_left()
+        return f"{status}, about {duration(left)} left" if left else status
 
     def running(self) -> str:
         trials = [trial for trial in list(self.record.trials.values()) if trial.state is State.RUNNING]
-        some = ", ".join(f"{t.cell} {run_label(t)} at {t.step / t.config['steps']:.0%}" for t in trials[:3])
+        some = ", ".join(f"{trial.cell} {run_label(trial)} at {_share_trained(trial)}" for trial in trials[:3])
         more = f" and {len(trials) - 3} more" if len(trials) > 3 else ""
         return f"Running: {some or 'no trial'}{more} [{self._status()}]"
 
     def line(self, trial: Trial) -> str:
-        cell, objective = self.cells[trial.cell], self.spec.objective
+        cell = self.cells[trial.cell]
+        objective = self.spec.objective
         outcome = last_line(trial.error or f"{objective} {number(trial.latest(objective.val))}")
         values = f" ({searched_values(cell, trial)})" if cell.search else ""
         return (
@@ -103,26 +114,30 @@ class _Tally:
         view = table(
             "cell", "trials", "running", "pruned", "unfit or failed", "confirmed", f"best {self.spec.objective}"
         )
-        rows = []
-        for cell in self.cells.values():
-            result = standing(self.record, cell)
-            states = Counter(trial.state for trial in result.trials)
-            running = [trial for role in Role for trial in self.record.of(cell, role) if trial.state is State.RUNNING]
-            shares = " ".join(f"{trial.step / trial.config['steps']:.0%}" for trial in running)
-            rows.append(
-                [
-                    cell.name,
-                    f"{sum(trial.settled for trial in result.trials)}/{self.record.manifest.budget(cell)}",
-                    shares if len(running) < 4 else f"{len(running)} trials",
-                    str(states[State.PRUNED] or ""),
-                    str(sum(count for state, count in states.items() if state.troubled) or ""),
-                    f"{len(result.confirmations)}/{self.spec.confirm_seeds}" if self.spec.confirm_seeds else "",
-                    number(result.winner.latest(self.spec.objective.val)) if result.winner else "",
-                ]
-            )
+        rows = [self._row(cell) for cell in self.cells.values()]
         if len(rows) > MAX_ROWS:
             rows = sorted(rows, key=lambda row: not row[2])[:MAX_ROWS]  # Cells that are running come first.
         for row in rows:
             view.add_row(*row)
         view.caption = self._status()
         return view
+
+    def _row(self, cell: Cell) -> list[str]:
+        result = standing(self.record, cell)
+        states = Counter(trial.state for trial in result.trials)
+        settled = sum(trial.settled for trial in result.trials)
+        troubled = sum(trial.state.troubled for trial in result.trials)
+        running = [trial for role in Role for trial in self.record.of(cell, role) if trial.state is State.RUNNING]
+        return [
+            cell.name,
+            f"{settled}/{self.record.budget(cell)}",
+            " ".join(map(_share_trained, running)) if len(running) < 4 else f"{len(running)} trials",
+            str(states[State.PRUNED] or ""),
+            str(troubled or ""),
+            f"{len(result.confirmations)}/{self.spec.confirm_seeds}" if self.spec.confirm_seeds else "",
+            number(result.winner.latest(self.spec.objective.val)) if result.winner else "",
+        ]
+
+
+def _share_trained(trial: Trial) -> str:
+    return f"{trial.step / trial.config['steps']:.0%}"

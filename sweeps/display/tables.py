@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 
 from sweeps.record.journal import Record
-from sweeps.results import caveats, rounds
+from sweeps.results import caveats, fields, rounds
 from sweeps.results.advice import searching_more
 from sweeps.results.standings import Standings
-from sweeps.results.verdicts import verdict, verdicts
+from sweeps.results.verdicts import standing_without_winner, verdict, verdicts
 from sweeps.results.wording import better, cell_title, number, searched_values, seeds
 
 
@@ -25,6 +25,7 @@ def console() -> Console:
 
 
 def table(*headers: str) -> Table:
+    """An empty table with these columns, in the one style that all have."""
     view = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, caption_justify="left")
     for header in headers:
         view.add_column(header, overflow="fold")
@@ -49,20 +50,26 @@ def trials_table(record: Record) -> Table:
 
 
 def winners_table(record: Record, standings: Standings) -> Table:
-    objective, judged = record.manifest.spec.objective, verdicts(record, standings)
+    objective = record.manifest.spec.objective
+    judged = verdicts(record, standings)
+    retrained = {
+        f"retrained: {split}": name
+        for split, name in (("val", objective.val), ("test", objective.test))
+        if any(result.values(name) for result in standings.results)
+    }
     is_retrained = any(result.retrainings for result in standings.results)
-    retrained = ["retrained: val", "retrained: test", "on"] if is_retrained else []
-    view = table("cell", "standing", "trial", "values", "own score", *retrained)
+    view = table("cell", "standing", "trial", "values", "own score", *retrained, *(["on"] if is_retrained else []))
     for group in standings.groups.values():
         for result in group:
             if not result.winner:
-                view.add_row(result.cell.name, "no fit model" if result.searched else "no finished trial")
+                view.add_row(result.cell.name, standing_without_winner(record, result))
                 continue
             winner = judged[result.cell.name]
             row = [winner.standing, str(result.winner.number), searched_values(result.cell, result.winner)]
             row.append(number(winner.score))
+            row += [str(result.confirmed(name) or "") for name in retrained.values()]
             if is_retrained:
-                row += [*(str(result.confirmed(name) or "") for name in (objective.val, objective.test)), seeds(result)]
+                row.append(seeds(result))
             view.add_row(result.cell.name, *row)
         view.add_section()
     order = (
@@ -77,13 +84,20 @@ def winners_table(record: Record, standings: Standings) -> Table:
 def afterword(record: Record, standings: Standings) -> list[str]:
     """The lines under the table of winners: the champion's verdict, the notes, and whether to search more."""
     lines = []
-    if best := standings.champion:
-        scores = " ".join(verdict(record, standings, best).scores)
-        lines += ["", f"The best model is trial {best.ranked[0].number} of {cell_title(best.cell)}. {scores}"]
+    best = standings.champion
+    if best:
+        judged = verdict(record, standings, best)
+        subject = "The best model" if standings.complete else "The best model so far"
+        lines += ["", f"{subject} is trial {best.ranked[0].number} of {cell_title(best.cell)}."]
+        lines += [*judged.against_the_probe, " ".join(judged.scores)]
+        if judged.is_useless and standings.complete:
+            lines.append(f"Do not use it: it is {judged.flaw}.")
+    lines += map(str, fields.effects(record, standings))
     more = searching_more(record, standings)
     lines += [*caveats.notes(record, standings), "", f"Search more? {more.verdict}", *more.evidence]
     lines.append(f"  {more.command}")
-    if curve := rounds.so_far(record):
+    curve = rounds.so_far(record)
+    if curve:
         labelling = rounds.more_labels(record, curve)
         lines += ["", f"Will more labels pay? {labelling.verdict}", *labelling.evidence]
     return lines

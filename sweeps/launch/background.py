@@ -12,10 +12,13 @@ class Follower:
     """A thread that calls `catch_up`, which must be safe to repeat, until `finish`."""
 
     def __init__(self, catch_up: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
-        self._catch_up, self._on_error = catch_up, on_error
+        self._catch_up = catch_up
+        self._on_error = on_error
         self._wake = threading.Event()
-        self._finishing = self._caught_up = False
-        self._begun = self._ended = 0
+        self._finishing = False
+        self._caught_up = False
+        self._begun = 0  # Calls, as is the next.
+        self._ended = 0
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
@@ -26,7 +29,8 @@ class Follower:
             last = self._finishing
             try:
                 self._catch_up()
-                self._caught_up, pause = last, INTERVAL_SECONDS
+                self._caught_up = last
+                pause = INTERVAL_SECONDS
             except Exception as error:
                 self._on_error(error)
                 pause = RETRY_SECONDS

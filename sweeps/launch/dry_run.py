@@ -5,12 +5,13 @@ from rich.filesize import decimal
 from relvae.engine.hardware import choose_device
 from relvae.progress import duration
 from sweeps.cluster import connection, slots
-from sweeps.launch.forecast import forecast
+from sweeps.launch import forecast
 from sweeps.launch.plan import Options, plan
+from sweeps.record.journal import Record
 from sweeps.record.manifest import Manifest
 from sweeps.results.wording import counted
+from sweeps.search.estimate import Estimator, final_runs
 from sweeps.search.progress import SweepProgress
-from sweeps.search.timetable import final_runs
 from sweeps.spec.preflight import CheckedSweep
 from sweeps.spec.ranges import shown
 
@@ -39,22 +40,38 @@ def dry_run(checked: CheckedSweep, options: Options, progress: SweepProgress) ->
         f"At most {total:,} steps, if nothing is pruned.\n"
         f"It would {'resume' if resumed else 'start'} in {options.root / spec.name}."
     )
-    device = choose_device("auto" if request["gpu"] else "cpu")
-    expected = forecast(checked, manifest, max(1, count), device)
-    progress.say(
-        f"Estimate for the whole sweep: about {duration(expected.seconds)} and {decimal(int(expected.disk))} of disk, "
-        f"from a few steps timed on this machine's {'GPU' if device.type == 'cuda' else 'CPU'}."
-        + (" The workers' GPUs were not timed." if request["gpu"] and device.type == "cpu" else "")
-    )
-    if spec.seconds_allowed and spec.seconds_allowed < expected.seconds:
+    _show_estimate(checked, Record(options.root / spec.name, manifest), max(1, count), bool(request["gpu"]), progress)
+
+
+def _show_estimate(checked: CheckedSweep, record: Record, slots: int, uses_gpu: bool, progress: SweepProgress) -> None:
+    manifest = record.manifest
+    spec = manifest.spec
+    device = choose_device("auto" if uses_gpu else "cpu")
+    timings = forecast.time_cells(checked, manifest, device)
+    estimator = Estimator(record, lambda: slots, forecast.step_seconds(manifest, timings))
+    seconds = forecast.overhead_seconds(manifest, slots) + estimator.seconds_left()
+    disk = decimal(forecast.disk_bytes(manifest, timings))
+    if record.trials:
+        estimate = f"Estimate: about {duration(seconds)} more, and {disk} of disk in all."
+    else:
+        estimate = (
+            f"Estimate for the whole sweep: about {duration(seconds)} and {disk} of disk, "
+            f"from a few steps timed on this machine's {'GPU' if device.type == 'cuda' else 'CPU'}."
+        )
+        if uses_gpu and device.type == "cpu":
+            estimate += " The workers' GPUs were not timed."
+    progress.say(estimate)
+    if spec.seconds_allowed and spec.seconds_allowed < seconds:
         progress.say(f"time_limit is {spec.time_limit}, so expect fewer trials than {spec.trials} a cell.")
+    if spec.patience or spec.target is not None:
+        progress.say("It takes less if patience or target ends a search early.")
 
 
 def _show_values(manifest: Manifest, progress: SweepProgress) -> None:
-    spec, config = manifest.spec, manifest.cells[0].config.plain()
-    fixed = [
-        field for field in config if field in (*ALWAYS_SHOWN, *spec.base) and field not in (*spec.cells, *spec.search)
-    ]
+    spec = manifest.spec
+    config = manifest.cells[0].config.plain()
+    wanted = {*ALWAYS_SHOWN, *spec.base}
+    fixed = [field for field in config if field in wanted and not spec.varies(field)]
     progress.say("base: " + ", ".join(f"{field}={shown(config[field])}" for field in fixed))
     for field, bounds in spec.search.items():
         progress.say(f"search {field}: {bounds}")
@@ -67,7 +84,9 @@ def _show_values(manifest: Manifest, progress: SweepProgress) -> None:
 
 def _show_cells(manifest: Manifest, progress: SweepProgress) -> int:
     """Show a row for each cell, and return the most steps that they can take."""
-    spec, rows, total = manifest.spec, [], 0
+    spec = manifest.spec
+    rows = []
+    total = 0
     for cell in manifest.cells:
         steps = (cell.budget(spec) + final_runs(spec, cell)) * cell.most_steps
         steps += spec.confirm_seeds * spec.confirm.get("steps", cell.most_steps)

@@ -12,8 +12,8 @@ from relvae.engine.hardware import choose_device
 from relvae.errors import InputError, RunError, Stopped
 from relvae.runs import precision
 from sweeps.cluster import connection, shipping, slots
+from sweeps.launch import drawing, forecast
 from sweeps.launch.background import Follower
-from sweeps.launch.forecast import forecast
 from sweeps.launch.opening import open_record
 from sweeps.launch.plan import Options
 from sweeps.launch.signals import Interruption
@@ -21,14 +21,15 @@ from sweeps.record import lock
 from sweeps.record.journal import Record, driving
 from sweeps.record.roots import store_uri, without_password
 from sweeps.record.storage import MARKER, Storage, signature
+from sweeps.record.trial import Key
 from sweeps.results import caveats
 from sweeps.results.retention import Janitor
 from sweeps.results.standings import standings
 from sweeps.results.wording import counted
-from sweeps.search.drawings import Drawings
+from sweeps.search.estimate import Estimator
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
-from sweeps.search.timetable import Timetable
+from sweeps.search.time_limit import TimeLimit
 from sweeps.spec.preflight import CheckedSweep
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ WRAP_UP_SECONDS = 15  # Of `time_limit`, for saving, the report and MLflow.
 
 def launch(checked: CheckedSweep, options: Options, progress: SweepProgress) -> None:
     """Run a sweep. After Ctrl-C or SIGTERM it saves, and then passes the signal on to the process's own handler."""
-    folder, interruption = options.root / checked.spec.name, Interruption()
+    folder = options.root / checked.spec.name
+    interruption = Interruption()
     try:
         with driving(folder):
             record = open_record(checked, options, progress)
@@ -51,7 +53,7 @@ def launch(checked: CheckedSweep, options: Options, progress: SweepProgress) -> 
 
 
 class _Launch:
-    """The stages of a launch: training on Ray, then tidying, the report and MLflow, then the verdict."""
+    """The stages of a launch: training on Ray, then tidying, the figures, the report and MLflow, then the verdict."""
 
     def __init__(
         self,
@@ -61,30 +63,37 @@ class _Launch:
         progress: SweepProgress,
         interruption: Interruption,
     ) -> None:
-        self.record, self.checked, self.options = record, checked, options
-        self.progress, self.interruption = progress, interruption
+        self.record = record
+        self.checked = checked
+        self.options = options
+        self.progress = progress
+        self.interruption = interruption
         self.uri = store_uri(options.root, options.tracking_uri)
-        self.drawings = Drawings(record, progress.warn)
         self.error: RunError | None = None
         self._mirror: Follower | None = None
-        self._trained = self._ended = self._damaged = False
+        self._drawn: set[Key] = set()  # The winners that have their figures. The mirror reads it.
+        self._trained = False
+        self._ended = False
+        self._damaged = False
         allowed = record.manifest.spec.seconds_allowed
         self._deadline = options.began + allowed - WRAP_UP_SECONDS if allowed else math.inf
 
     def run(self) -> None:
-        record, spec = self.record, self.record.manifest.spec
+        record = self.record
+        spec = self.record.manifest.spec
         planner = Planner(record)
         if self.options.retry_failed:
             planner.retry_failed()
-        done = sum(trial.settled for trial in record.trials.values())
-        self.progress.say(
-            f"{'Resuming' if record.trials else 'Starting'} {spec.name} in {record.folder}: "
-            f"{counted(len(record.manifest.cells), 'cell')}, {counted(spec.trials, 'trial')} each"
-            + (f"; {done} runs are done and {len(planner.waiting)} go on." if record.trials else ".")
-        )
+        size = f"{counted(len(record.manifest.cells), 'cell')}, {counted(spec.trials, 'trial')} each"
+        if record.trials:
+            done = sum(trial.settled for trial in record.trials.values())
+            runs = f"{done} runs are done and {len(planner.waiting)} go on"
+            self.progress.say(f"Resuming {spec.name} in {record.folder}: {size}; {runs}.")
+        else:
+            self.progress.say(f"Starting {spec.name} in {record.folder}: {size}.")
         self.interruption.listen()
         try:
-            if self.drawings.due() or planner.has_work():
+            if planner.has_work():
                 self._train(planner)
         except SystemExit as stop:  # From the SIGTERM handler that ray.init sets, before ours is back.
             if stop.code != signal.SIGTERM:
@@ -99,7 +108,9 @@ class _Launch:
         return self.interruption.requested() or time.monotonic() > self._deadline
 
     def _train(self, planner: Planner) -> None:
-        record, options, storage = self.record, self.options, Storage.of(self.record)
+        record = self.record
+        options = self.options
+        storage = Storage.of(self.record)
         code = shipping.bundle(self.checked.modules)
         try:
             storage.write(MARKER, signature(record.folder).encode())
@@ -120,22 +131,30 @@ class _Launch:
             with closing(RayFleet(needs, self.progress.warn, not options.address, options.wait_for_nodes)) as fleet:
                 fleet.await_first_checks(self._must_stop)
                 self.progress.say(f"{fleet.slots()} slots of {request['cpu']:g} CPU and {request['gpu']:g} GPU.")
-                if record.manifest.spec.time_limit:
-                    # On the CPU, since a GPU here may be the workers'. Finished trials then correct the pace.
-                    expected = forecast(self.checked, record.manifest, 1, choose_device("cpu"))
-                    planner.timetable = Timetable(record, expected.costs, self._deadline, fleet.slots)
                 self._dispatch(planner, fleet)
+
+    def _estimator(self, fleet: "RayFleet") -> Estimator:
+        """Only a time limit needs an estimate before any trial has run, so only then are the cells timed here."""
+        manifest = self.record.manifest
+        if not manifest.spec.time_limit:
+            return Estimator(self.record, fleet.last_count_of_slots)
+        # On the CPU, since a GPU here may be the workers'.
+        timings = forecast.time_cells(self.checked, manifest, choose_device("cpu"))
+        return Estimator(self.record, fleet.last_count_of_slots, forecast.step_seconds(manifest, timings))
 
     def _dispatch(self, planner: Planner, fleet: "RayFleet") -> None:
         from sweeps.cluster.tuning import run_experiment
         from sweeps.search.dispatch import Dispatcher
 
+        estimator = self._estimator(fleet)
+        if self.record.manifest.spec.time_limit:
+            planner.time_limit = TimeLimit(estimator, self._deadline)
         dispatcher = Dispatcher(self.record, planner, self.progress, fleet, bool(fleet.needs.request["gpu"]))
         mirror = self._follow_with_mlflow()
         janitor = Follower(Janitor(self.record).tidy, self._tidying_failed)
         try:
-            with self.progress.following(self.record):
-                run_experiment(dispatcher, self.drawings, fleet, self.checked.datasets, self._must_stop)
+            with self.progress.following(self.record, estimator):
+                run_experiment(dispatcher, fleet, self.checked.datasets, self.checked.sources, self._must_stop)
         except Exception as error:
             dispatcher.error = RunError(f"Ray stopped the sweep: {error}")
         dispatcher.interrupt_all()
@@ -150,12 +169,12 @@ class _Launch:
         if self._mirror is None:
             from sweeps.tracking.mirror import Mirror
 
-            mirror = Mirror(self.record, self.uri, self.progress.warn, self.drawings.drawn)
+            mirror = Mirror(self.record, self.uri, self.progress.warn, self._drawn)
             self._mirror = Follower(lambda: self._catch_up(mirror), self._mirroring_failed)
         return self._mirror
 
     def _catch_up(self, mirror: "Mirror") -> None:
-        """Opening MLflow takes a core for seconds, so it waits until the first trials have something to show."""
+        """Update MLflow, once a trial has something to show. Opening it takes a core for seconds."""
         trials = list(self.record.trials.values())
         if self._trained or any(trial.settled or trial.seconds > HEAD_START_SECONDS for trial in trials):
             mirror.catch_up(self._ended)
@@ -184,6 +203,7 @@ class _Launch:
         except OSError as error:
             self._tidying_failed(error)
         follower = self._follow_with_mlflow()
+        self._draw_winners()
         if not self.interruption.requested():
             follower.wait_for_a_round(self.interruption.requested)  # The report names the winners' runs.
             try:
@@ -194,6 +214,22 @@ class _Launch:
         if not follower.finish(self.interruption.out_of_patience) and not self._damaged:
             self.progress.warn("MLflow is behind. The sweep's own record is whole, and the same command catches it up.")
 
+    def _draw_winners(self) -> None:
+        """Give each winner its figures. What is left undone here, the next launch does."""
+        for winner in drawing.winners(self.record):
+            whose = f"the figures of {winner.cell} #{winner.number}"
+            try:
+                if not drawing.has_figures(self.record, winner):
+                    if self.interruption.requested():
+                        return
+                    if self._must_stop():
+                        self.progress.warn(f"time_limit left no time for {whose}. The same command draws them.")
+                        continue
+                    drawing.draw(self.record, winner, self.checked.datasets)
+                self._drawn.add(winner.key)
+            except Exception as error:  # It may be the user's code, and it must cost only the figures.
+                self.progress.warn(f"{whose} could not be drawn ({type(error).__name__}: {error}).")
+
     def _conclude(self) -> None:
         record = self.record
         if self.interruption.requested():
@@ -201,16 +237,16 @@ class _Launch:
             return
         if self.error:
             raise Stopped(str(self.error))
-        table = standings(record)
+        ranking = standings(record)
         spec = record.manifest.spec
-        if not table.complete and self._must_stop():
+        if not ranking.complete and self._must_stop():
             raise Stopped(f"time_limit ({spec.time_limit}) ran out before the winners were confirmed. All is saved.")
-        if not table.complete:
+        if not ranking.complete:
             raise Stopped(f"Ray ended before the sweep did: see {record.folder / 'ray.log'}.")
-        for alarm in caveats.alarms(record, table):
+        for alarm in caveats.alarms(record, ranking):
             self.progress.warn(alarm)
-        self.progress.concluded(record, table)
-        if table.failure:
-            empty = [result for result in table.results if not result.winner]
+        self.progress.concluded(record, ranking)
+        if ranking.failure:
+            empty = [result for result in ranking.results if not result.winner]
             errors = [trial.error for result in empty for trial in result.trials if trial.error]
-            raise RunError(f"{table.failure}. The last error:\n\n{''.join(errors[-1:])}")
+            raise RunError(f"{ranking.failure}. The last error:\n\n{''.join(errors[-1:])}")

@@ -1,9 +1,9 @@
 """Makes a sweep's folder and its storage ready for a launch."""
 
-from relvae.config.data import SAVED_ARRAYS
-from relvae.data.datasets import data_key
+from relvae.config.places import SAVED_ARRAYS
 from relvae.errors import InputError
-from relvae.reading.sources import npz
+from relvae.ingest.sources import npz
+from relvae.runs import folders, source_models
 from sweeps.launch.plan import Options, plan
 from sweeps.record import datasets, run_ids
 from sweeps.record.journal import JOURNAL, Record
@@ -23,8 +23,9 @@ def open_record(checked: CheckedSweep, options: Options, progress: SweepProgress
         (folder / run_ids.FILE).unlink(missing_ok=True)
     if checked.arrays:
         npz.save(folder / SAVED_ARRAYS, checked.arrays)
-    for key, config in {data_key(config): config for config in checked.configs()}.items():
-        datasets.describe(folder, checked.datasets[key], config)
+    folders.write(folder, source_models.files(checked.sources.values()))
+    for key in {config.data_key for config in checked.configs()}:
+        datasets.describe(folder, checked.datasets[key])
     record = Record(folder, manifest)
     for trial in record.trials.values():
         record.tell(trial)

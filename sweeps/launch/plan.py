@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from relvae.data.datasets import data_key
 from relvae.errors import InputError
 from relvae.metrics import ScoredOn, built_in
 from sweeps.launch.rounds import DataChanged, Earlier
 from sweeps.record import datasets
 from sweeps.record.journal import Record
-from sweeps.record.manifest import FILE, Edit, Incomparable, Manifest, Sample, continued, new_id, read_manifest
+from sweeps.record.manifest import FILE, Edit, Incomparable, Manifest, ScoredSample, continued, new_id, read_manifest
 from sweeps.record.messages import State
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
@@ -42,7 +41,9 @@ class Options:
 
 def plan(checked: "CheckedSweep", options: Options, progress: SweepProgress) -> tuple[Manifest, bool]:
     """The manifest of this launch, and whether it continues earlier trials."""
-    spec, folder, sweep_id = checked.spec, options.root / checked.spec.name, new_id()
+    spec = checked.spec
+    folder = options.root / checked.spec.name
+    sweep_id = new_id()
     if "runtime_resources" in folder.parts:
         raise InputError("the root is inside this Ray job's working folder, which Ray deletes. Pass a lasting --root.")
     stored = read_manifest(folder) if (folder / FILE).exists() else None
@@ -62,6 +63,7 @@ def plan(checked: "CheckedSweep", options: Options, progress: SweepProgress) -> 
         training_labels={cell.name: _training_labels(checked, cell) for cell in checked.cells},
         earlier_rounds=options.earlier.names,
         earlier_winners=options.earlier.winners,
+        warnings=list(checked.warnings),
     )
     if stored is None or not (earlier := Record(folder, stored)).trials:
         return manifest, False
@@ -85,7 +87,8 @@ def plan(checked: "CheckedSweep", options: Options, progress: SweepProgress) -> 
 def _data_changes(checked: "CheckedSweep", earlier: Record) -> str | None:
     """How the data differs, in the first cell whose data does."""
     for cell in checked.cells:
-        hashes, dataset = earlier.manifest.data_hashes.get(cell.name), checked.datasets[data_key(cell.config)]
+        hashes = earlier.manifest.data_hashes.get(cell.name)
+        dataset = checked.datasets[cell.config.data_key]
         if hashes and dataset.hash not in hashes:
             return datasets.changes(earlier.folder, hashes[0], dataset)
     return None
@@ -98,7 +101,8 @@ def _accepted_edit(earlier: Record, manifest: Manifest, options: Options, progre
     runs = sum(trial.step > 0 and trial.state is not State.FAILED for trial in earlier.trials.values())
     if not (modules and runs):
         return []
-    edited, is_mending = ", ".join(modules), options.retry_failed and awaiting_retry(earlier)
+    edited = ", ".join(modules)
+    is_mending = options.retry_failed and awaiting_retry(earlier)
     if not (options.accept_edit or is_mending):
         raise InputError(
             f"the code of {edited} has changed since the last launch, so new scores could not be ranked with the "
@@ -109,18 +113,28 @@ def _accepted_edit(earlier: Record, manifest: Manifest, options: Options, progre
     return [Edit(modules=modules, launch=manifest.launch, runs_before=runs)]
 
 
-def _test_sample(checked: "CheckedSweep", cell: Cell) -> Sample:
-    dataset = checked.datasets[data_key(cell.config)]
-    test = dataset.splits["test"]
-    kinds = {metric.scored_on for metric in map(built_in, checked.spec.objective.parts) if metric}
+def _test_sample(checked: "CheckedSweep", cell: Cell) -> ScoredSample:
+    from relvae.evaluation.transfer import scored_images  # It needs torch.
+
+    dataset = checked.datasets[cell.config.data_key]
+    metrics = [built_in(part) for part in checked.spec.objective.parts]
+    kinds = {metric.scored_on for metric in metrics if metric}
+    if ScoredOn.TRANSFER in kinds:
+        test = scored_images(cell.config, dataset, "test")
+        kinds = set()
+    else:
+        test = dataset.splits.get("test")
+    if test is None or None in metrics:  # An evaluation of the user's own may score any images.
+        return ScoredSample(images=0)
     used = np.ones(len(test.labels), bool)
     if ScoredOn.HELD_OUT in kinds:
         used = np.isin(test.labels, dataset.labels_of(cell.config.held_out))
     elif ScoredOn.LABELLED in kinds and dataset.classes:
         used = test.labels >= 0
-    return Sample(images=int(used.sum()), groups=None if test.groups is None else len(set(test.groups[used])))
+    groups = None if test.groups is None else len(set(test.groups[used]))
+    return ScoredSample(images=int(used.sum()), groups=groups)
 
 
 def _training_labels(checked: "CheckedSweep", cell: Cell) -> int:
-    train = checked.datasets[data_key(cell.config)].splits["train"]
+    train = checked.datasets[cell.config.data_key].splits["train"]
     return int((train.labels >= 0).sum()) + sum(len(pairs.a) for pairs in train.pairs.values())

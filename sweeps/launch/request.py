@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import search_spaces
 from relvae import extensions
-from relvae.config.data import SAVED_ARRAYS
 from relvae.config.files import read_document
+from relvae.config.places import SAVED_ARRAYS
 from relvae.errors import InputError
+from relvae.ingest.sources.npz import Arrays, open_arrays
 from relvae.parsing.documents import Document, Keys
-from relvae.reading.sources.npz import Arrays, open_arrays
 from relvae.runs.request import fields_for
 from sweeps.launch.rounds import Earlier, earlier_rounds
 from sweeps.record.journal import has_begun
@@ -32,29 +32,35 @@ class Request(NamedTuple):
     earlier: Earlier
 
 
-def complete(document: Document, root: Path, arrays: Arrays) -> Request:
-    """The request in a document, which is changed to hold all of it."""
+def complete(document: Document, root: Path, arrays: Arrays, use_rows: bool = False) -> Request:
+    """The request in a document, which is changed to hold all of it.
+
+    With `use_rows`, a sweep that has begun goes on with the rows that it has stored.
+    """
     name = Path(document.name).stem if document.folder else DEFAULT_NAME
     spec, cells = parse_spec(document, name)
-    folder, named_by_caller = root / spec.name, import_paths(spec, cells)
+    folder = root / spec.name
+    named_by_caller = import_paths(spec, cells)
     check_folder(folder)
     is_preset = Path(document.name) in search_spaces.presets().values()
     preset = read_document(Path(document.name)).data if is_preset else None
-    stored, manifest = None, read_manifest(folder) if has_begun(folder) else None
+    stored = None
+    manifest = read_manifest(folder) if has_begun(folder) else None
     if manifest:
         stored = Stored(manifest.spec, manifest.cells)
         if preset and manifest.preset and manifest.preset["name"] == preset["name"]:
             preset = manifest.preset
             _replace_preset(document, preset)
         document.data |= stored.spec_fields(document.data)
-        spec, preset = parse_spec(document, name)[0], preset or manifest.preset
+        spec = parse_spec(document, name)[0]
+        preset = preset or manifest.preset
     for field, value in _array_fields(spec, folder / SAVED_ARRAYS, arrays).items():
         document.assign(f"base.{field}", value, "the arrays")
     spec, _ = parse_spec(document, name)
     with document.blame():
         if stored:
             extensions.check_trusted(import_paths(spec, expand(spec, stored.config_fields)) - named_by_caller, root)
-        return Request(spec, stored, preset, earlier_rounds(spec, root, manifest))
+        return Request(spec, stored, preset, earlier_rounds(spec, root, manifest, use_rows))
 
 
 def _array_fields(spec: Spec, saved: Path, arrays: Arrays) -> dict[str, str | None]:
@@ -76,7 +82,8 @@ def _replace_preset(document: Document, preset: dict[str, Any]) -> None:
         for keys, origin in document.origins.items()
         if origin in document.assigned
     ]
-    document.data, document.origins = copy.deepcopy(preset), {}
+    document.data = copy.deepcopy(preset)
+    document.origins = {}
     for change in changes:
         document.assign(*change)
 

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as a request to stop, which a sweep honours where it is safe to."""
+"""Ctrl-C and SIGTERM as a request to stop, which a sweep obeys where it is safe to."""
 
 import signal
 import time
@@ -32,7 +32,8 @@ class Interruption:
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
         if self.signal is None:
-            self.signal, self._at = number, time.monotonic()
+            self.signal = number
+            self._at = time.monotonic()
         else:
             # make and shells pass on a signal that the terminal has already sent to the whole group.
             self._repeated |= time.monotonic() - self._at > 0.5

@@ -34,8 +34,11 @@ def to_params(point: Mapping[str, Any]) -> dict[str, Any]:
 def to_point(cell: Cell, params: Mapping[str, Any]) -> dict[str, Any]:
     point = {}
     for field, bounds in cell.search.items():
-        labels = [_label(choice) for choice in bounds.choices or ()]
-        point[field] = bounds.choices[labels.index(params[field])] if labels else bounds.tidy(params[field])
+        if bounds.choices:
+            labels = [_label(choice) for choice in bounds.choices]
+            point[field] = bounds.choices[labels.index(params[field])]
+        else:
+            point[field] = bounds.tidy(params[field])
     return point
 
 

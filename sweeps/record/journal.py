@@ -25,6 +25,7 @@ from sweeps.record.manifest import Manifest, read_manifest
 from sweeps.record.messages import State, Update
 from sweeps.record.trial import Key, Role, Trial
 from sweeps.spec.cells import Cell
+from sweeps.spec.stopping import EarlyEnd, trials_without_gain
 
 JOURNAL = "optuna.log"
 UPDATES = "report/"  # With a count, the attribute of an Optuna trial that holds an update.
@@ -61,14 +62,16 @@ class Record:
     """
 
     def __init__(self, folder: Path, manifest: Manifest, live_launch: int | None = None) -> None:
-        self.folder, self.manifest = folder, manifest
+        self.folder = folder
+        self.manifest = manifest
         self.trials: dict[Key, Trial] = {}
         self.run_ids: dict[Key, str] = {}
         self._studies: dict[str, optuna.Study] = {}
         self._by_study: dict[tuple[str, Role], list[Trial]] = {}
         self._unwritten_seconds: dict[Key, float] = {}
         # These are looked at first, since a driver may be adding trials.
-        mirrored, has_run = run_ids.read(folder), any(folder.glob("trials/*/*/*"))
+        mirrored = run_ids.read(folder)
+        has_run = any(folder.glob("trials/*/*/*"))
         try:
             self._storage = JournalStorage(JournalFile(folder / JOURNAL))
             existing = set(optuna.get_all_study_names(self._storage))
@@ -83,7 +86,8 @@ class Record:
                 f"{folder / JOURNAL} is missing or empty, and it is the record of this sweep's trials. Restore it from "
                 f"a copy or, to start over, run `relvae delete {folder.name}`."
             )
-        if lost := mirrored.keys() - self.trials.keys():
+        lost = mirrored.keys() - self.trials.keys()
+        if lost:
             notice(
                 f"{folder / JOURNAL} lacks {len(lost)} of the runs that this sweep has had: it is an older copy, or "
                 "was cut short. Restore a newer one, or the next launch runs them again."
@@ -105,7 +109,11 @@ class Record:
 
     def _put(self, trial: Trial) -> Trial:
         self.trials[trial.key] = trial
-        self._by_study.setdefault((trial.cell, trial.role), [])[trial.number : trial.number + 1] = [trial]
+        in_order = self._by_study.setdefault((trial.cell, trial.role), [])
+        if trial.number < len(in_order):
+            in_order[trial.number] = trial
+        else:
+            in_order.append(trial)
         return trial
 
     def of(self, cell: Cell, role: Role = Role.SEARCH) -> list[Trial]:
@@ -126,9 +134,35 @@ class Record:
         """How much of its budget the cell has had. Another try at a failed trial takes none."""
         return sum(trial.retrains is None for trial in self.of(cell))
 
+    def budget(self, cell: Cell) -> int:
+        """How many search trials the cell gets. Once its search has ended early, that is those that it has had."""
+        return self.spent(cell) if self.early_end(cell) else self.manifest.budget(cell)
+
+    def early_end(self, cell: Cell) -> EarlyEnd | None:
+        """Why the cell starts no more trials, though its budget has room. It follows from the journal alone."""
+        spec = self.manifest.spec
+        if spec.target is None and spec.patience is None:
+            return None
+        if self.spent(cell) >= cell.budget(spec):
+            return None
+        objective = spec.objective
+        scores = [
+            objective.merit(trial.metrics[objective.val]) if trial.finished else None
+            for trial in self.of(cell)
+            if trial.settled and trial.state is not State.FAILED  # A failure says nothing of the values that it had.
+        ]
+        best = max((score for score in scores if score is not None), default=None)
+        if spec.target is not None and best is not None and best >= objective.merit(spec.target):
+            return EarlyEnd.TARGET
+        has_run_its_starts = self.spent(cell) >= len(spec.points)
+        if spec.patience and has_run_its_starts and trials_without_gain(scores) >= spec.patience:
+            return EarlyEnd.PATIENCE
+        return None
+
     def add(self, cell: Cell, config: dict[str, Any], role: Role = Role.SEARCH, retrains: int | None = None) -> Trial:
         """Start the cell's next trial. It is added whole, since a stored study refuses to suggest from new ranges."""
-        key, study = Key(cell.name, role, len(self.of(cell, role))), self.study(cell.name, role)
+        key = Key(cell.name, role, len(self.of(cell, role)))
+        study = self.study(cell.name, role)
         start = {"config": config, "confirms": retrains, "time": time.time(), "launch": self.manifest.launch}
         try:
             # Optuna may have the trial already, without a start.
@@ -154,11 +188,13 @@ class Record:
 
     def update(self, trial: Trial, update: Update) -> Trial:
         """Record an update. One without a result is not written, so that the journal does not grow with time."""
-        update, earlier_seconds = replace(update, time=time.time()), self._unwritten_seconds.pop(trial.key, 0.0)
+        update = replace(update, time=time.time())
+        earlier_seconds = self._unwritten_seconds.pop(trial.key, 0.0)
         if not (update.rows or update.outcome or update.environment):
             self._unwritten_seconds[trial.key] = earlier_seconds + update.seconds
             return self._put(trial.after(update))
-        trial_id, line = self._trial_id(trial.key), replace(update, seconds=earlier_seconds + update.seconds).plain()
+        trial_id = self._trial_id(trial.key)
+        line = replace(update, seconds=earlier_seconds + update.seconds).plain()
         count = sum(key.startswith(UPDATES) for key in self._storage.get_trial(trial_id).user_attrs)
         self._storage.set_trial_user_attr(trial_id, f"{UPDATES}{count}", line)
         trial = self._put(trial.after(update))
@@ -183,10 +219,12 @@ class Record:
 def _replay(cell: str, role: Role, frozen: FrozenTrial, live_launch: int | None) -> Trial:
     count = sum(key.startswith(UPDATES) for key in frozen.user_attrs)
     updates = [frozen.user_attrs.get(f"{UPDATES}{index}", {}) for index in range(count)]
-    if {} in updates or (frozen.state.is_finished() and not any("outcome" in update for update in updates)):
+    has_outcome = any("outcome" in update for update in updates)
+    if {} in updates or (frozen.state.is_finished() and not has_outcome):
         raise ValueError(f"a line of trial {frozen.number} of {cell} is lost")
     start, updates = migration.upgrade_trial(frozen.user_attrs["start"], updates)
-    state = State.RUNNING if frozen.user_attrs.get("launch", start["launch"]) == live_launch else State.INTERRUPTED
+    last_launch = frozen.user_attrs.get("launch", start["launch"])
+    state = State.RUNNING if last_launch == live_launch else State.INTERRUPTED
     trial = Trial(
         cell, frozen.number, start["config"], start["time"], role, start["confirms"], state, updated=start["time"]
     )

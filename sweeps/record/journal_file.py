@@ -24,7 +24,10 @@ class JournalFile(BaseJournalBackend):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lines = self._bytes = self._checksum = 0  # Of what has been read.
+        # These three are of what has been read.
+        self._lines = 0
+        self._bytes = 0
+        self._checksum = 0
         self._failure: OSError | None = None
 
     def read_logs(self, log_number_from: int) -> Iterator[dict[str, Any]]:
@@ -36,11 +39,13 @@ class JournalFile(BaseJournalBackend):
             for line in file:
                 if not line.endswith(b"\n"):
                     return  # It is being written, or a crash cut it short.
-                self._lines, self._bytes = self._lines + 1, self._bytes + len(line)
+                self._lines += 1
+                self._bytes += len(line)
                 yield self._parse(line)
 
     def _parse(self, line: bytes) -> dict[str, Any]:
-        if checked := CHECKED_LINE.fullmatch(line):
+        checked = CHECKED_LINE.fullmatch(line)
+        if checked:
             self._checksum = zlib.crc32(checked[1], self._checksum)
             if self._checksum != int(checked[2]):
                 raise ValueError(f"line {self._lines} has changed, or one before it is lost")
@@ -51,7 +56,8 @@ class JournalFile(BaseJournalBackend):
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         lock.check_not_replaced(self.path.parent)
-        checksum, lines = self._checksum, b""
+        checksum = self._checksum
+        lines = b""
         for log in logs:
             body = json.dumps(log, separators=(",", ":")).encode().removesuffix(b"}")
             checksum = zlib.crc32(body, checksum)

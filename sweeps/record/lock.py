@@ -17,7 +17,8 @@ import filelock
 from relvae import atomic
 from relvae.errors import InputError, RunError, notice
 
-LOCK, HEARTBEAT = "driver.lock", "driver.heartbeat"
+LOCK = "driver.lock"
+HEARTBEAT = "driver.heartbeat"
 HOST = socket.gethostname()  # Asked once, since a laptop's name can change with its network.
 BEAT_SECONDS = 2.0
 SILENCE_SECONDS = 20.0
@@ -44,12 +45,14 @@ def _foreign_beat(folder: Path) -> _Beat | None:
 
 def check_not_replaced(folder: Path) -> None:
     """Raise if another driver has taken over, as one may after this one has stalled for long."""
-    if beat := _foreign_beat(folder):
+    beat = _foreign_beat(folder)
+    if beat:
         raise RunError(f"a driver on {beat.host} has taken over the sweep in {folder}, so this one stops.")
 
 
 def has_driver(folder: Path) -> bool:
-    if (beat := _foreign_beat(folder)) and time.time() - beat.time < SILENCE_SECONDS:
+    beat = _foreign_beat(folder)
+    if beat and time.time() - beat.time < SILENCE_SECONDS:
         return True
     try:
         with filelock.FileLock(folder / LOCK, timeout=0.1):
@@ -88,7 +91,10 @@ def _await_silence(folder: Path) -> None:
         return
     notice(f"a driver on {last.host} had this sweep. Waiting up to {SILENCE_SECONDS:g} s to see if it still lives.")
     deadline = time.monotonic() + SILENCE_SECONDS
-    while time.monotonic() < deadline and (beat := _foreign_beat(folder)):
+    while time.monotonic() < deadline:
+        beat = _foreign_beat(folder)
+        if beat is None:
+            return
         if beat != last:
             raise _busy(folder, f" on {beat.host}")
         time.sleep(0.2)
@@ -104,7 +110,8 @@ def _beating(folder: Path) -> Iterator[None]:
             with suppress(OSError):
                 beat()
 
-    ended, thread = threading.Event(), threading.Thread(target=keep_beating, daemon=True)
+    ended = threading.Event()
+    thread = threading.Thread(target=keep_beating, daemon=True)
     beat()
     thread.start()
     try:

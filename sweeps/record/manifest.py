@@ -2,13 +2,13 @@
 
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from relvae import atomic
-from relvae.config import DataConfig
-from relvae.config.data import PLACE_FIELDS
+from relvae.config.places import PLACE_FIELDS
+from relvae.config.run import DATA_FIELDS
 from relvae.errors import InputError, suggest
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Strict
@@ -20,8 +20,11 @@ from sweeps.spec.spec import Spec, check_name
 FILE = "sweep.json"
 
 
-class Sample(Strict):
-    """The test images that a cell's objective is measured on, and how many groups they come from, if any."""
+class ScoredSample(Strict):
+    """The test images that a cell's objective is measured on, and how many groups they come from, if any.
+
+    There are no images if the data has no test set, or the objective is the user's own.
+    """
 
     images: int
     groups: int | None = None
@@ -48,6 +51,7 @@ class Manifest(Strict):
         training_labels: Each cell's labelled training images, and its judged training pairs.
         closed: Why it can take no more trials, if that is so.
         trials_in_time: Each cell's budget in the last launch, if `time_limit` cut it short.
+        warnings: Those that the last launch gave while it read the data and checked the spec.
     """
 
     format: int = FORMAT
@@ -65,12 +69,13 @@ class Manifest(Strict):
     include: list[str]
     code_hashes: dict[str, str] = Field(default_factory=dict)
     edits: list[Edit] = Field(default_factory=list)
-    test_samples: dict[str, Sample] = Field(default_factory=dict)
+    test_samples: dict[str, ScoredSample] = Field(default_factory=dict)
     training_labels: dict[str, int] = Field(default_factory=dict)
     earlier_rounds: list[str] = Field(default_factory=list)
     earlier_winners: dict[str, dict[str, Any]] = Field(default_factory=dict)
     closed: str | None = None
     trials_in_time: int | None = None
+    warnings: list[str] = Field(default_factory=list)
 
     def budget(self, cell: Cell) -> int:
         return min(cell.budget(self.spec), self.trials_in_time or self.spec.trials)
@@ -104,58 +109,71 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{folder / FILE} is damaged: {error}. Restore it from a copy.") from error
 
 
+class Difference(NamedTuple):
+    """A field or an option that a launch has changed, and how, in words."""
+
+    key: str
+    how: str
+
+
+def _changed(key: str, before: object, now: object) -> Difference:
+    return Difference(key, f"was {before}, now {now}")
+
+
 class Incomparable(InputError):
     """A launch's spec differs from the stored one in what decides results. `keys` are the fields that differ."""
 
-    def __init__(self, name: str, differences: list[str]) -> None:
-        lines = "\n  ".join(dict.fromkeys(differences))
+    def __init__(self, name: str, differences: list[Difference]) -> None:
+        lines = "\n  ".join(f"{key}: {how}" for key, how in dict.fromkeys(differences))
         super().__init__(
             f"the sweep '{name}' exists, and this change would make its trials incomparable:\n  {lines}\n"
             "Undo it to resume, or start another sweep with --set name=NEW."
         )
-        self.keys = [line.partition(":")[0] for line in differences]
+        self.keys = [difference.key for difference in differences]
 
 
 def _comparable(manifest: Manifest, cell: Cell) -> dict[str, Any]:
-    # The data's hash stands for the dataset, so a dataset may move but not change.
+    """All that decides a cell's results. The data's hash stands for the dataset, which may move but not change."""
     identity = cell.identity() | dict.fromkeys(PLACE_FIELDS) | {"dataset": manifest.data_hashes[cell.name]}
     spec = manifest.spec.plain() | {"direction": "maximise" if manifest.spec.objective.maximise else "minimise"}
     return identity | {key: spec[key] for key in ("objective", "direction", "sampler", "asha")}
 
 
-def _differences(cell: Cell, before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+def _differences(cell: Cell, before: dict[str, Any], now: dict[str, Any]) -> list[Difference]:
     changed = {key for key in before.keys() | now.keys() if before.get(key) != now.get(key)}
-    hashes = sorted((set(before["dataset"]), set(now["dataset"])), key=len)
-    if cell.search.keys() & DataConfig.names() and hashes[0] <= hashes[1]:
+    fewer, more = sorted((set(before["dataset"]), set(now["dataset"])), key=len)
+    if cell.search.keys() & DATA_FIELDS and fewer <= more:
         changed.discard("dataset")  # Each choice is a dataset, and choices may come or go.
-    return [f"{key}: was {before.get(key)}, now {now.get(key)}" for key in sorted(changed)]
+    return [_changed(key, before.get(key), now.get(key)) for key in sorted(changed)]
 
 
 def continued(old: Manifest, new: Manifest, confirmed: bool) -> Manifest:
     """`new` as the next launch of `old`, or a refusal that shows what differs."""
-    unmatched = [(cell, _comparable(new, cell)) for cell in new.cells]
-    cells, differences = [], []
+    new_cells = {cell.name: cell for cell in new.cells}
+    unmatched = {cell.name: _comparable(new, cell) for cell in new.cells}
+    cells = []
+    differences = []
     new_names = {}  # What each cell is called in `new`.
     for cell in old.cells:
         before = _comparable(old, cell)
-        match = next((pair for pair in unmatched if not _differences(cell, before, pair[1])), None)
+        match = next((name for name, now in unmatched.items() if not _differences(cell, before, now)), None)
         if match:
-            unmatched.remove(match)
-            cells.append(match[0].model_copy(update={"name": cell.name, "slug": cell.slug}))
-            new_names[cell.name] = match[0].name
-        elif now := next((now for other, now in unmatched if other.name == cell.name), None):
-            differences += _differences(cell, before, now)
+            del unmatched[match]
+            cells.append(new_cells[match].model_copy(update={"name": cell.name, "slug": cell.slug}))
+            new_names[cell.name] = match
+        elif cell.name in unmatched:
+            differences += _differences(cell, before, unmatched[cell.name])
         else:
-            differences.append(f"cells: {cell.name} is no longer among them")
+            differences.append(Difference("cells", f"{cell.name} is no longer among them"))
     if confirmed and old.spec.confirm != new.spec.confirm:
-        differences.append(f"confirm: was {old.spec.confirm}, now {new.spec.confirm}")
+        differences.append(_changed("confirm", old.spec.confirm, new.spec.confirm))
     if new.storage and new.storage != old.storage:
-        differences.append(f"--storage: was {old.storage or 'the sweep folder'}, now {new.storage}")
+        differences.append(_changed("--storage", old.storage or "the sweep folder", new.storage))
     if differences:
         raise Incomparable(new.spec.name, differences)
-    for cell, _ in unmatched:
-        cells.append(with_unique_name(cell, cells))
-        new_names[cells[-1].name] = cell.name
+    for name in unmatched:
+        cells.append(with_unique_name(new_cells[name], cells))
+        new_names[cells[-1].name] = name
     kept = {"id": old.id, "copy_of": old.copy_of, "launch": old.launch + 1}
     kept |= {"storage": old.storage, "storage_folder": old.storage_folder}
     by_cell = {

@@ -41,6 +41,7 @@ class Job:
         test: Whether its last evaluation includes the test images.
         sharers: How many trials are expected to share its gradient graph.
         code: The hashes of the user's modules.
+        fitted: The fields whose values followed the data, since the spec leaves them out.
     """
 
     config: dict[str, Any]
@@ -55,16 +56,7 @@ class Job:
     checkpoint_seconds: float
     sharers: float
     code: dict[str, str]
-
-
-@dataclass(frozen=True)
-class DrawingJob:
-    """A finished trial whose figures a worker is asked to draw. The fields are as in `Job`."""
-
-    config: dict[str, Any]
-    storage: str
-    folder: str
-    gpu: bool
+    fitted: list[str]
 
 
 @dataclass(frozen=True)
@@ -76,6 +68,8 @@ class Update:
         outcome: How it ended, if it has.
         environment: Sent when an attempt starts.
         weights: The SHA-256 of the weights, once it has finished.
+        resamples: Once it has finished, its objective on fixed resamples of the validation images, and on the images
+            that each left out. Only a predictor's scores have them.
         time: When the driver recorded it.
     """
 
@@ -86,6 +80,7 @@ class Update:
     error: str | None = None
     environment: dict[str, str] | None = None
     weights: str | None = None
+    resamples: list[list[float]] | None = None
     time: float = 0.0
 
     def plain(self) -> dict[str, Any]:
@@ -94,7 +89,8 @@ class Update:
     @classmethod
     def parse(cls, data: dict[str, Any]) -> "Update":
         rows = {int(step): row for step, row in data.get("rows", {}).items()}
-        return replace(cls(**data), rows=rows, outcome=State(data["outcome"]) if "outcome" in data else None)
+        outcome = State(data["outcome"]) if "outcome" in data else None
+        return replace(cls(**data), rows=rows, outcome=outcome)
 
 
 @dataclass(frozen=True)

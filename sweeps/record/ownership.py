@@ -1,22 +1,21 @@
 """Which folders and files are relvae's own. It writes in no other folder, and deletes no other file."""
 
-from collections.abc import Iterator
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from relvae.config.data import SAVED_ARRAYS
+from relvae.config.places import SAVED_ARRAYS
 from relvae.errors import InputError
 from relvae.runs import folders
-from sweeps.record import datasets, lock, run_ids
-from sweeps.record.journal import JOURNAL, has_begun
+from sweeps.record import datasets, lock, run_ids, sources
+from sweeps.record.journal import JOURNAL, Record, has_begun
 from sweeps.record.manifest import FILE, Manifest, read_manifest, sweep_names
 from sweeps.record.roots import DATABASE, ROOT_ID
-from sweeps.record.storage import MARKER, PARTIAL
+from sweeps.record.storage import MARKER, Storage, folder_of, is_run_file, is_unfinished
 
 LOCKS = (lock.LOCK, lock.HEARTBEAT)
-SWEEP_FILES = (JOURNAL, run_ids.FILE, MARKER, "report.html", "results.csv", "ray.log", "mlflow-error.log")
-RUN_FILES = (*folders.RESULTS, folders.INFO, folders.CHECKPOINT, "figures/*.png")
-UNFINISHED = f"*.{'[0-9a-f]' * 8}{PARTIAL}"  # A write that a crash cut short.
+SWEEP_FILES = (JOURNAL, run_ids.FILE, "report.html", "results.csv", "ray.log", "mlflow-error.log")
+DATA_HASH = re.compile("[0-9a-f]{16}")
 
 
 def check_folder(folder: Path) -> None:
@@ -25,14 +24,19 @@ def check_folder(folder: Path) -> None:
         read_manifest(folder)
     elif has_begun(folder):
         raise InputError(f"{folder} has a journal but no {FILE}. Restore that file, or use --set name=NEW.")
-    elif folder.exists():
-        names = [path.name for path in folder.iterdir() if not path.match(UNFINISHED)] if folder.is_dir() else [""]
-        # Another driver may have written the manifest just now.
-        if set(names).difference(LOCKS) and FILE not in names:
-            raise InputError(
-                f"{folder} holds files of its own and is not a sweep, so relvae does not write there. "
-                "Use --set name=NEW, or another --root."
-            )
+    elif folder.exists() and not _is_free(folder):
+        raise InputError(
+            f"{folder} holds files of its own and is not a sweep, so relvae does not write there. "
+            "Use --set name=NEW, or another --root."
+        )
+
+
+def _is_free(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    names = {path.name for path in folder.iterdir() if not is_unfinished(path.name)}
+    # Another driver may have written the manifest just now.
+    return FILE in names or names.issubset(LOCKS)
 
 
 def check_store(root: Path) -> None:
@@ -44,17 +48,52 @@ def check_store(root: Path) -> None:
         )
 
 
-def delete_files(folder: Path, manifest: Manifest) -> None:
+def trial_folders(folder: Path, manifest: Manifest) -> list[str]:
+    """The run folders of the trials that the sweep is known to have had: by its journal, or by their runs in MLflow."""
+    keys = set(run_ids.read(folder))
+    with suppress(InputError):  # A sweep whose journal is damaged can be deleted too.
+        keys.update(Record(folder, manifest).trials)
+    cells = {cell.name for cell in manifest.cells}
+    return [folder_of(manifest, key) for key in keys if key.cell in cells]
+
+
+def delete_trials(storage: Storage, run_folders: list[str]) -> None:
+    """Delete what relvae wrote in a storage, and the folders that this leaves empty."""
+    for run in run_folders:
+        for name in filter(is_run_file, storage.names(run)):
+            storage.delete(f"{run}/{name}")
+        storage.delete_if_empty(f"{run}/{folders.FIGURES}")
+        storage.delete_if_empty(run)
+    for cell in {run.rpartition("/")[0] for run in run_folders}:
+        storage.delete_if_empty(cell)
+    storage.delete_if_empty("trials")
+    for name in filter(is_unfinished, storage.names(recursive=False)):
+        storage.delete(name)
+    storage.delete(MARKER)
+
+
+def delete_files(folder: Path, manifest: Manifest, run_folders: list[str]) -> None:
     """Delete what relvae wrote in a sweep's folder, but for its locks. The manifest goes last."""
-    files = [path for path in _written(folder, manifest) if path.is_file()]
-    for path in files:
-        path.unlink(missing_ok=True)
-    runs = [run for cell in manifest.cells for run in folder.glob(f"trials/{cell.slug}/*")]
-    subfolders = {*runs, *(parent for path in (*files, *runs) for parent in path.parents if folder in parent.parents)}
-    for path in sorted(subfolders, reverse=True):
-        with suppress(OSError):  # It is not an empty folder.
-            path.rmdir()
-    (folder / FILE).unlink()
+    own = Storage(str(folder))
+    delete_trials(own, run_folders)
+    for path in folder.glob(f"{datasets.FOLDER}/*"):
+        if path.is_dir() and DATA_HASH.fullmatch(path.name):
+            described = f"{datasets.FOLDER}/{path.name}"
+            for name in own.names(described):
+                if name in (*folders.DATA_FILES, datasets.PREVIEW) or is_unfinished(name):
+                    own.delete(f"{described}/{name}")
+            own.delete_if_empty(described)
+    own.delete_if_empty(datasets.FOLDER)
+    for name in own.names(folders.SOURCES):
+        if sources.FILE_NAME.fullmatch(name) or is_unfinished(name):
+            own.delete(f"{folders.SOURCES}/{name}")
+    own.delete_if_empty(folders.SOURCES)
+    if manifest.saved_arrays:
+        own.delete(SAVED_ARRAYS)
+    for name in SWEEP_FILES:
+        if (folder / name).is_file():
+            own.delete(name)
+    own.delete(FILE)
 
 
 def delete_if_empty(folder: Path) -> None:
@@ -64,15 +103,3 @@ def delete_if_empty(folder: Path) -> None:
     if not any(folder.iterdir()):
         folder.resolve().rmdir()
         folder.unlink(missing_ok=True)  # If it was a link.
-
-
-def _written(folder: Path, manifest: Manifest) -> Iterator[Path]:
-    yield from (folder / name for name in SWEEP_FILES)
-    yield from folder.glob(UNFINISHED)
-    if manifest.saved_arrays:
-        yield folder / SAVED_ARRAYS
-    for preview in folder.glob(f"{datasets.FOLDER}/*/{datasets.PREVIEW}"):
-        yield from (preview.with_name(folders.SPLITS), preview)
-    for cell in manifest.cells:
-        for pattern in (*RUN_FILES, f"**/{UNFINISHED}"):
-            yield from folder.glob(f"trials/{cell.slug}/*/{pattern}")

@@ -11,7 +11,8 @@ from filelock import FileLock
 from relvae import atomic
 from relvae.errors import InputError
 
-DATABASE, ROOT_ID = "mlflow.db", ".root-id"
+DATABASE = "mlflow.db"
+ROOT_ID = ".root-id"
 SCHEMES = ("sqlite", "postgresql", "mysql", "mssql", "http", "https")
 
 
@@ -44,7 +45,8 @@ def store_uri(root: Path, named: str | None) -> str:
 
 
 def _spelled_one_way(uri: str) -> str:
-    return sqlite_uri(path) if (path := sqlite_path(uri)) else uri
+    path = sqlite_path(uri)
+    return sqlite_uri(path) if path else uri
 
 
 def is_server(uri: str) -> bool:

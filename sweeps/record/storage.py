@@ -1,6 +1,7 @@
 """Where trials keep their checkpoints and run folders: a folder that all nodes share, or S3."""
 
 import os
+import re
 import uuid
 import zlib
 from contextlib import suppress
@@ -11,13 +12,39 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from relvae import atomic
 from relvae.errors import InputError
+from relvae.runs import folders
 from sweeps.record.journal import JOURNAL, Record
 from sweeps.record.manifest import Manifest
-from sweeps.record.trial import Role, Trial
+from sweeps.record.trial import Key, Role, Trial
 
 MARKER = "sweep-id"  # It holds the `signature` of the sweep's folder that last trained here.
 PARTIAL = ".partial"  # The ending of a file that does not count yet.
 PREFIXES = {Role.SEARCH: "", Role.FINAL: "final-", Role.CONFIRMATION: "confirm-"}
+FIGURE_NAMES = (
+    "confusion",
+    "errors",
+    "factors",
+    "latents",
+    "mistakes",
+    "number_line",
+    "order",
+    "puzzle",
+    "reconstructions",
+    "relations",
+    "traversals",
+)
+FIGURE_FILES = tuple(f"{folders.FIGURES}/{name}.png" for name in FIGURE_NAMES)
+RUN_FILES = (*folders.RESULTS, folders.INFO, folders.CHECKPOINT, *FIGURE_FILES)
+
+
+def is_unfinished(name: str) -> bool:
+    """Whether a file is one that a worker has staged, or a write of ours that a crash cut short."""
+    return re.search(rf"\.[0-9a-f]{{8}}{re.escape(PARTIAL)}$", name) is not None
+
+
+def is_run_file(name: str) -> bool:
+    """Whether relvae writes a file of this name in a trial's folder."""
+    return name in RUN_FILES or is_unfinished(name)
 
 
 def normalise(given: str | Path | None) -> str | None:
@@ -44,7 +71,8 @@ class Storage:
     """A folder or an S3 prefix, and the files in it. Every failure is an OSError. A write is whole or absent."""
 
     def __init__(self, uri: str) -> None:
-        self.uri, self.remote = uri, uri.startswith("s3://")
+        self.uri = uri
+        self.remote = uri.startswith("s3://")
 
     @classmethod
     def of(cls, record: Record) -> "Storage":
@@ -100,27 +128,41 @@ class Storage:
     def try_out(self) -> None:
         """Raises unless this process can do all that a worker does here."""
         self.check_is_there()
-        name = f"probe-{uuid.uuid4().hex}"
-        self.write(name + PARTIAL, b"")
-        self.move(name + PARTIAL, name)
-        self.delete(name)
+        unique = uuid.uuid4().hex[:8]
+        written = f"probe.{unique}{PARTIAL}"
+        moved = f"moved-{written}"
+        self.write(written, b"")
+        self.move(written, moved)
+        self.delete(moved)
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, folder: str = "", recursive: bool = True) -> list[str]:
         """The files under a folder, relative to it."""
         from pyarrow.fs import FileSelector
 
-        infos = self._files.get_file_info(FileSelector(self._path(folder), allow_not_found=True, recursive=True))
-        return sorted(info.path.removeprefix(self._path(folder) + "/") for info in infos if info.is_file)
+        path = self._path(folder).removesuffix("/")
+        infos = self._files.get_file_info(FileSelector(path, allow_not_found=True, recursive=recursive))
+        return sorted(info.path.removeprefix(f"{path}/") for info in infos if info.is_file)
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._files.delete_file(self._path(name))
 
-    def delete_all(self) -> None:
-        with suppress(FileNotFoundError):
-            self._files.delete_dir(self.uri.removeprefix("s3://"))
+    def delete_if_empty(self, folder: str = "") -> None:
+        """Delete a folder, unless something is in it."""
+        path = self._path(folder).removesuffix("/")
+        if not self.remote:
+            with suppress(OSError):  # It is not an empty folder.
+                Path(path).rmdir()
+        elif not self.names(folder):
+            with suppress(FileNotFoundError):
+                self._files.delete_dir(path)
 
 
 def trial_folder(record: Record, trial: Trial) -> str:
-    slug = next(cell.slug for cell in record.manifest.cells if cell.name == trial.cell)
-    return f"trials/{slug}/{PREFIXES[trial.role]}{trial.number}"
+    return folder_of(record.manifest, trial.key)
+
+
+def folder_of(manifest: Manifest, key: Key) -> str:
+    """A trial's run folder, within the storage."""
+    slug = next(cell.slug for cell in manifest.cells if cell.name == key.cell)
+    return f"trials/{slug}/{PREFIXES[key.role]}{key.number}"

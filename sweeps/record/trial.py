@@ -29,7 +29,7 @@ class Trial:
     """One run of a sweep, as a snapshot that other threads can read.
 
     `retrains` is the search trial whose config it runs again: a finalist, a winner, or one that failed. `weights` is
-    the SHA-256 of its weights, if the journal has it.
+    the SHA-256 of its weights, if the journal has it. `resamples` are as in `Update`.
     """
 
     cell: str
@@ -47,6 +47,7 @@ class Trial:
     error: str | None = None
     environment: dict[str, str] = field(default_factory=dict)
     weights: str | None = None
+    resamples: list[list[float]] | None = None
 
     @property
     def key(self) -> Key:
@@ -83,4 +84,5 @@ class Trial:
             error=update.error,
             environment=update.environment or self.environment,
             weights=update.weights,
+            resamples=update.resamples,
         )

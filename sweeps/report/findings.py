@@ -11,13 +11,14 @@ from sweeps.spec.ranges import shown
 BLIND_TO_HELD_OUT = ("seen_f1", "reconstruction", "kl", "active_units")  # They read no label of a held-out class.
 
 
-def protocol(record: Record, table: Standings) -> str | None:
+def protocol(record: Record, ranking: Standings) -> str | None:
     """Whether the zero-shot scores, if there are any, are of classes that had no part in choosing the model."""
 
     def is_zero_shot(name: str) -> bool:
-        return (metric := built_in(name)) is not None and metric.is_zero_shot
+        metric = built_in(name)
+        return metric is not None and metric.is_zero_shot
 
-    runs = [run for result in table.results for run in (*result.ranked[:1], *result.confirmations)]
+    runs = [run for result in ranking.results for run in (*result.ranked[:1], *result.confirmations)]
     scored = [run for run in runs if any(is_zero_shot(name.removeprefix("val/")) for name in run.metrics)]
     if not scored:
         return None
@@ -36,7 +37,8 @@ def protocol(record: Record, table: Standings) -> str | None:
 
 def steps_saved(record: Record) -> tuple[int, int, int]:
     """How many search trials were pruned, the steps that this saved, and all steps of those that have ended."""
-    ended = [t for cell in record.manifest.cells for t in record.of(cell) if t.state in (State.FINISHED, State.PRUNED)]
+    trials = [trial for cell in record.manifest.cells for trial in record.of(cell)]
+    ended = [trial for trial in trials if trial.state in (State.FINISHED, State.PRUNED)]
     saved = sum(trial.config["steps"] - trial.step for trial in ended)
     return (
         sum(trial.state is State.PRUNED for trial in ended),
@@ -45,9 +47,10 @@ def steps_saved(record: Record) -> tuple[int, int, int]:
     )
 
 
-def results_csv(record: Record, table: Standings) -> bytes:
+def results_csv(record: Record, ranking: Standings) -> bytes:
     """The table of winners: one row a cell, best first."""
-    rows, cells = winner_rows(record, table), record.manifest.spec.cells
+    rows = winner_rows(record, ranking)
+    cells = record.manifest.spec.axes
     for row in rows:
         for key, value in row.items():
             if isinstance(value, list) or (key in cells and value is not None):

@@ -1,6 +1,7 @@
 """Fills the report's template."""
 
 import base64
+import functools
 import io
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,16 @@ from PIL import Image
 
 from relvae import atomic
 from relvae.config import RunConfig
+from relvae.metrics import REFERENCE, is_about_distances
 from relvae.runs import folders
 from sweeps.record import datasets
 from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Trial
 from sweeps.report import answers, findings, glossary, plots
-from sweeps.results import advice, caveats, rounds, wording
+from sweeps.results import advice, caveats, fields, rounds, wording
 from sweeps.results.standings import Standing, Standings, standings
-from sweeps.results.verdicts import verdicts
+from sweeps.results.verdicts import standing_without_winner, verdicts
 
 MAX_CELLS_PICTURED = 8
 CAPTIONS = {
@@ -47,7 +49,9 @@ OF_OTHER_WINNERS = ("reconstructions", "latents", "number_line")
 
 
 def _figures(record: Record, trial: Trial, names: tuple[str, ...]) -> list[tuple[str, bytes]]:
-    storage, folder = Storage.of(record), trial_folder(record, trial)
+    """Those of these figures that the trial has, each with its caption."""
+    storage = Storage.of(record)
+    folder = trial_folder(record, trial)
     try:
         figures = [(CAPTIONS[name], storage.read(f"{folder}/figures/{name}.png")) for name in names]
     except OSError:
@@ -63,9 +67,9 @@ def _finding(png: bytes) -> str:
         return ""
 
 
-def _search(record: Record, table: Standings, result: Standing) -> dict[str, Any]:
+def _search(record: Record, ranking: Standings, result: Standing) -> dict[str, Any]:
     """What the page shows of one cell's search."""
-    others = result.winner and result is not table.champion
+    others = result.winner and result is not ranking.champion
     return {
         "result": result,
         "fields": {field: plots.parameter(record, result, field) for field in result.cell.search},
@@ -74,15 +78,20 @@ def _search(record: Record, table: Standings, result: Standing) -> dict[str, Any
     }
 
 
-def _champion(record: Record, table: Standings) -> dict[str, Any] | None:
-    if not (table.champion and (winner := table.champion.winner)):
+def _champion(record: Record, ranking: Standings) -> dict[str, Any] | None:
+    """What the page shows of the best model."""
+    if ranking.champion is None:
         return None
+    winner = ranking.champion.ranked[0]
+    decoded = RunConfig.parse(winner.config).decoded_relations
+    pictured_relations = [*decoded, *(["Eq"] if winner.config["held_out"] else [])]
     return {
-        "certainty": answers.certainty(record, table),
+        "certainty": answers.certainty(record, ranking),
         "fetch": wording.get_command(record, winner),
         "rerun": wording.rerun_command(record, winner, anywhere=True),
         "config": folders.config_bytes(RunConfig.parse(winner.config)).decode(),
         "figures": _figures(record, winner, tuple(CAPTIONS)),
+        "relations": glossary.relations(pictured_relations),
     }
 
 
@@ -104,31 +113,38 @@ def _template() -> jinja2.Template:
 
 
 def write_report(record: Record) -> list[Path]:
-    table, spec = standings(record), record.manifest.spec
+    """Write report.html and results.csv in the sweep's folder."""
+    ranking = standings(record)
+    spec = record.manifest.spec
     with matplotlib.rc_context(plots.STYLE):
-        comparisons = {
-            m: drawn for m in plots.headline_metrics(record) if (drawn := plots.comparison(record, table, m))
-        }
-        begun = [result for result in table.results if result.trials]
-        searches = [_search(record, table, result) for result in begun[:MAX_CELLS_PICTURED]]
-        trade_off, curve = plots.trade_off(record, table), rounds.so_far(record)
+        drawn = {metric: plots.comparison(record, ranking, metric) for metric in plots.headline_metrics(record)}
+        comparisons = {metric: content for metric, content in drawn.items() if content}
+        begun = [result for result in ranking.results if result.trials]
+        searches = [_search(record, ranking, result) for result in begun[:MAX_CELLS_PICTURED]]
+        trade_off = plots.trade_off(record, ranking)
+        curve = rounds.so_far(record)
         learning_curve = curve and plots.learning_curve(record, curve)
     points, front = plots.front(record)
-    tested = [f"test/{name}" for name in comparisons]
+    split = plots.shown_split(record, ranking)
+    columns = dict.fromkeys([spec.objective.val, *(f"{split}/{metric}" for metric in comparisons)])
+    references = [f"val/{REFERENCE}/{metric}" for metric in comparisons]
     page = _template().render(
         spec=spec,
-        table=table,
+        ranking=ranking,
         titles={cell.name: wording.cell_title(cell) for cell in record.manifest.cells},
-        champion=_champion(record, table),
-        supervision=answers.supervision(record, table),
-        verdicts=verdicts(record, table),
-        searching_more=advice.searching_more(record, table),
-        alarms=caveats.alarms(record, table),
-        notes=caveats.notes(record, table),
-        protocol=findings.protocol(record, table),
-        columns=[name for name in (spec.objective.val, *tested) if any(r.confirmed(name) for r in table.results)],
+        champion=_champion(record, ranking),
+        supervision=answers.supervision(record, ranking),
+        verdicts=verdicts(record, ranking),
+        searching_more=advice.searching_more(record, ranking),
+        alarms=caveats.alarms(record, ranking) + caveats.launch_warnings(record),
+        effects=fields.effects(record, ranking),
+        without_winner=functools.partial(standing_without_winner, record),
+        notes=caveats.notes(record, ranking),
+        protocol=findings.protocol(record, ranking),
+        columns=[name for name in columns if any(result.values(name) for result in ranking.results)],
         comparisons=comparisons,
-        has_reference=any(f"val/reference/{m}" in r.ranked[0].metrics for m in comparisons for r in table.leaders),
+        reference="raw features" if is_about_distances(spec.objective.parts[0]) else "plain probe",
+        has_reference=any(name in best.ranked[0].metrics for name in references for best in ranking.leaders),
         searches=searches,
         unpictured=len(begun) - len(searches),
         more_labels=curve and rounds.more_labels(record, curve),
@@ -143,5 +159,5 @@ def write_report(record: Record) -> list[Path]:
     )
     paths = [record.folder / "report.html", record.folder / "results.csv"]
     atomic.write(paths[0], page.encode())
-    atomic.write(paths[1], findings.results_csv(record, table))
+    atomic.write(paths[1], findings.results_csv(record, ranking))
     return paths

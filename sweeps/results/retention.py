@@ -2,7 +2,7 @@
 
 from relvae.runs.folders import CHECKPOINT, PREDICTOR, WEIGHTS
 from sweeps.record.journal import Record
-from sweeps.record.storage import PARTIAL, Storage, trial_folder
+from sweeps.record.storage import Storage, is_unfinished, trial_folder
 from sweeps.record.trial import Key, Role
 from sweeps.results.standings import standing
 
@@ -25,15 +25,20 @@ class Janitor:
     """Deletes the checkpoints and the weights that the record no longer needs."""
 
     def __init__(self, record: Record) -> None:
-        self.record, self.storage = record, Storage.of(record)
-        self._tidied: dict[Key, bool] = {}
+        self.record = record
+        self.storage = Storage.of(record)
+        self._tidied: dict[Key, bool] = {}  # Whether each run was a loser when it was last tidied.
 
     def tidy(self) -> None:
         losers = displaced(self.record)
         for key, trial in list(self.record.trials.items()):
-            if trial.settled and self._tidied.get(key) != (key in losers):
-                folder, keeps_weights = trial_folder(self.record, trial), trial.finished and key not in losers
-                for name in self.storage.names(folder):
-                    if name == CHECKPOINT or name.endswith(PARTIAL) or (name in WEIGHT_FILES and not keeps_weights):
-                        self.storage.delete(f"{folder}/{name}")
-                self._tidied[key] = key in losers
+            is_loser = key in losers
+            if not trial.settled or self._tidied.get(key) == is_loser:
+                continue
+            folder = trial_folder(self.record, trial)
+            keeps_weights = trial.finished and not is_loser
+            for name in self.storage.names(folder):
+                is_spare_weights = name in WEIGHT_FILES and not keeps_weights
+                if name == CHECKPOINT or is_unfinished(name) or is_spare_weights:
+                    self.storage.delete(f"{folder}/{name}")
+            self._tidied[key] = is_loser

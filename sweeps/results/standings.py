@@ -1,6 +1,7 @@
 """Where each cell stands, and the order of the cells. Every choice here reads `val/` metrics alone."""
 
 import math
+import operator
 import statistics
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,15 +10,17 @@ from typing import NamedTuple
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Key, Role, Trial
-from sweeps.results.intervals import Estimate, difference, estimate
+from sweeps.results.intervals import Estimate, difference, estimate, over_images
 from sweeps.spec.cells import Cell
 from sweeps.spec.objective import Objective
 from sweeps.spec.ranges import shown
 from sweeps.spec.spec import Spec
 
 # Added to a trial's own seed. With the most seeds and replicas, the three kinds of run still share none.
-FIRST_FRESH_SEED, FIRST_FINAL_SEED = 1000, 100_000
+FIRST_FRESH_SEED = 1000
+FIRST_FINAL_SEED = 100_000
 FINAL_SEEDS = 2
+CLEAR_LEAD = 0.95  # The share of resamples on which a trial must be ahead, with `keep_first`.
 
 # The cells that are scored on the same questions, named by the values that set them apart, such as `held_out=2+5+7`.
 # The name is empty if a sweep has one group. JSON and MLflow have it under the key `exam`.
@@ -54,6 +57,7 @@ class Standing:
     Attributes:
         trials: Its search trials, in order.
         ranked: Those that finished, best first. The earlier one wins a tie. Once a final is over, its trials lead.
+            With `keep_first`, an unbeaten first trial leads them all.
         searched: Whether its whole budget of trials has ended.
         finalists: Its best trials, and those that were in the final of an earlier launch.
         decided: Whether the final, if any, has ended too.
@@ -75,6 +79,11 @@ class Standing:
     @property
     def winner(self) -> Trial | None:
         return self.ranked[0] if self.ranked else None
+
+    @property
+    def dead(self) -> list[Trial]:
+        """Its search trials that collapsed or blew up."""
+        return [trial for trial in self.trials if trial.state in (State.UNFIT, State.DIVERGED)]
 
     @property
     def confirmations(self) -> list[Trial]:
@@ -109,10 +118,26 @@ class Standing:
         ]
 
     def values(self, metric: str) -> list[float]:
+        """The metric in each finished confirmation run that has it."""
         return [trial.metrics[metric] for trial in self.confirmations if metric in trial.metrics]
 
     def confirmed(self, metric: str) -> Estimate | None:
-        return estimate(values) if (values := self.values(metric)) else None
+        """The metric's mean over those runs."""
+        values = self.values(metric)
+        return estimate(values) if values else None
+
+    def less(self, other: "Standing", metric: str) -> Estimate:
+        """Its confirmed mean less another cell's.
+
+        The margin covers the seeds and, where the runs measured it, the choice of images. For that it takes the
+        margin of one score, which is right if the two cells' errors on the same images correlate by a half.
+        """
+        gap = difference(self.values(metric), other.values(metric))
+        intervals = [over_images(run.metrics, metric) for run in (*self.confirmations, *other.confirmations)]
+        margins = [interval.margin for interval in intervals if interval]
+        if gap.margin is None or not margins:
+            return gap
+        return Estimate(gap.mean, math.hypot(gap.margin, statistics.fmean(margins)))
 
 
 def _seeds(first: int, count: int, replicas: int) -> range:
@@ -130,24 +155,47 @@ def _are_over(seeds: range, runs: list[Trial]) -> bool:
 
 
 def _finalists(record: Record, cell: Cell, ranked: list[Trial]) -> list[Finalist]:
+    """The best trials that differ in their values, and any that an earlier final has trained again."""
     size = record.manifest.spec.finalists
     if size == 1:
         return []
-    runs, by_point = record.of(cell, Role.FINAL), dict[str, Trial]()
+    runs = record.of(cell, Role.FINAL)
+    by_point = dict[str, Trial]()
     for trial in ranked:
         if len(by_point) < size:
             by_point.setdefault(repr(cell.point(trial.config)), trial)
     numbers = {trial.number for trial in by_point.values()} | {run.retrains for run in runs}
-    finalists = [Finalist(t, [run for run in runs if run.retrains == t.number]) for t in ranked if t.number in numbers]
+    finalists = [
+        Finalist(trial, [run for run in runs if run.retrains == trial.number])
+        for trial in ranked
+        if trial.number in numbers
+    ]
     return finalists if len(finalists) > 1 else []
 
 
+def is_unbeaten(objective: Objective, first: Trial, others: list[Trial]) -> bool:
+    """Whether no other trial is ahead of the first on nearly all resamples of the validation images.
+
+    Only a predictor's scores have resamples. For any other score, each lead counts.
+    """
+    if not (first.finished and first.resamples):
+        return False
+    own = [objective.merit(score) for score in first.resamples[0]]
+    for trial in others:
+        theirs = map(objective.merit, trial.resamples[0] if trial.resamples else [])
+        if sum(map(operator.gt, theirs, own)) >= CLEAR_LEAD * len(own):
+            return False
+    return True
+
+
 def standing(record: Record, cell: Cell) -> Standing:
-    spec, trials = record.manifest.spec, record.of(cell)
+    """Where a cell stands, by the record."""
+    spec = record.manifest.spec
+    trials = record.of(cell)
     objective = spec.objective
     finished = [trial for trial in trials if trial.finished]
     ranked = sorted(finished, key=lambda trial: objective.merit(trial.metrics[objective.val]), reverse=True)
-    searched = record.spent(cell) >= record.manifest.budget(cell) and all(trial.settled for trial in trials)
+    searched = record.spent(cell) >= record.budget(cell) and all(trial.settled for trial in trials)
     if not ranked:
         return Standing(cell, trials, ranked, searched, [], searched, range(0), [], [])
 
@@ -156,23 +204,23 @@ def standing(record: Record, cell: Cell) -> Standing:
         return len(scores), objective.merit(statistics.fmean(scores))
 
     finalists = _finalists(record, cell, ranked)
-    if final_is_over := all(_are_over(finalist.seeds, finalist.runs) for finalist in finalists):
+    final_is_over = all(_are_over(finalist.seeds, finalist.runs) for finalist in finalists)
+    if final_is_over:
         finalists.sort(key=merit, reverse=True)
-        ranked = list({t.number: t for t in (*(finalist.trial for finalist in finalists), *ranked)}.values())
-    winner, retrainings = ranked[0], record.of(cell, Role.CONFIRMATION)
+        in_the_final = {finalist.trial.number for finalist in finalists}
+        others = [trial for trial in ranked if trial.number not in in_the_final]
+        ranked = [finalist.trial for finalist in finalists] + others
+    if spec.keep_first and is_unbeaten(objective, trials[0], ranked):
+        ranked = [trials[0], *(trial for trial in ranked if trial is not trials[0])]
+    winner = ranked[0]
+    retrainings = record.of(cell, Role.CONFIRMATION)
     seeds = _seeds(winner.config["seed"] + FIRST_FRESH_SEED, spec.confirm_seeds, spec.confirm.get("replicas", 1))
-    return Standing(
-        cell,
-        trials,
-        ranked,
-        searched,
-        finalists,
-        searched and final_is_over,
-        seeds,
-        # Only runs whose replicas share no seed are independent samples.
-        [t for t in retrainings if t.retrains == winner.number and (t.config["seed"] - seeds.start) % seeds.step == 0],
-        [trial for trial in retrainings if trial.retrains != winner.number],
-    )
+    of_the_winner = [run for run in retrainings if run.retrains == winner.number]
+    # Only runs whose replicas share no seed are independent samples.
+    independent = [run for run in of_the_winner if (run.config["seed"] - seeds.start) % seeds.step == 0]
+    superseded = [run for run in retrainings if run.retrains != winner.number]
+    decided = searched and final_is_over
+    return Standing(cell, trials, ranked, searched, finalists, decided, seeds, independent, superseded)
 
 
 def comparison_group(spec: Spec, cell: Cell) -> ComparisonGroup:
@@ -215,7 +263,7 @@ class Standings:
     def failure(self) -> str | None:
         """Why the sweep has failed, if it has. A cell of unfit models is a finding, while another has a winner."""
         empty = [result for result in self.results if result.searched and not result.winner]
-        broken = [r.cell.name for r in empty if not any(trial.state is State.UNFIT for trial in r.trials)]
+        broken = [result.cell.name for result in empty if all(t.state is not State.UNFIT for t in result.trials)]
         if broken:
             return f"no trial finished in {', '.join(broken)}"
         return "no model is fit, so the sweep has no champion" if len(empty) == len(self.results) else None
@@ -225,8 +273,10 @@ class Standings:
 
 
 def standings(record: Record) -> Standings:
+    """Where all cells stand, in their order."""
     spec = record.manifest.spec
-    objective, results = spec.objective, [standing(record, cell) for cell in record.manifest.cells]
+    objective = spec.objective
+    results = [standing(record, cell) for cell in record.manifest.cells]
     won = [result for result in results if result.winner]
     confirmed = any(result.confirmations for result in won) and all(result.complete for result in won)
 
@@ -237,14 +287,15 @@ def standings(record: Record) -> Standings:
         if not confirmed:
             return 0, objective.merit(result.winner.metrics[objective.val])
         values = result.values(objective.val)
-        return len(values) / max(1, result.seeds_tried), objective.merit(
-            statistics.fmean(values)
-        ) if values else -math.inf
+        if not values:
+            return 0, -math.inf
+        share_finished = len(values) / result.seeds_tried
+        return share_finished, objective.merit(statistics.fmean(values))
 
     def ties(best: Standing, other: Standing) -> bool:
         if not (confirmed and other.confirmations and merit(other)[0] == merit(best)[0]):
             return False
-        gap = difference(best.values(objective.val), other.values(objective.val))
+        gap = best.less(other, objective.val)
         return gap.margin is None or abs(gap.mean) <= gap.margin
 
     groups: dict[ComparisonGroup, list[Standing]] = {}
@@ -252,6 +303,5 @@ def standings(record: Record) -> Standings:
         groups.setdefault(comparison_group(spec, result.cell), []).append(result)
     for members in groups.values():
         members.sort(key=merit, reverse=True)
-    return Standings(
-        groups, confirmed, [other for best, *rest in groups.values() for other in rest if ties(best, other)]
-    )
+    tied = [other for best, *rest in groups.values() for other in rest if ties(best, other)]
+    return Standings(groups, confirmed, tied)

@@ -3,12 +3,12 @@
 import json
 
 from relvae.config import RunConfig
-from relvae.config.data import DATASETS
 from relvae.errors import InputError, RunError, suggest
 from relvae.runs import folders
 from sweeps.record import datasets
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
+from sweeps.record.sources import source_files
 from sweeps.record.storage import PARTIAL, Storage, trial_folder
 from sweeps.record.trial import Trial
 from sweeps.results.retention import WEIGHT_FILES, displaced
@@ -42,19 +42,20 @@ class NoWeights(InputError):
 
 
 def stored_files(record: Record, trial: Trial, weights: bool = True) -> dict[str, bytes]:
-    """What there is of a trial's run folder. Of one that has not finished, that is its config and its split."""
+    """What there is of a trial's run folder. Of one that has not finished, that is its config and its dataset."""
     config = RunConfig.parse(trial.config)
-    files = {folders.CONFIG: folders.config_bytes(config)}
+    files = {folders.CONFIG: folders.config_bytes(config)} | source_files(record.folder, config)
     if trial.error:
         files["error.txt"] = trial.error.encode()
-    storage, folder, stored = Storage.of(record), trial_folder(record, trial), {}
+    storage = Storage.of(record)
+    folder = trial_folder(record, trial)
+    stored = {}
     for name in storage.names(folder) if trial.finished else ():
         wanted = name != folders.CHECKPOINT and not name.endswith(PARTIAL) and (weights or name not in WEIGHT_FILES)
         if wanted and (content := storage.read(f"{folder}/{name}")) is not None:
             stored[name] = content
-    splits = datasets.splits_file(record.folder, trial.environment.get("data_hash", ""))
-    if config.dataset not in DATASETS and splits.is_file():
-        files[folders.SPLITS] = splits.read_bytes()
+    if not config.has_built_in_data:
+        files |= datasets.data_files(record.folder, trial.environment.get("data_hash", ""))
     return files | stored if are_of(trial, stored) else files
 
 
@@ -74,7 +75,8 @@ def whole_files(record: Record, trial: Trial) -> dict[str, bytes]:
     if not trial.finished:
         why = f": {trial.error}" if trial.state is State.UNFIT else "."
         raise InputError(f"trial {trial.number} of {trial.cell} has no weights, since it is {trial.state}{why}")
-    files, storage = stored_files(record, trial), Storage.of(record)
+    files = stored_files(record, trial)
+    storage = Storage.of(record)
     folder = trial_folder(record, trial)
     if trial.key in displaced(record) and folders.WEIGHTS not in files:
         problem = "are gone, since only a cell's best `keep_best` trials keep theirs"

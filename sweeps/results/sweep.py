@@ -24,7 +24,8 @@ class Sweep:
     """A sweep's results. Each method reads the sweep's folder anew, so it also works while the sweep runs."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.name = folder, folder.name
+        self.folder = folder
+        self.name = folder.name
 
     def __repr__(self) -> str:
         return f"<the sweep '{self.name}' in {self.folder.parent}>"

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from relvae.metrics import LEAD_MARGIN, MAJORITY, REFERENCE, Floor, Metrics, floor
-from relvae.runs.diagnosis import AT_CHANCE, unfitness
+from relvae.errors import last_line
+from relvae.metrics import MAJORITY, Floor, Metrics, floor, is_about_distances
+from relvae.runs.diagnosis import AT_CHANCE, Breakdown, breakdown, unfitness
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Trial
-from sweeps.results.intervals import Estimate
+from sweeps.results import probe
+from sweeps.results.correction import Corrected, corrected
+from sweeps.results.intervals import NEGLIGIBLE, over_images
+from sweeps.results.probe import ProbeComparison
 from sweeps.results.standings import Standing, Standings
 from sweeps.results.wording import better, seeds
 from sweeps.spec.objective import Objective
-
-NEGLIGIBLE = 0.01
-# Compared where the plain probe has no score in the objective. Kappa would take numbered classes for grades.
-STAND_IN = "probe_accuracy"
 
 
 class Flaw(StrEnum):
@@ -26,7 +26,19 @@ class Flaw(StrEnum):
     UNFIT = "unfit"
     TRIVIAL = "no better than trivial"
     BEHIND_PROBE = "behind the plain probe"
+    BEHIND_FEATURES = "behind the raw features"
     AT_CHANCE = "relations at chance"
+
+
+class Placing(StrEnum):
+    """How a cell compares with the best."""
+
+    CHAMPION = "champion"
+    BEST_SO_FAR = "best so far"
+    BEST_OF_GROUP = "best of its group"
+    TIED_WITH_CHAMPION = "tied with champion"
+    TIED_IN_GROUP = "tied with best of its group"
+    BEHIND = "behind"
 
 
 class Finding(NamedTuple):
@@ -36,47 +48,25 @@ class Finding(NamedTuple):
     sentence: str
 
 
-class Lead(NamedTuple):
-    """Our probe against the same probe on the model's inputs. `gap` is positive where ours is better."""
-
-    metric: str
-    split: str
-    ours: float
-    reference: float
-    gap: Estimate
-
-    def __str__(self) -> str:
-        ours = "the retrained models" if self.split == "test" else "this model"
-        outcome = {
-            1: f"The plain probe is behind {ours} by {abs(self.gap)}",
-            -1: f"The plain probe is ahead of {ours} by {abs(self.gap)}",
-            0: f"The plain probe is level with {ours}, whose lead is {self.gap}",
-        }[self.sign]
-        basis = " (an interval over the test images)" if self.split == "test" else ""
-        return (
-            f"{outcome}{basis}: it has a {self.split}/{self.metric} of {self.reference:.3f}, against {self.ours:.3f}."
-        )
-
-    @property
-    def sign(self) -> int:
-        margin = NEGLIGIBLE if self.gap.margin is None else self.gap.margin
-        return Estimate(self.gap.mean, margin).sign
-
-
 @dataclass(frozen=True)
 class Verdict:
     """A cell's winner, judged.
 
     Attributes:
-        place: How its cell compares with the best, such as `tied with champion`.
         score: The objective of the very weights that a user gets.
-        scores: Sentences on that score, on what its values give over fresh seeds, and on the plain probe.
+        scores: Sentences on that score, and on what its values give over fresh seeds.
+        probe: How it compares with the plain probe, on each split that has both scores.
+        is_decided: Whether its cell's search has ended. Until then it is only the best trial so far.
+        is_final: Whether the whole sweep has ended. Until then its placing may change.
     """
 
-    place: str
+    placing: Placing
     score: float
     scores: list[str]
+    probe: list[ProbeComparison]
     finding: Finding | None
+    is_decided: bool
+    is_final: bool
 
     @property
     def flaw(self) -> Flaw | None:
@@ -88,7 +78,18 @@ class Verdict:
 
     @property
     def standing(self) -> str:
-        return f"{self.flaw} ({self.place})" if self.flaw else self.place
+        """Its flaw and its placing, in a few words."""
+        if self.flaw and not self.is_decided:
+            return f"{self.flaw} so far"
+        placing = str(self.placing)
+        if not self.is_final and self.placing is not Placing.BEST_SO_FAR:
+            placing += " so far"
+        return f"{self.flaw} ({placing})" if self.flaw else placing
+
+    @property
+    def against_the_probe(self) -> list[str]:
+        """Whether it beats the plain probe, and then a sentence for each split."""
+        return [probe.headline(self.probe), *map(str, self.probe)] if self.probe else []
 
 
 def trivial_score(metric: str, row: Metrics, split: str = "val") -> Floor | None:
@@ -98,50 +99,58 @@ def trivial_score(metric: str, row: Metrics, split: str = "val") -> Floor | None
 
 
 def trivial_objective(objective: Objective, row: Metrics) -> Floor | None:
-    floors = [level for part in objective.parts if (level := trivial_score(part, row))]
+    """The trivial score of the objective, if each of its parts has one."""
+    floors = list(filter(None, (trivial_score(part, row) for part in objective.parts)))
     if len(floors) < len(objective.parts):
         return None
-    return floors[0] if len(floors) == 1 else Floor(statistics.fmean(level.score for level in floors), "guessing")
+    if len(floors) == 1:
+        return floors[0]
+    return Floor(statistics.fmean(level.score for level in floors), "guessing")
 
 
-def _no_better_than_trivial(objective: Objective, row: Metrics, score: float, where: str = "") -> Finding | None:
-    level = trivial_objective(objective, row)
-    if level is None or objective.merit(score - level.score) > NEGLIGIBLE:
+def _no_better_than_trivial(
+    objective: Objective, row: Metrics, confirmations: list[Trial], expected: Corrected | None
+) -> Finding | None:
+    trivial = trivial_objective(objective, row)
+    if trivial is None:
         return None
-    figures = f"{objective} is {score:.3f}{where}, and {level.name} gets {level.score:.3f}"
-    return Finding(Flaw.TRIVIAL, f"It is no better than trivial: {figures}.")
 
+    def found(figures: str) -> Finding:
+        sentence = (
+            f"It is no better than trivial: {objective} is {figures}, and {trivial.name} gets {trivial.score:.3f}."
+        )
+        return Finding(Flaw.TRIVIAL, sentence)
 
-def _lead(objective: Objective, trial: Trial, confirmations: list[Trial]) -> Lead | None:
-    """Its lead over the plain probe: its confirmations' on the test images, or else its own."""
-    for metric in (objective.metric, STAND_IN):
-        merit = objective.merit if metric == objective.metric else float
-        if rows := [run.metrics for run in confirmations if f"test/{LEAD_MARGIN}/{metric}" in run.metrics]:
-            ours, reference, margin = (
-                statistics.fmean(row[f"test/{kind}{metric}"] for row in rows)
-                for kind in ("", f"{REFERENCE}/", f"{LEAD_MARGIN}/")
-            )
-            return Lead(metric, "test", ours, reference, Estimate(merit(ours - reference), margin))
-        if f"val/{REFERENCE}/{metric}" in trial.metrics:
-            ours, reference = (trial.metrics[f"val/{kind}{metric}"] for kind in ("", f"{REFERENCE}/"))
-            return Lead(metric, "val", ours, reference, Estimate(merit(ours - reference), None))
+    score = row[objective.val]
+    if objective.merit(score - trivial.score) <= NEGLIGIBLE:
+        return found(f"{score:.3f}")
+    if expected and expected.trials > 1 and expected.low <= trivial.score <= expected.high:
+        return found(f"{expected}, after allowing for the choice among trials")
+    interval = over_images(row, objective.val)
+    if interval and interval.low <= trivial.score <= interval.high:
+        return found(f"{score:.3f}, with a 95% interval of {interval}")
+    if confirmations:
+        mean = statistics.fmean(run.metrics[objective.val] for run in confirmations)
+        if objective.merit(mean - trivial.score) <= NEGLIGIBLE:
+            return found(f"{mean:.3f} over fresh seeds")
     return None
 
 
-def _finding(objective: Objective, trial: Trial, confirmations: list[Trial]) -> Finding | None:
-    row = trial.metrics
-    if reason := unfitness(row):
+def _finding(
+    objective: Objective, trial: Trial, confirmations: list[Trial], expected: Corrected | None
+) -> Finding | None:
+    reason = unfitness(trial.metrics)
+    if reason:
         return Finding(Flaw.UNFIT, f"It is unfit for use: {reason}")
-    if trivial := _no_better_than_trivial(objective, row, row[objective.val]):
+    trivial = _no_better_than_trivial(objective, trial.metrics, confirmations, expected)
+    if trivial:
         return trivial
-    if confirmations:
-        mean = statistics.fmean(run.metrics[objective.val] for run in confirmations)
-        if trivial := _no_better_than_trivial(objective, row, mean, " over fresh seeds"):
-            return trivial
-    lead = _lead(objective, trial, confirmations)
-    if lead and lead.sign < 0 and lead.metric in objective.parts:
-        return Finding(Flaw.BEHIND_PROBE, str(lead))
-    if (loss := row.get("train/relation_loss", 0)) > AT_CHANCE:
+    compared = probe.comparisons(objective, trial, confirmations)
+    if compared and compared[-1].sign < 0 and compared[-1].metric in objective.parts:
+        flaw = Flaw.BEHIND_FEATURES if is_about_distances(compared[-1].metric) else Flaw.BEHIND_PROBE
+        return Finding(flaw, str(compared[-1]))
+    loss = trial.metrics.get("train/relation_loss", 0)
+    if loss > AT_CHANCE:
         return Finding(Flaw.AT_CHANCE, f"Its relations stayed at chance: train/relation_loss is {loss:.3f}.")
     return None
 
@@ -157,36 +166,96 @@ def finding(record: Record, result: Standing, trial: Trial) -> Finding | None:
         return Finding(Flaw.UNFIT, f"It is unfit for use: {trial.error}")
     if not trial.finished:
         return None
-    is_winner = result.winner is not None and result.winner.key == trial.key
-    return _finding(record.manifest.spec.objective, trial, _confirmations(result) if is_winner else [])
+    objective = record.manifest.spec.objective
+    if result.winner is None or result.winner.key != trial.key:
+        return _finding(objective, trial, [], None)
+    return _finding(objective, trial, _confirmations(result), corrected(record, result))
 
 
-def _place(table: Standings, result: Standing) -> str:
-    if result is table.champion:
-        return "champion" if table.complete else "best so far"
-    if any(result is leader for leader in table.leaders):
-        return "best of its group"
-    if not any(result is tied for tied in table.tied):
-        return "behind"
-    with_champion = table.champion and table.group_of(result) == table.group_of(table.champion)
-    return "tied with champion" if with_champion else "tied with best of its group"
+def mostly_collapsed(objective: Objective, trials: list[Trial]) -> bool:
+    """Whether more of these trials collapsed than blew up, by the metrics of the last step that scored each."""
+    collapsed = 0
+    blown_up = 0
+    for trial in trials:
+        scored = [row for row in trial.history.values() if objective.val in row]
+        cause = breakdown(scored[-1]) if scored else None
+        if trial.state is State.DIVERGED or cause in (Breakdown.LOSS_BLEW_UP, Breakdown.KL_BLEW_UP):
+            blown_up += 1
+        elif cause is Breakdown.COLLAPSED:
+            collapsed += 1
+    return collapsed > blown_up
 
 
-def verdict(record: Record, table: Standings, result: Standing) -> Verdict:
+def standing_without_winner(record: Record, result: Standing) -> str:
+    """Why a cell has no winner, in a few words."""
+    if not result.searched:
+        return "no finished trial so far"
+    if not result.dead:
+        return "no fit model: failed"
+    has_collapsed = mostly_collapsed(record.manifest.spec.objective, result.dead)
+    return "no fit model: collapsed" if has_collapsed else "no fit model: blew up"
+
+
+def last_trouble(result: Standing) -> str:
+    """A sentence on the cell's last trial that broke down or, if none did, on the last that failed. It may be empty."""
+    troubled = result.dead or [trial for trial in result.trials if trial.state.troubled]
+    if not troubled:
+        return ""
+    last = troubled[-1]
+    outcome = "is unfit" if last.state is State.UNFIT else last.state.value
+    return f"Trial {last.number} {outcome}: {last_line(last.error or '')}"
+
+
+def placing(ranking: Standings, result: Standing) -> Placing:
+    """How a cell that has a winner compares with the best."""
+    if result is ranking.champion:
+        return Placing.CHAMPION if ranking.complete else Placing.BEST_SO_FAR
+    if any(result is leader for leader in ranking.leaders):
+        return Placing.BEST_OF_GROUP
+    if not any(result is tied for tied in ranking.tied):
+        return Placing.BEHIND
+    if ranking.champion and ranking.group_of(result) == ranking.group_of(ranking.champion):
+        return Placing.TIED_WITH_CHAMPION
+    return Placing.TIED_IN_GROUP
+
+
+def _scores(objective: Objective, result: Standing, expected: Corrected | None, is_kept: bool) -> list[str]:
+    metrics = result.ranked[0].metrics
+    sentences = [f"Its own {objective} is {metrics[objective.val]:.3f} ({better(objective.maximise)})."]
+    interval = over_images(metrics, objective.val)
+    if interval:
+        sentences.append(f"The 95% interval over the images is {interval}.")
+    scored = sum(trial.state in (State.FINISHED, State.PRUNED) for trial in result.trials)
+    best = max(objective.merit(trial.metrics[objective.val]) for trial in result.ranked)
+    if is_kept and best > objective.merit(metrics[objective.val]):
+        sentences.append("It is the first trial. Others scored better, but none by more than the noise, so it stays.")
+    elif expected and expected.trials > 1:
+        sentences.append(f"It was the best of {expected.trials:,} trials, which flatters it. Expect {expected}.")
+    elif scored > 1:
+        sentences.append(f"It was chosen from {scored:,} trials for that figure, which therefore tends to flatter it.")
+    if _confirmations(result):
+        names = [name for name in (objective.val, objective.test) if result.values(name)]
+        means = " and ".join(f"{name} {result.confirmed(name)}" for name in names)
+        sentences.append(f"Trained again on {seeds(result)}, its values give {means}.")
+    return sentences
+
+
+def verdict(record: Record, ranking: Standings, result: Standing) -> Verdict:
     """The verdict on a cell that has a winner."""
-    objective, winner, confirmations = record.manifest.spec.objective, result.ranked[0], _confirmations(result)
-    score, wrong = winner.metrics[objective.val], finding(record, result, winner)
-    sentences = [f"Its own {objective} is {score:.3f} ({better(objective.maximise)})."]
-    if len(result.trials) > 1:
-        sentences.append("The search chose it for scoring well, so that figure tends to flatter it.")
-    if confirmations:
-        means = [f"{name} {mean}" for name in (objective.val, objective.test) if (mean := result.confirmed(name))]
-        sentences.append(f"Trained again on {seeds(result)}, its values give {' and '.join(means)}.")
-    if (lead := _lead(objective, winner, confirmations)) and not (wrong and wrong.flaw is Flaw.BEHIND_PROBE):
-        sentences.append(str(lead))
-    return Verdict(_place(table, result), score, sentences, wrong)
+    objective = record.manifest.spec.objective
+    winner = result.ranked[0]
+    is_kept = record.manifest.spec.keep_first and winner is result.trials[0]
+    return Verdict(
+        placing=placing(ranking, result),
+        score=winner.metrics[objective.val],
+        scores=_scores(objective, result, corrected(record, result), is_kept),
+        probe=probe.comparisons(objective, winner, _confirmations(result)),
+        finding=finding(record, result, winner),
+        is_decided=result.decided,
+        is_final=ranking.complete,
+    )
 
 
-def verdicts(record: Record, table: Standings) -> dict[str, Verdict]:
+def verdicts(record: Record, ranking: Standings) -> dict[str, Verdict]:
     """Each winner's verdict, by its cell's name."""
-    return {result.cell.name: verdict(record, table, result) for result in table.results if result.winner}
+    return {result.cell.name: verdict(record, ranking, result) for result in ranking.results if result.winner}

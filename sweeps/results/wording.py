@@ -29,7 +29,9 @@ def cell_title(cell: Cell) -> str:
     if not cell.choices and cell.name == "all":
         return "the only cell"
     parts = cell.name.split("/")
-    return "/".join("no relations" if part == "none" and not cell.config.context else part for part in parts)
+    if not cell.config.context:
+        parts = ["no relations" if part == "none" else part for part in parts]
+    return "/".join(parts)
 
 
 def better(maximise: bool) -> str:
@@ -37,21 +39,27 @@ def better(maximise: bool) -> str:
 
 
 def progress(record: Record, results: Iterable[Standing]) -> str:
-    done = planned = 0
+    """How many of these cells' trials have ended, as in "6 of 9 trials"."""
+    done = 0
+    planned = 0
     for result in results:
         done += sum(trial.settled and trial.retrains is None for trial in result.trials)
-        planned += result.cell.budget(record.manifest.spec)
+        cell = result.cell
+        planned += record.budget(cell) if record.early_end(cell) else cell.budget(record.manifest.spec)
     return f"{done:,} of {counted(planned, 'trial')}"
 
 
 def seeds(result: Standing) -> str:
+    """How many of a winner's confirmation runs finished, as in "3 of 5 seeds"."""
     return f"{len(result.confirmations)} of {counted(result.seeds_tried, 'seed')}"
 
 
 def run_label(trial: Trial) -> str:
     if trial.role is Role.SEARCH:
         return f"#{trial.number}"
-    return f"#{trial.retrains} {'final ' if trial.role is Role.FINAL else ''}seed={trial.config['seed']}"
+    if trial.role is Role.FINAL:
+        return f"#{trial.retrains} final seed={trial.config['seed']}"
+    return f"#{trial.retrains} seed={trial.config['seed']}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,10 +68,12 @@ def counted(count: int, noun: str) -> str:
 
 def command(record: Record, *words: str, tracking: bool = False, anywhere: bool = False) -> str:
     """A relvae command on this sweep's root, ready to paste. Only with `anywhere` does it work in any folder."""
-    root, uri = record.folder.parent, record.manifest.tracking_uri if tracking else None
-    store = ["--tracking-uri", without_password(uri)] if uri else []
-    needs_root = anywhere or (root != default_root() and not uri)
-    return shlex.join(["relvae", *words, *store, *(["--root", str(root)] if needs_root else [])])
+    root = record.folder.parent
+    uri = record.manifest.tracking_uri if tracking else None
+    options = ["--tracking-uri", without_password(uri)] if uri else []
+    if anywhere or (root != default_root() and not uri):
+        options += ["--root", str(root)]
+    return shlex.join(["relvae", *words, *options])
 
 
 def resume_command(record: Record, changes: Mapping[str, Any] | None = None, retry: bool = False) -> str:
@@ -103,5 +113,6 @@ def reason(record: Record, trial: Trial) -> str:
     if trial.state is not State.PRUNED:
         return last_line(trial.error or "")
     score = trial.latest(objective.val)
-    trivial = score is not None and objective.is_trivial(score)
-    return f"{number(score)} was {'the trivial score' if trivial else 'behind others of its cell'} at step {trial.step}"
+    if score is not None and objective.is_trivial(score):
+        return f"{number(score)} was the trivial score at step {trial.step}"
+    return f"{number(score)} was behind others of its cell at step {trial.step}"

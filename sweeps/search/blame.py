@@ -81,7 +81,10 @@ class Blame:
         """The error with which the trial fails, or None if it gets another attempt."""
         strikes = [loss for node, loss in self._strikes.get(trial, ()) if self.fleet.health(node) != Health.UNUSABLE]
         for kind, limit in MAX_STRIKES.items():
-            if len(alike := [loss for loss in strikes if isinstance(loss, kind)]) >= limit:
-                died = f"\nThe trial's worker died {limit} times without progress: a crash, or too little memory."
-                return str(alike[-1]) + (died if kind is Died else "")
+            alike = [loss for loss in strikes if isinstance(loss, kind)]
+            if len(alike) >= limit:
+                error = str(alike[-1])
+                if kind is Died:
+                    error += f"\nThe trial's worker died {limit} times without progress: a crash, or too little memory."
+                return error
         return None

@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import replace
 
+from relvae.config.run import FOLLOW_THE_DATA
 from relvae.errors import RunError, last_line
 from relvae.metrics import Metrics
 from relvae.runs.diagnosis import unfitness
@@ -24,7 +25,11 @@ class Dispatcher:
     """The driver's side of each trial, by Tune's id for it while it runs. `error`, once set, ends the launch."""
 
     def __init__(self, record: Record, planner: Planner, progress: SweepProgress, fleet: Fleet, gpu: bool) -> None:
-        self.record, self.planner, self.progress, self.fleet, self.gpu = record, planner, progress, fleet, gpu
+        self.record = record
+        self.planner = planner
+        self.progress = progress
+        self.fleet = fleet
+        self.gpu = gpu
         self.spec = record.manifest.spec
         self.live: dict[str, Trial] = {}
         self.error: RunError | None = None
@@ -32,14 +37,15 @@ class Dispatcher:
         self._blame = Blame(fleet)
         self._nodes: dict[str, str] = {}
         self._lost: set[str] = set()  # Those of `live` that wait for a verdict.
-        self._ended: list[Trial] = []
-        self._healthy = False
+        self._failed: list[Trial] = []
+        self._any_has_not_failed = False
         self._cells = {cell.name: cell for cell in record.manifest.cells}
         self._rungs = {name: self._replayed_rungs(cell) for name, cell in self._cells.items()}
 
     def _replayed_rungs(self, cell: Cell) -> Rungs | None:
         """A cell's rungs with the scores so far. A trial that has died sets no bar, whatever it scored before."""
-        if not (self.spec.asha and (steps := cell.rungs(self.spec))):
+        steps = cell.rungs(self.spec)
+        if not (self.spec.asha and steps):
             return None
         rungs = Rungs(steps, self.spec.asha.reduction_factor, self.spec.objective.maximise)
         for trial in self.record.of(cell):
@@ -53,9 +59,11 @@ class Dispatcher:
 
     def _prunes(self, rungs: Rungs, trial: Trial, rows: dict[int, Metrics]) -> bool:
         """Whether one of these rows ends a trial at its rung. One that is unfit or trivial does, and sets no bar."""
-        objective, verdicts = self.spec.objective, []
+        objective = self.spec.objective
+        verdicts = []
         for step in self._rung_steps(trial):
-            if (score := rows.get(step, {}).get(objective.val)) is not None:
+            score = rows.get(step, {}).get(objective.val)
+            if score is not None:
                 is_dead = unfitness(rows[step]) is not None or objective.is_trivial(score)
                 verdicts.append(is_dead or rungs.prunes(trial.number, step, score))
         return any(verdicts)
@@ -68,11 +76,13 @@ class Dispatcher:
             update = replace(update, outcome=State.PRUNED)
         if update.outcome in (State.PRUNED, State.FINISHED):
             scored = [row for row in (trial.history | update.rows).values() if self.spec.objective.val in row]
-            if scored and (reason := unfitness(scored[-1])):
+            reason = unfitness(scored[-1]) if scored else None
+            if reason:
                 return replace(update, outcome=State.UNFIT, error=reason, weights=None)
         return update
 
     def _is_last_candidate(self, trial: Trial) -> bool:
+        """Whether no other trial of its cell has finished, or still can."""
         others = (other for other in self.record.of(self._cells[trial.cell]) if other.key != trial.key)
         return not any(other.finished or not other.settled for other in others)
 
@@ -80,12 +90,17 @@ class Dispatcher:
         self._judge_the_lost()
         if self.error or len(self.live) >= self.fleet.capacity():
             return None
-        if (trial := self.planner.next()) is None:
+        trial = self.planner.next()
+        if trial is None:
             self.done = not self.live
             return None
         self.live[tune_id] = trial
+        cell = self._cells[trial.cell]
+        given = set(self.spec.fields_at(cell.choices)) | set(cell.search)
+        if trial.role is Role.CONFIRMATION:
+            given.update(self.spec.confirm)
         return Job(
-            config=trial.config,
+            config=cell.relocated(trial.config),
             attempt=uuid.uuid4().hex[:8],
             storage=Storage.of(self.record).uri,
             folder=trial_folder(self.record, trial),
@@ -95,13 +110,15 @@ class Dispatcher:
             test=trial.role is Role.CONFIRMATION,
             gpu=self.gpu,
             checkpoint_seconds=self.spec.checkpoint_seconds,
-            sharers=self._cells[trial.cell].sharers(self.spec),
+            sharers=cell.sharers(self.spec),
             code=self.record.manifest.code_hashes,
+            fitted=[field for field in FOLLOW_THE_DATA if field not in given],
         )
 
     def on_message(self, tune_id: str, message: Message) -> bool:
         """Whether the trial goes on."""
-        trial, update = self.live[tune_id], message.update
+        trial = self.live[tune_id]
+        update = message.update
         self._nodes[tune_id] = message.node
         self._blame.heard_from_a_worker()
         for note in message.notes:
@@ -116,7 +133,8 @@ class Dispatcher:
         return tune_id in self.live
 
     def on_loss(self, tune_id: str, loss: AttemptLost) -> None:
-        if (trial := self.live.get(tune_id)) is None:
+        trial = self.live.get(tune_id)
+        if trial is None:
             return
         self._lost.add(tune_id)
         self._blame.lost(trial.key, self._nodes.get(tune_id), loss)
@@ -134,7 +152,8 @@ class Dispatcher:
             trial = self.live[tune_id]
             if self._blame.is_decided(trial.key):
                 self._lost.remove(tune_id)
-                if error := self._blame.verdict(trial.key):
+                error = self._blame.verdict(trial.key)
+                if error:
                     self._record(tune_id, Update(trial.step, outcome=State.FAILED, error=error))
                 else:
                     self._release(tune_id)
@@ -144,28 +163,31 @@ class Dispatcher:
         self.planner.release(self.live.pop(tune_id))
 
     def _record(self, tune_id: str, update: Update) -> None:
-        trial = self.live[tune_id] = self.record.update(self.live[tune_id], update)
+        trial = self.record.update(self.live[tune_id], update)
+        self.live[tune_id] = trial
         if trial.settled:
             self._release(tune_id)
             if trial.state.troubled and self._may_have_set_a_bar(trial):
                 self._rungs[trial.cell] = self._replayed_rungs(self._cells[trial.cell])
             self.progress.settled(trial)
-            self._healthy |= trial.state is not State.FAILED
-            if not self._healthy:
-                self._ended.append(trial)
+            self._any_has_not_failed |= trial.state is not State.FAILED
+            if not self._any_has_not_failed:
+                self._failed.append(trial)
                 self._stop_if_hopeless()
 
     def _may_have_set_a_bar(self, trial: Trial) -> bool:
-        return any(step in trial.history and not unfitness(trial.history[step]) for step in self._rung_steps(trial))
+        at_rungs = [trial.history[step] for step in self._rung_steps(trial) if step in trial.history]
+        return any(not unfitness(row) for row in at_rungs)
 
     def _stop_if_hopeless(self) -> None:
         """End a launch whose trials all fail alike. The failures must span the cells, as one alone may be broken."""
-        cells = min(SAME_FAILURE_CELLS, len(self.record.manifest.cells))
-        kinds = {failure_kind(trial) for trial in self._ended}
-        if len(kinds) == 1 and len(self._ended) >= SAME_FAILURES and len({t.cell for t in self._ended}) >= cells:
+        cells_needed = min(SAME_FAILURE_CELLS, len(self.record.manifest.cells))
+        spans_the_cells = len({trial.cell for trial in self._failed}) >= cells_needed
+        all_alike = len({failure_kind(trial) for trial in self._failed}) == 1
+        if all_alike and spans_the_cells and len(self._failed) >= SAME_FAILURES:
             self.error = RunError(
-                f"all {len(self._ended)} trials so far failed the same way, so the sweep stops early:\n\n"
-                f"{self._ended[-1].error}"
+                f"all {len(self._failed)} trials so far failed the same way, so the sweep stops early:\n\n"
+                f"{self._failed[-1].error}"
             )
 
     def interrupt_all(self) -> None:

@@ -27,7 +27,9 @@ class History:
     """A cell's study, which `catch_up` extends. `has_a_score` is false while all its trials are running or dead."""
 
     def __init__(self, record: Record, cell: Cell) -> None:
-        self.record, self.cell, self.objective = record, cell, record.manifest.spec.objective
+        self.record = record
+        self.cell = cell
+        self.objective = record.manifest.spec.objective
         with log_level("optuna", logging.ERROR):
             self.study = optuna.create_study(direction="maximize" if self.objective.maximise else "minimize")
         self.has_a_score = False

@@ -6,9 +6,9 @@ from relvae.config import RunConfig
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Role, Trial
-from sweeps.results.standings import standing
+from sweeps.results.standings import Due, standing
 from sweeps.search.sampling import Sampler
-from sweeps.search.timetable import Timetable
+from sweeps.search.time_limit import TimeLimit
 from sweeps.spec.cells import Cell
 
 
@@ -22,9 +22,10 @@ class Planner:
     """Chooses the trial for each slot that comes free."""
 
     def __init__(self, record: Record) -> None:
-        self.record, self.spec = record, record.manifest.spec
+        self.record = record
+        self.spec = record.manifest.spec
         self.waiting = [trial for trial in record.trials.values() if not trial.settled]
-        self.timetable: Timetable | None = None
+        self.time_limit: TimeLimit | None = None
         self._live: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
         self._freed: deque[str] = deque()
@@ -43,9 +44,10 @@ class Planner:
                 self.waiting.append(self.record.interrupt(again))
 
     def has_work(self) -> bool:
-        return bool(self.waiting) or any(
-            self._has_room(cell) or standing(self.record, cell).due(self._retried) for cell in self._open.values()
-        )
+        if self.waiting:
+            return True
+        cells = self._open.values()
+        return any(self._has_room(cell) or standing(self.record, cell).due(self._retried) for cell in cells)
 
     def next(self) -> Trial | None:
         cells = self._in_turn()
@@ -65,6 +67,7 @@ class Planner:
             self._freed.append(trial.cell)
 
     def _in_turn(self) -> list[Cell]:
+        """The open cells, in the order in which they are offered a slot."""
         # A worker stays with its cell, whose graph it has compiled, and whose sampler has heard its result.
         familiar = self._freed.popleft() if self._freed else None
         cells = sorted(
@@ -72,10 +75,10 @@ class Planner:
             key=lambda cell: (cell.name != familiar, self._live[cell.name] + self._failures[cell.name]),
         )
         # Against the clock the cells advance together, so that they end with equal budgets.
-        return sorted(cells, key=self.record.spent) if self.timetable else cells
+        return sorted(cells, key=self.record.spent) if self.time_limit else cells
 
     def _has_room(self, cell: Cell) -> bool:
-        return self.record.spent(cell) < self.record.manifest.budget(cell)
+        return self.record.spent(cell) < self.record.budget(cell)
 
     def _resumed(self, *roles: Role) -> Trial | None:
         for trial in self.waiting:
@@ -86,24 +89,27 @@ class Planner:
 
     def _search(self, cells: list[Cell]) -> Trial | None:
         for cell in filter(self._has_room, cells):
-            if self.timetable is None or self.timetable.admits(cell):
+            if self.time_limit is None or self.time_limit.admits(cell):
                 return self.record.add(cell, self._samplers[cell.name].next_config())
         return None
 
     def _retraining(self, cells: list[Cell]) -> Trial | None:
-        first = None
+        """A run of any cell's final, or else the first confirmation that is due."""
+        confirmation = None
         for cell in cells:
             result = standing(self.record, cell)
-            if due := result.due(self._retried):
-                if due[0].role is Role.FINAL or first is None:
-                    first = cell, due[0]
-                if due[0].role is Role.FINAL or self.spec.finalists == 1:
-                    break
-            elif result.decided:
-                del self._open[cell.name]
-        if first is None:
-            return None
-        cell, (role, original, seed) = first
-        config = RunConfig.parse(original.config)
-        config = self.spec.confirming(config) if role is Role.CONFIRMATION else config
-        return self.record.add(cell, config.replace({"seed": seed}).plain(), role, original.number)
+            due = result.due(self._retried)
+            if not due:
+                if result.decided:
+                    del self._open[cell.name]
+            elif due[0].role is Role.FINAL or self.spec.finalists == 1:
+                return self._start(cell, due[0])
+            elif confirmation is None:
+                confirmation = cell, due[0]
+        return self._start(*confirmation) if confirmation else None
+
+    def _start(self, cell: Cell, due: Due) -> Trial:
+        config = RunConfig.parse(due.original.config)
+        if due.role is Role.CONFIRMATION:
+            config = self.spec.confirming(config)
+        return self.record.add(cell, config.replace({"seed": due.seed}).plain(), due.role, due.original.number)

@@ -8,6 +8,7 @@ from relvae.progress import Progress
 from sweeps.record.journal import Record
 from sweeps.record.trial import Trial
 from sweeps.results.standings import Standings
+from sweeps.search.estimate import Estimator
 
 
 class SweepProgress(Progress):
@@ -26,7 +27,7 @@ class SweepProgress(Progress):
         notice(message)
 
     @contextmanager
-    def following(self, record: Record) -> Iterator[None]:
+    def following(self, record: Record, estimator: Estimator) -> Iterator[None]:
         """The time in which trials run."""
         yield
 

@@ -18,12 +18,13 @@ from sweeps.search.history import History
 from sweeps.spec.cells import Cell
 
 Point = dict[str, Any]
-GUIDED_DRAWS, RANDOM_DRAWS = 4, 100
+GUIDED_DRAWS = 4
+RANDOM_DRAWS = 100
 MAX_LISTED = 200_000  # Twice the most trials of a sweep, so in a larger space random draws soon find a new point.
 
 
 def startup_trials(budget: int) -> int:
-    """TPE's own 10 random trials would be a small cell's whole budget."""
+    """How many trials are random before TPE guides the search. Its own 10 would be a small cell's whole budget."""
     return min(10, max(3, budget // 3))
 
 
@@ -31,19 +32,21 @@ class Sampler:
     """Draws one cell's points. Each draw has its own seed, or points would repeat in each cell and at each resume."""
 
     def __init__(self, record: Record, cell: Cell) -> None:
-        self.record, self.cell, self.spec = record, cell, record.manifest.spec
+        self.record = record
+        self.cell = cell
+        self.spec = record.manifest.spec
         self._cell_seed = zlib.crc32(f"{cell.config.seed}/{cell.name}".encode())
-        self._sequence, self._history = self._quasi_random(), History(record, cell)
+        self._sequence = self._quasi_random()
+        self._history = History(record, cell)
         self._ran: list[Point] = []
         self._seen: set[str] = set()
 
     def next_config(self) -> dict[str, Any]:
         config = self._next_point()
-        if self.spec.seed_per_trial:
-            # Each trial has as many seeds to itself as any may have replicas.
-            replicas = (
-                max(self.cell.search["replicas"].ends()) if "replicas" in self.cell.search else config["replicas"]
-            )
+        if not self.spec.varies("seed"):
+            # Each trial has its own seed, and room after it for as many replicas as any trial may have.
+            searched = self.cell.search.get("replicas")
+            replicas = max(searched.ends()) if searched else config["replicas"]
             config["seed"] += replicas * len(self.record.of(self.cell))
         return config
 
@@ -52,28 +55,41 @@ class Sampler:
         for trial in self.record.of(self.cell)[len(self._ran) :]:
             self._ran.append(self.cell.point(trial.config))
             self._seen.add(repr(self._ran[-1]))
-        start, repeat = self._start(), None
+        start = self._start()
+        repeat = None
         for drawn in self._candidates(len(self._ran)):
-            if config := self._config(drawn | start):
-                if repr(self.cell.point(config)) not in self._seen:
-                    return config
-                repeat = repeat or config
+            config = self._config(drawn | start)
+            if config is None:
+                continue
+            if repr(self.cell.point(config)) not in self._seen:
+                return config
+            repeat = repeat or config
         return repeat or self.cell.config.replace(start).plain()
 
     def _start(self) -> Point:
         """The first point of `start_from` that no trial has had. It may lack fields."""
-        winners, ranges = self.record.manifest.earlier_winners, self.cell.search
-        for point in (winners.get(self.cell.name) or next(iter(winners.values()), {}), *self.spec.points):
+        winners = self.record.manifest.earlier_winners
+        ranges = self.cell.search
+        champion = next(iter(winners.values()), {})
+        for point in (winners.get(self.cell.name) or champion, *self.spec.points):
             start = {field: value for field, value in point.items() if field in ranges and ranges[field].holds(value)}
-            # A field that a point lacks had no effect there, so any value of it has run.
-            if start and not any(start.items() <= (start | other).items() for other in self._ran):
+            if start and not self._has_run(start):
                 return start
         return {}
 
+    def _has_run(self, start: Point) -> bool:
+        """Whether a trial had these values. A field that its point lacks had no effect, so any value of it has run."""
+        for point in self._ran:
+            in_effect = start.keys() & point.keys()
+            if all(point[field] == start[field] for field in in_effect):
+                return True
+        return False
+
     def _config(self, point: Point) -> dict[str, Any] | None:
-        """None if the point is invalid. A field that has no effect at the point is left at the cell's own value."""
+        """The point's config, or None if it is invalid. A field without effect there keeps the cell's own value."""
         try:
-            return self.cell.config.replace(self.cell.point(self.cell.config.plain() | point)).plain()
+            in_effect = self.cell.point(self.cell.config.plain() | point)
+            return self.cell.config.replace(in_effect).plain()
         except FieldError:
             return None
 
@@ -81,7 +97,8 @@ class Sampler:
         return zlib.crc32(str(number).encode(), self._cell_seed)
 
     def _candidates(self, number: int) -> Iterator[Point]:
-        seed, ranges = self._seed(number), self.cell.search
+        seed = self._seed(number)
+        ranges = self.cell.search
         if self.spec.sampler == "qmc":
             # After a resume the sequence starts again, and passes over the points that have run.
             yield from itertools.islice(self._sequence, number + RANDOM_DRAWS)

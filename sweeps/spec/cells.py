@@ -1,19 +1,21 @@
-"""A spec's cells: the product of its lists, with identical ones merged, each checked at its extremes."""
+"""A spec's cells: the product of its axes, with identical ones merged, each checked at its extremes."""
 
 import functools
 import itertools
 import math
 import re
+import statistics
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from relvae.config import RunConfig
-from relvae.config.data import PLACE_FIELDS
 from relvae.config.files import locate
+from relvae.config.places import PLACE_FIELDS
 from relvae.config.run import GRAPH_FIELDS
 from relvae.parsing.documents import Document, FieldError
 from relvae.parsing.fields import Strict
+from sweeps.spec.axes import fields_of
 from sweeps.spec.ranges import Range, shown
 from sweeps.spec.spec import MAX_CELLS, MAX_TRIALS, Spec
 
@@ -25,9 +27,12 @@ Fitting = Callable[[RunConfig, set[str]], dict[str, Any]]  # From a config and i
 
 
 class Cell(Strict):
-    """One combination of a spec's lists, with a search of its own.
+    """One combination of a spec's axes, with a search of its own.
 
-    `slug` names its folder and its registry alias. In `config`, the searched fields are placeholders.
+    Attributes:
+        slug: The name of its folder and of its registry alias.
+        choices: Its value on each axis that has an effect on it: a field's value, or the name of a set.
+        config: Its run config, in which the searched fields are placeholders.
     """
 
     name: str
@@ -37,15 +42,31 @@ class Cell(Strict):
     search: dict[str, Range]
 
     def corners(self) -> list[RunConfig]:
+        """Its configs at the ends of its ranges."""
         return _corners(self.config.plain(), self.search)
+
+    def typical(self) -> RunConfig:
+        """A config that stands for its trials when their cost is estimated."""
+        return self._typical
+
+    @functools.cached_property
+    def _typical(self) -> RunConfig:
+        corners = self.corners()
+        steps = statistics.fmean(config.steps for config in corners)
+        return corners[-1].replace({"steps": round(steps)})
 
     def identity(self) -> dict[str, Any]:
         """All that decides this cell's results, but for its ranges, which may move. Equal ones mean the same cell."""
-        idle = _idle(self.corners())
-        fixed = {k: v for k, v in self.config.plain().items() if k not in idle and k != "compile"}
+        ignored = _idle(self.corners()) | {"compile"}
+        fixed = {field: value for field, value in self.config.plain().items() if field not in ignored}
         if fixed.get("decoder") == "dc-shared" and not self.config.context and "context" not in self.search:
             fixed["decoder"] = "dc"  # The baseline fits one relation, which has no mask to share.
         return dict(sorted((fixed | dict.fromkeys(self.search, "searched")).items()))
+
+    def relocated(self, config: dict[str, Any]) -> dict[str, Any]:
+        """An earlier trial's config, with its data where that is today."""
+        today = self.config.plain()
+        return config | {field: today[field] for field in PLACE_FIELDS if field not in self.search}
 
     def point(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """A trial's values of the searched fields, but for those that have no effect beside the others."""
@@ -78,29 +99,35 @@ class Cell(Strict):
     def sharers(self, spec: Spec) -> float:
         """How many whole runs of this cell are expected to use one gradient graph."""
         graphs = math.prod(bounds.size for field, bounds in self.search.items() if field in GRAPH_FIELDS)
-        return max(1, self.budget(spec) * (SHARE_NOT_PRUNED if self.rungs(spec) else 1) / graphs)
+        share = SHARE_NOT_PRUNED if self.rungs(spec) else 1
+        return max(1, self.budget(spec) * share / graphs)
 
 
 def _corners(fixed: dict[str, Any], search: dict[str, Range]) -> list[RunConfig]:
     ends = [bounds.ends() for bounds in search.values()]
-    points: list[Any] = [
-        [values[min(k, len(values) - 1)] for values in ends] for k in range(max(map(len, ends), default=1))
-    ]
+    points: list[Any] = []
     if math.prod(map(len, ends)) <= MAX_CORNERS:
-        points = list(itertools.product(*ends))
+        points += itertools.product(*ends)
+    else:  # Each end of each range is still in some point.
+        for index in range(max(map(len, ends))):
+            points.append([values[min(index, len(values) - 1)] for values in ends])
     return [RunConfig.parse(fixed | dict(zip(search, point, strict=True))) for point in points]
 
 
 def _idle(configs: list[RunConfig]) -> set[str]:
+    """The fields that have no effect on any of the configs."""
     return set.intersection(*(config.idle_fields() for config in configs))
 
 
 def with_unique_name(cell: Cell, others: list[Cell]) -> Cell:
+    """The cell with a name and a slug that no other has. MLflow keeps `latest` and `v1`, `v2` and so on for itself."""
     taken = {other.slug.lower() for other in others} | {"champion", "latest"}
-    slug = re.sub(r"[^\w]+", "-", cell.name.replace("/", "_"), flags=re.ASCII).strip("-")[-80:] or "cell"
-    for suffix in itertools.chain([""], (f"-{number}" for number in itertools.count(2))):
-        if (slug + suffix).lower() not in taken and not re.fullmatch(r"[vV]\d+", slug + suffix):
-            break
+    words = re.sub(r"[^\w]+", "-", cell.name.replace("/", "_"), flags=re.ASCII)
+    slug = words.strip("-")[-80:] or "cell"
+    suffix = ""
+    numbers = itertools.count(2)
+    while (slug + suffix).lower() in taken or re.fullmatch(r"[vV]\d+", slug + suffix):
+        suffix = f"-{next(numbers)}"
     name = cell.name + suffix if any(other.name == cell.name for other in others) else cell.name
     return cell.model_copy(update={"name": name, "slug": slug + suffix})
 
@@ -111,13 +138,22 @@ def in_spec(spec: Spec) -> Iterator[None]:
     try:
         yield
     except FieldError as error:
-        field = error.keys[0] if error.keys else None
-        section = "cells" if field in spec.cells else "search" if field in spec.search else "base"
-        raise FieldError((section, *error.keys), error.problem) from error
+        field = str(error.keys[0]) if error.keys else ""
+        raise FieldError((*_section_of(spec, field), *error.keys), error.problem) from error
+
+
+def _section_of(spec: Spec, field: str) -> tuple[str, ...]:
+    if field in spec.search:
+        return ("search",)
+    axis = spec.axis_of(field)
+    if axis is None:
+        return ("base",)
+    return ("cells",) if axis == field else ("cells", axis)
 
 
 def _check_threads(spec: Spec, corners: list[RunConfig]) -> None:
-    if (threads := max(config.threads for config in corners)) > max(1, spec.resources.cpu):
+    threads = max(config.threads for config in corners)
+    if threads > max(1, spec.resources.cpu):
         raise FieldError(("resources", "cpu"), f"must cover a trial's {threads} threads. Raise it.")
 
 
@@ -131,37 +167,56 @@ def _check_starts(spec: Spec, cell: Cell) -> None:
 
 def expand(spec: Spec, kept: Kept | None = None, fitting: Fitting | None = None) -> list[Cell]:
     """The spec's cells, with the values that are `kept` from a stored sweep, and the defaults `fitting` the data."""
-    if (count := math.prod(map(len, spec.cells.values()))) > MAX_CELLS:
+    count = math.prod(map(len, spec.axes.values()))
+    if count > MAX_CELLS:
         raise FieldError(("cells",), f"{count:,} cells are over the limit of {MAX_CELLS:,}. Split the sweep.")
     cells: list[Cell] = []
     identities = set()
-    for values in itertools.product(*spec.cells.values()):
-        choices = dict(zip(spec.cells, values, strict=True))
+    for values in itertools.product(*spec.axes.values()):
+        choices = dict(zip(spec.axes, values, strict=True))
         if any(rule.items() <= choices.items() for rule in spec.exclude):
             continue
-        with in_spec(spec):
-            fields = spec.base | choices | (kept(spec, choices) if kept else {})
-            corners = _corners(fields, spec.search)
-            if fitting:
-                corners = _corners(fields | fitting(corners[0], {*fields, *spec.search}), spec.search)
-        _check_threads(spec, corners)
-        idle = _idle(corners)
-        search = {field: bounds for field, bounds in spec.search.items() if field not in idle}
-        choices = {field: value for field, value in choices.items() if field not in idle}
-        name = "/".join(shown(v) if k in ("context", "decoder") else f"{k}={shown(v)}" for k, v in choices.items())
-        # Without relations λ is shown as 0, lest a plot put these runs among supervised ones.
-        unused = RunConfig().plain() | spec.base | {"lambda": 0}
-        config = corners[0].replace({field: unused[field] for field in spec.search.keys() & idle})
-        cell = Cell(name=name or "all", slug="", choices=choices, config=config, search=search)
+        cell = _cell(spec, choices, kept, fitting)
         _check_starts(spec, cell)
-        if (identity := repr(cell.identity())) not in identities:
+        identity = repr(cell.identity())
+        if identity not in identities:
             identities.add(identity)
             cells.append(with_unique_name(cell, cells))
     if not cells:
         raise FieldError(("exclude",), "leaves no cell to run.")
-    if (total := len(cells) * spec.trials) > MAX_TRIALS:
+    total = len(cells) * spec.trials
+    if total > MAX_TRIALS:
         raise FieldError(("trials",), f"{total:,} trials in all are over the limit of {MAX_TRIALS:,}.")
     return cells
+
+
+def _cell(spec: Spec, choices: dict[str, Any], kept: Kept | None, fitting: Fitting | None) -> Cell:
+    with in_spec(spec):
+        fields = spec.fields_at(choices)
+        if kept:
+            fields |= kept(spec, choices)
+        corners = _corners(fields, spec.search)
+        if fitting:
+            fields |= fitting(corners[0], {*fields, *spec.search})
+            corners = _corners(fields, spec.search)
+    _check_threads(spec, corners)
+    idle = _idle(corners)
+    search = {field: bounds for field, bounds in spec.search.items() if field not in idle}
+    idle_axes = [name for name, axis in spec.axes.items() if idle.issuperset(fields_of(name, axis))]
+    choices = {name: choice for name, choice in choices.items() if name not in idle_axes}
+    # Without relations λ is shown as 0, lest a plot put these runs among supervised ones.
+    unused = RunConfig().plain() | spec.base | {"lambda": 0}
+    config = corners[0].replace({field: unused[field] for field in spec.search.keys() & idle})
+    return Cell(name=_name(spec, choices), slug="", choices=choices, config=config, search=search)
+
+
+def _name(spec: Spec, choices: dict[str, Any]) -> str:
+    """A cell's name, such as `small/Eq+Gr/beta=4`."""
+    parts = []
+    for axis, choice in choices.items():
+        speaks_for_itself = axis in ("context", "decoder") or isinstance(spec.axes[axis], dict)
+        parts.append(shown(choice) if speaks_for_itself else f"{axis}={shown(choice)}")
+    return "/".join(parts) or "all"
 
 
 def import_paths(spec: Spec, cells: list[Cell]) -> set[str]:
@@ -171,24 +226,35 @@ def import_paths(spec: Spec, cells: list[Cell]) -> set[str]:
     return {path for config in configs for path in config.import_paths()}
 
 
-def _located(value: Any, document: Document, keys: tuple[str, str]) -> Any:
-    """What a spec gives a field that is a place, with each path in it made absolute."""
+def _located(value: Any, document: Document, keys: tuple[str, ...]) -> Any:
+    """What a spec gives a field that is a place, with each path in it made absolute. The last key is the field."""
     if isinstance(value, list):
         return [_located(item, document, keys) for item in value]
     if isinstance(value, dict):
         return {key: _located(item, document, keys) for key, item in value.items()}
-    return locate(keys[1], value, document, keys)
+    return locate(keys[-1], value, document, keys)
+
+
+def _mappings_of_fields(data: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each part of an unchecked spec that should map run config fields to values, with its keys."""
+    for section in ("base", "cells", "search"):
+        yield (section,), data.get(section)
+    if isinstance(data.get("start_from"), list):
+        for point in data["start_from"]:
+            yield ("start_from",), point
+    if isinstance(data.get("cells"), dict):
+        for axis, sets in data["cells"].items():
+            if isinstance(sets, dict):
+                for name, fields in sets.items():
+                    yield ("cells", axis, str(name)), fields
 
 
 def parse_spec(document: Document, default_name: str) -> tuple[Spec, list[Cell]]:
     data = {"name": default_name} | document.data
-    for section, field in itertools.product(("base", "cells", "search"), PLACE_FIELDS):
-        if isinstance(fields := data.get(section), dict) and field in fields:
-            fields[field] = _located(fields[field], document, (section, field))
-    points = document.data.get("start_from")
-    for point in points if isinstance(points, list) else ():
-        for field in point.keys() & PLACE_FIELDS if isinstance(point, dict) else ():
-            point[field] = _located(point[field], document, ("start_from", field))
+    for keys, fields in _mappings_of_fields(data):
+        for field in PLACE_FIELDS:
+            if isinstance(fields, dict) and field in fields:
+                fields[field] = _located(fields[field], document, (*keys, field))
     with document.blame():
         spec = Spec.parse(data)
         return spec, expand(spec)

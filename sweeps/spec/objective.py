@@ -4,11 +4,12 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from relvae.config import DataConfig
-from relvae.metrics import Floor, Metrics, built_in, floor
+from relvae.config.run import DATA_FIELDS
+from relvae.metrics import JOINT_CONSISTENCY, UNTAUGHT_ACCURACY, Floor, Metrics, built_in, floor
 
 MEAN = "objective_mean"
-OVER_THE_CONTEXT = {"relation_accuracy", "relation_loss", "loss"}  # Each covers whichever relations the context has.
+# Each covers whichever relations the context has, or lacks.
+OVER_THE_CONTEXT = {"relation_accuracy", "relation_loss", "loss", UNTAUGHT_ACCURACY, JOINT_CONSISTENCY}
 # These change how the same images are given to the model, which matters only to a loss.
 INPUT_FIELDS = {"image_size", "alpha", "backbone", "features"}
 
@@ -34,11 +35,13 @@ class Objective:
 
     def added_to(self, row: Metrics) -> Metrics:
         """The row, with the mean of two parts as one more metric, on each split that has both."""
-        means = {
-            f"{split}/{MEAN}": statistics.fmean(row[f"{split}/{part}"] for part in self.parts)
-            for split in ("val", "test")
-            if len(self.parts) > 1 and all(f"{split}/{part}" in row for part in self.parts)
-        }
+        if len(self.parts) == 1:
+            return row
+        means = {}
+        for split in ("val", "test"):
+            names = [f"{split}/{part}" for part in self.parts]
+            if all(name in row for name in names):
+                means[f"{split}/{MEAN}"] = statistics.fmean(row[name] for name in names)
         return row | means
 
     @property
@@ -52,7 +55,7 @@ class Objective:
     @property
     def question_fields(self) -> set[str]:
         """The run config fields that decide what is scored. Runs that differ in one cannot be compared."""
-        fields = {"held_out", "selection_held_out", *DataConfig.names()} - {"label_budget"}
+        fields = {"held_out", "selection_held_out", *DATA_FIELDS} - {"label_budget"}
         if not any(metric.is_loss for metric in map(built_in, self.parts) if metric):
             fields -= INPUT_FIELDS
         return fields if OVER_THE_CONTEXT.isdisjoint(self.parts) else fields | {"context"}
@@ -63,10 +66,13 @@ class Objective:
 
     @property
     def floor(self) -> Floor | None:
+        """The score of a model that has learned nothing, if every part has a known one."""
         floors = list(filter(None, map(floor, self.parts)))
         if len(floors) < len(self.parts):
             return None
-        return floors[0] if len(floors) == 1 else Floor(statistics.fmean(each.score for each in floors), "trivial")
+        if len(floors) == 1:
+            return floors[0]
+        return Floor(statistics.fmean(each.score for each in floors), "trivial")
 
     def is_trivial(self, score: float) -> bool:
         return self.floor is not None and math.isclose(score, self.floor.score, rel_tol=1e-6)

@@ -1,29 +1,34 @@
 """Everything about a spec that needs its data or the user's code to check, done before Ray starts."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from relvae import extensions
-from relvae.config import DataConfig, RunConfig
-from relvae.data.datasets import DataKey, Dataset, data_key
-from relvae.data.loading import load_dataset
+from relvae.backbones.extraction import Computing, Postponed
+from relvae.config import RunConfig
+from relvae.config.run import DATA_FIELDS
+from relvae.config.transfer import SOURCE_FIELDS
+from relvae.data.datasets import DataKey, Dataset
 from relvae.data.summary import summary
-from relvae.errors import suggest
+from relvae.errors import InputError, collected_notices, suggest
 from relvae.evaluation import catalogue
+from relvae.ingest.loading import load_dataset
+from relvae.ingest.sources.npz import Arrays
 from relvae.metrics import METRICS, built_in
+from relvae.models.source import SourceModel
 from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
-from relvae.reading.sources.npz import Arrays
-from relvae.runs import defaults
+from relvae.runs import defaults, source_models
 from relvae.runs.checks import check_pairs_are_used, check_run
+from relvae.runs.source_models import SourceFinder, SourceKey
 from sweeps.spec.cells import Cell, expand, import_paths, in_spec
+from sweeps.spec.kept_data import KeptData
 from sweeps.spec.spec import Spec
 from sweeps.spec.stored import Stored
 
-if TYPE_CHECKING:
-    from relvae.backbones.extraction import Computer
+Show = Callable[[Dataset], None]
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class CheckedSweep:
         hashes: Those of each cell's datasets.
         modules: The user's own code, and `code_hashes` its hashes.
         arrays: Those that were passed in, yet to be saved.
+        sources: The trained models that its runs start from.
+        warnings: Those that reading and checking it gave.
     """
 
     spec: Spec
@@ -45,15 +52,16 @@ class CheckedSweep:
     modules: dict[str, Path]
     code_hashes: dict[str, str]
     arrays: Arrays
+    sources: dict[SourceKey, SourceModel]
+    warnings: tuple[str, ...] = ()
 
     def configs(self) -> list[RunConfig]:
         """Each cell's configs at the ends of its ranges."""
         return [config for cell in self.cells for config in cell.corners()]
 
     def imported_by_trials(self) -> list[str]:
-        """The modules of the configs' import paths. A dataset's function and a backbone run before any trial."""
-        configs = self.configs()
-        paths = {path for c in configs for path in c.import_paths() if path not in (c.dataset, c.backbone)}
+        """The user's modules that a worker needs."""
+        paths = {path for config in self.configs() for path in config.trial_import_paths()}
         return sorted({path.partition(":")[0] for path in paths})
 
 
@@ -62,41 +70,78 @@ class Loading(NamedTuple):
 
     Attributes:
         arrays: Those that were passed in.
-        splits: The splits.csv of an earlier round, for each value of `dataset`.
+        kept: The stored datasets whose splits are kept.
         computer: Says where a backbone's features are computed, given the user's modules.
+        finder: Finds the trained models that runs start from. Without it, only run folders are found.
     """
 
     arrays: Arrays
-    splits: Mapping[str, Path]
-    computer: "Callable[[Mapping[str, Path]], Computer] | None" = None
+    kept: KeptData
+    computer: Callable[[Mapping[str, Path]], Computing] | None = None
+    finder: SourceFinder | None = None
 
 
 def check_sweep(
     spec: Spec, stored: Stored | None, included: Mapping[str, Path], loading: Loading, progress: Progress
 ) -> CheckedSweep:
-    """Load the data and the user's code, fit the defaults to them, and refuse whatever could not run."""
+    """Load the data and the user's code, fit the defaults to them, and refuse whatever could not run.
+
+    Features take long, so every cell is checked without those that the cache lacks, before any is computed.
+    """
+    postponed = Postponed()
+    shown: set[str] = set()
+
+    def show(dataset: Dataset) -> None:
+        if summary(dataset) not in shown:
+            progress.say(summary(dataset))
+        shown.add(summary(dataset))
+
+    with collected_notices() as notices:
+        checked = _checked(spec, stored, included, loading._replace(computer=lambda _: postponed), progress, show)
+        if postponed.was_needed:
+            del checked  # Its stand-ins take as much memory as the features will.
+            checked = _checked(spec, stored, included, loading, progress, show)
+    return replace(checked, warnings=tuple(dict.fromkeys(notices)))
+
+
+def _checked(
+    spec: Spec, stored: Stored | None, included: Mapping[str, Path], loading: Loading, progress: Progress, show: Show
+) -> CheckedSweep:
     _check_search(spec)
     kept = stored.config_fields if stored else None
     modules = extensions.own_modules(import_paths(spec, expand(spec, kept))) | dict(included)
     extensions.trust(modules.values())
-    code_hashes, datasets, measures = extensions.refresh(modules), _Datasets(loading, modules, progress), _Measures()
+    code_hashes = extensions.refresh(modules)
+    datasets = _Datasets(loading, modules, progress, show)
+    measures = _Measures()
+    finder = loading.finder or SourceFinder(included)
+    written = {*spec.base, *spec.cells, *spec.search}
 
     def fitting(config: RunConfig, given: set[str]) -> dict[str, Any]:
-        if stored and "dataset" in spec.cells and all(cell.config.dataset != config.dataset for cell in stored.cells):
-            given = {*spec.base, *spec.cells, *spec.search}  # What fitted the stored cells' data may not fit this.
-        return defaults.fitting(config, datasets.of(config), given)
+        inherited = finder.inherited(config, stated=given & written)
+        config = config.replace(inherited)
+        source_models.check_fields(config, finder.of(config))
+        if stored and "dataset" in spec.cells and not any(cell.config.names_same_data(config) for cell in stored.cells):
+            given = written  # What fitted the stored cells' data may not fit this.
+        return inherited | defaults.fitting(config, datasets.of(config), {*given, *inherited})
 
     cells = expand(spec, kept, fitting)
     corners = {cell.name: cell.corners() for cell in cells}
     configs = [config for of_a_cell in corners.values() for config in of_a_cell]
     with in_spec(spec):
+        source_models.check_freezing(configs)
         for config in configs:
             check_run(config, datasets.of(config))
+            source_models.check_sources(config, datasets.of(config), finder.of(config))
         if not stored:
             for key, dataset in datasets.by_key.items():
-                if readers := [config for config in configs if data_key(config) == key]:
+                if readers := [config for config in configs if config.data_key == key]:
                     check_pairs_are_used(readers, dataset)
         measured = [measures.of(config, datasets.of(config)) for config in configs]
+    if not all(measured):
+        raise InputError(
+            "there are too few labels to score a model, and so to rank trials. Label more, or use `train`."
+        )
     if "objective_name" not in spec.model_fields_set:
         shared = [name for name in measured[0] if all(name in names for names in measured)]
         objective = catalogue.default_objective(shared, configs[0], datasets.of(configs[0]))
@@ -108,7 +153,7 @@ def check_sweep(
         for winner, *_ in corners.values():
             _check_confirmation(spec, winner, datasets.of(winner), measures)
     hashes = {name: sorted({datasets.of(config).hash for config in ends}) for name, ends in corners.items()}
-    return CheckedSweep(spec, cells, datasets.by_key, hashes, modules, code_hashes, loading.arrays)
+    return CheckedSweep(spec, cells, datasets.by_key, hashes, modules, code_hashes, loading.arrays, finder.found)
 
 
 def _check_search(spec: Spec) -> None:
@@ -119,35 +164,42 @@ def _check_search(spec: Spec) -> None:
                 "changes what is scored, so the search would pick the easiest test and not the best model. "
                 "Put its values under cells, where each is ranked apart.",
             )
-        if field in DataConfig.names() and not bounds.choices and bounds.size > 2:
+        if field in SOURCE_FIELDS.values():
+            raise FieldError(("search", field), "decides other fields too, such as the decoder. Put it under cells.")
+        if field in DATA_FIELDS and not bounds.choices and bounds.size > 2:
             raise FieldError(("search", field), "each of its values is another dataset. Write {choices: [...]}.")
 
 
 class _Datasets:
     """A sweep's datasets, each loaded once. Those that differ only in their label budget share their images."""
 
-    def __init__(self, loading: Loading, modules: Mapping[str, Path], progress: Progress) -> None:
-        self.loading, self.progress = loading, progress
+    def __init__(self, loading: Loading, modules: Mapping[str, Path], progress: Progress, show: Show) -> None:
+        self.loading = loading
+        self._show = show
+        self.progress = progress
         self._compute = loading.computer(modules) if loading.computer else None
         self.by_key: dict[DataKey, Dataset] = {}
         self._whole: dict[DataKey, Dataset] = {}
 
     def of(self, config: RunConfig) -> Dataset:
-        if data_key(config) not in self.by_key:
+        if config.data_key not in self.by_key:
             whole = config.replace({"label_budget": None})
-            if data_key(whole) not in self._whole:
-                self._whole[data_key(whole)] = self._load(whole)
-            dataset = self.by_key[data_key(config)] = self._whole[data_key(whole)].with_label_budget(
-                config.label_budget
-            )
-            self.progress.say(summary(dataset, config))
-        return self.by_key[data_key(config)]
+            if whole.data_key not in self._whole:
+                _remember(self._whole, whole, self._load(whole))
+            dataset = self._whole[whole.data_key].with_label_budget(config.label_budget)
+            _remember(self.by_key, config, dataset)
+            self._show(dataset)
+        return self.by_key[config.data_key]
 
     def _load(self, config: RunConfig) -> Dataset:
-        splits = self.loading.splits
-        # A round's only dataset may well be at another path than the last round's.
-        earlier = next(iter(splits.values())) if len(splits) == 1 else splits.get(config.dataset)
+        earlier = self.loading.kept.for_config(config)
         return load_dataset(config, self.loading.arrays, self.progress, earlier, self._compute)
+
+
+def _remember(datasets: dict[DataKey, Dataset], config: RunConfig, dataset: Dataset) -> None:
+    """Keep a dataset for the config that loaded it, and for that config once its `folds` are settled."""
+    settled = config.replace(defaults.of_the_split(config, dataset))
+    datasets[config.data_key] = datasets[settled.data_key] = dataset
 
 
 class _Measures:
@@ -157,7 +209,16 @@ class _Measures:
         self._metrics: dict[Hashable, list[str]] = {}
 
     def of(self, config: RunConfig, dataset: Dataset) -> list[str]:
-        fields = ("evaluations", "reasoners", "context", "architecture", "decoder", "held_out", "has_views")
+        fields = (
+            "evaluations",
+            "reasoners",
+            "context",
+            "source_relations",
+            "architecture",
+            "decoder",
+            "held_out",
+            "has_views",
+        )
         key = dataset.hash, config.values(fields)
         if key not in self._metrics:
             self._metrics[key] = catalogue.measured(config, dataset)
@@ -208,8 +269,10 @@ def _folded(metric: str) -> str:
 def _check_confirmation(spec: Spec, winner: RunConfig, dataset: Dataset, measures: _Measures) -> None:
     try:
         config = spec.confirming(winner)
-        if data_key(config) != data_key(winner):
+        if config.data_key != winner.data_key:
             raise FieldError((), "cannot change the dataset.")
+        if config.source_names != winner.source_names:
+            raise FieldError((), "cannot change the model that a run starts from.")
         check_run(config, dataset)
         measured = measures.of(config, dataset)
     except FieldError as error:

@@ -33,10 +33,14 @@ def canonical(field: str, value: Any, keys: Keys) -> Any:
 
 
 def distinct(field: str, values: Any, keys: Keys) -> list[Any]:
+    """A list of a field's values, each in its canonical form and only once."""
     if not isinstance(values, list) or not values:
         raise FieldError(keys, "needs a list of one or more values, such as [4, 10].")
-    parsed = [canonical(field, value, (*keys, index)) for index, value in enumerate(values)]
-    return list({repr(value): value for value in parsed}.values())
+    return without_repeats([canonical(field, value, (*keys, index)) for index, value in enumerate(values)])
+
+
+def without_repeats(values: list[Any]) -> list[Any]:
+    return list({repr(value): value for value in values}.values())  # By their text, since lists have no hash.
 
 
 class Range(Strict):
@@ -54,14 +58,16 @@ class Range(Strict):
         return {"choices": data} if isinstance(data, list) else data
 
     def checked(self, field: str) -> "Range":
-        canonical(field, RunConfig().plain().get(field), (field,))
+        """This range with its values in the field's own form, or a `FieldError`."""
+        canonical(field, RunConfig().plain().get(field), (field,))  # Refuses an unknown field.
         if self.choices is not None:
             if self.low is not None or self.high is not None or self.log or self.step:
                 raise FieldError((field,), "give either choices, or low and high, not both.")
             return Range(choices=distinct(field, self.choices, (field, "choices")))
         if self.low is None or self.high is None:
             raise FieldError((field,), "needs both ends, as in {low: 1, high: 10}, or {choices: [1, 10]}.")
-        low, high = canonical(field, self.low, (field, "low")), canonical(field, self.high, (field, "high"))
+        low = canonical(field, self.low, (field, "low"))
+        high = canonical(field, self.high, (field, "high"))
         if isinstance(low, bool) or not isinstance(low, int | float):
             raise FieldError((field,), "is not a number, so it has no range. Write {choices: [...]}.")
         if low >= high:
@@ -69,7 +75,8 @@ class Range(Strict):
         if self.log and low <= 0:
             raise FieldError((field, "low"), f"a log range must start above 0, not at {low:g}.")
         bounds = Range(low=low, high=high, log=self.log, step=self.step)
-        if problem := bounds._problem_with_step():
+        problem = bounds._problem_with_step()
+        if problem:
             raise FieldError((field, "step"), problem)
         return bounds
 
@@ -97,13 +104,20 @@ class Range(Strict):
         """How many values it has, which may be infinity."""
         if self.choices:
             return len(self.choices)
-        return round((self.high - self.low) / (self.step or 1)) + 1 if self.step or self.whole else math.inf
+        if not (self.step or self.whole):
+            return math.inf
+        step = self.step or 1
+        steps: int = round((self.high - self.low) / step)
+        return steps + 1
 
     def values(self) -> Sequence[Any]:
         """All the values of a range whose `size` is finite."""
         if self.whole:
             return range(self.low, self.high + 1, int(self.step or 1))
-        return self.choices or [self.tidy(self.low + k * (self.step or 1)) for k in range(int(self.size))]
+        if self.choices:
+            return list(self.choices)
+        step = self.step or 1
+        return [self.tidy(self.low + index * step) for index in range(int(self.size))]
 
     def tidy(self, value: Any) -> Any:
         """A value without rounding noise: 0.3, where steps of 0.1 have added up to 0.30000000000000004."""
@@ -120,11 +134,14 @@ class Range(Strict):
     def __str__(self) -> str:
         if self.choices:
             return ", ".join(map(shown, self.choices))
-        spacing = " (log)" if self.log else f" in steps of {self.step:g}" if self.step else ""
-        return f"{shown(self.low)} to {shown(self.high)}{spacing}"
+        ends = f"{shown(self.low)} to {shown(self.high)}"
+        if self.log:
+            return f"{ends} (log)"
+        return f"{ends} in steps of {self.step:g}" if self.step else ends
 
 
 def shown(value: Any) -> str:
+    """A field's value as it is written in a cell's name or a table."""
     if isinstance(value, list | tuple):
         return "+".join(map(str, value)) or "none"
     return f"{value:.4g}" if isinstance(value, float) else str(value)

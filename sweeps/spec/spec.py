@@ -1,18 +1,20 @@
 """A sweep spec, with every value in its one canonical form."""
 
+import math
 import re
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from relvae.config import RunConfig
 from relvae.errors import suggest
 from relvae.metrics import built_in
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Number, Strict, Whole, one_of
+from sweeps.spec.axes import fields_of, parse_axis
 from sweeps.spec.objective import Objective
-from sweeps.spec.ranges import Range, canonical, distinct
+from sweeps.spec.ranges import Range, canonical, without_repeats
 
 MAX_CELLS = 1000
 MAX_TRIALS = 100_000
@@ -27,8 +29,13 @@ class Asha(Strict):
     reduction_factor: Whole = Field(default=2, ge=2)
 
     def rungs(self, steps: int) -> list[int]:
-        first = self.grace_steps or -(-steps // 4)
-        return [rung for k in range(steps.bit_length()) if (rung := first * self.reduction_factor**k) < steps]
+        """The steps at which trials of this length are compared."""
+        rungs = []
+        rung = self.grace_steps or math.ceil(steps / 4)
+        while rung < steps:
+            rungs.append(rung)
+            rung *= self.reduction_factor
+        return rungs
 
 
 class Resources(Strict):
@@ -61,8 +68,10 @@ def _metric(value: Any) -> str:
 
 
 def _objective(value: Any) -> str | list[str]:
-    metrics = [_metric(item) for item in (value if isinstance(value, list) else [value])]
-    if len(metrics) not in (1, 2) or len({metric.lower() for metric in metrics}) < len(metrics):
+    written = value if isinstance(value, list) else [value]
+    metrics = [_metric(item) for item in written]
+    has_repeats = len({metric.lower() for metric in metrics}) < len(metrics)
+    if len(metrics) not in (1, 2) or has_repeats:
         raise ValueError("needs one metric or two different ones, such as [val/zero_shot_f1, val/rpm_accuracy]")
     return metrics[0] if len(metrics) == 1 else metrics
 
@@ -72,7 +81,10 @@ def _seconds(duration: str) -> float:
     part = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
     if not re.fullmatch(f"(?:{part})+", duration.lower()):
         raise ValueError(f"needs a time with its unit, such as 8h, 90m or 1h30m, not {duration!r:.80}")
-    return sum(float(number) * SECONDS_IN[unit[0]] for number, unit in re.findall(part, duration.lower()))
+    seconds = 0.0
+    for number, unit in re.findall(part, duration.lower()):
+        seconds += float(number) * SECONDS_IN[unit[0]]
+    return seconds
 
 
 def _duration(value: Any) -> str:
@@ -87,11 +99,11 @@ def _points_or_name(value: Any) -> list[dict[str, Any]] | str:
     points = [value] if isinstance(value, dict) else value or []
     if not (isinstance(points, list) and all(isinstance(point, dict) for point in points)):
         raise ValueError("needs a list of values, such as [{beta: 0.4}], or an earlier sweep's name")
-    return _canonical_points(points)
+    return [_canonical_fields(point) for point in points]
 
 
-def _canonical_points(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [{field: canonical(field, value, (field,)) for field, value in point.items()} for point in points]
+def _canonical_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    return {field: canonical(field, value, (field,)) for field, value in fields.items()}
 
 
 _direction = one_of(
@@ -105,7 +117,9 @@ def _or_empty(value: Any) -> Any:
 
 def _without_nulls(value: Any) -> Any:
     """The mapping without its nulls, so that `--set search.beta=null` takes a field out."""
-    return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else _or_empty(value)
+    if not isinstance(value, dict):
+        return _or_empty(value)
+    return {key: item for key, item in value.items() if item is not None}
 
 
 def _or_off(value: Any) -> Any:
@@ -113,8 +127,22 @@ def _or_off(value: Any) -> Any:
 
 
 def _usual_finalists(spec: dict[str, Any]) -> int:
-    """A final would take too much from a small search."""
-    return int(min(spec["keep_best"], 1 if spec["trials"] <= 15 else 2 if spec["trials"] <= 35 else 3))
+    """The default of `finalists`. A final would take too much from a small search."""
+    if spec["trials"] <= 15:
+        return 1
+    finalists = 2 if spec["trials"] <= 35 else 3
+    return int(min(finalists, spec["keep_best"]))
+
+
+def _excluded(axes: dict[str, Any], name: str, value: Any) -> Any:
+    """One value of a rule of `exclude`, as a cell's choices have it."""
+    if name not in axes:
+        raise FieldError((), f"{name} is not a key of cells: {suggest(name, axes)}")
+    if isinstance(axes[name], list):
+        return canonical(name, value, (name,))
+    if str(value) not in axes[name]:
+        raise FieldError((name,), f"has no set named {value}: {suggest(value, axes[name])}")
+    return str(value)
 
 
 Fields = Annotated[dict[str, Any], BeforeValidator(_or_empty)]
@@ -127,8 +155,11 @@ class Spec(Strict):
         description="The sweep's folder, its MLflow experiment and its registered model. By default the file's name."
     )
     base: Fields = Field(default_factory=dict, description="Run config fields that all cells share")
-    cells: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = Field(
-        default_factory=dict, description="Lists of values, for any run config fields. The cells are their product."
+    axes: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = Field(
+        default_factory=dict,
+        alias="cells",
+        description="What to compare: a list of values for any field, or named sets of fields. "
+        "Each combination is a cell.",
     )
     exclude: list[dict[str, Any]] = Field(
         default_factory=list, description="Cells to leave out, such as `[{context: [Eq], decoder: dc-shared}]`"
@@ -154,6 +185,15 @@ class Spec(Strict):
     trials: Whole = Field(
         default=24, ge=1, le=MAX_TRIALS, description="Trials per cell. A cell with nothing to search runs one."
     )
+    keep_first: bool = Field(
+        default=False, description="A cell's first trial stays its winner until another beats it beyond the noise"
+    )
+    patience: Annotated[Whole, Field(ge=1)] | None = Field(
+        default=None, description="End a cell's search after this many trials in a row without a gain"
+    )
+    target: Number | None = Field(
+        default=None, description="End a cell's search once a trial has finished with this score, or a better one"
+    )
     sampler: Annotated[str, BeforeValidator(one_of(("tpe", "random", "qmc")))] = Field(
         default="tpe", description="Or `random` or `qmc`. TPE's first third of the trials is random (3 to 10 of them)."
     )
@@ -162,11 +202,6 @@ class Spec(Strict):
     )
     keep_best: Whole = Field(
         default=5, ge=1, description="How many of a cell's trials keep their weights. Any other can be re-run."
-    )
-    seed_per_trial: bool = Field(
-        default_factory=lambda spec: "seed" not in (*spec["cells"], *spec["search"]),
-        description="Give each trial its own seed, so that the search does not fit one seed's luck. "
-        "It is off if the spec varies `seed`.",
     )
     finalists: Whole = Field(
         default_factory=_usual_finalists,
@@ -192,7 +227,15 @@ class Spec(Strict):
     @model_validator(mode="before")
     @classmethod
     def _fields_in_their_place(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
+        if not isinstance(data, dict):
+            return data
+        if "seed_per_trial" in data:
+            raise FieldError(
+                ("seed_per_trial",),
+                "is no longer a field, so remove it. Each trial has its own seed. "
+                "To give all trials one seed, write `seed: [0]` under search.",
+            )
+        for key in data:
             if key in RunConfig.names():
                 raise FieldError((key,), f"is a run config field. Put it under base, as base.{key}.")
         return data
@@ -200,17 +243,18 @@ class Spec(Strict):
     @field_validator("base", "confirm")
     @classmethod
     def _values(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        return {field: canonical(field, value, (field,)) for field, value in fields.items()}
+        return _canonical_fields(fields)
+
+    @field_validator("axes")
+    @classmethod
+    def _axes(cls, axes: dict[str, Any]) -> dict[str, Any]:
+        return {name: parse_axis(name, written) for name, written in axes.items()}
 
     @field_validator("exclude")
     @classmethod
-    def _lists_of_values(cls, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return _canonical_points(items)
-
-    @field_validator("cells")
-    @classmethod
-    def _lists(cls, cells: dict[str, Any]) -> dict[str, Any]:
-        return {field: distinct(field, values, (field,)) for field, values in cells.items()}
+    def _rules(cls, rules: list[dict[str, Any]], info: ValidationInfo) -> list[dict[str, Any]]:
+        axes = info.data.get("axes", {})
+        return [{name: _excluded(axes, name, value) for name, value in rule.items()} for rule in rules]
 
     @field_validator("search")
     @classmethod
@@ -219,20 +263,23 @@ class Spec(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> "Spec":
-        for field in self.search.keys() & self.cells.keys():
-            raise FieldError(("search", field), "is in cells too. Keep it in one of the two.")
-        for field in {field for rule in self.exclude for field in rule} - self.cells.keys():
-            raise FieldError(("exclude",), f"{field} is not a key of cells: {suggest(field, self.cells)}")
-        for field in self.confirm.keys() & {"seed", *self.search, *self.cells}:
-            raise FieldError(("confirm", field), "the winner decides this field. Remove it.")
-        if "loss" in map(str.lower, self.objective.parts) and {"beta", "lambda"} & {*self.search, *self.cells}:
+        for name, axis in self.axes.items():
+            for field in fields_of(name, axis):
+                if self.axis_of(field) != name:
+                    problem = f"{field} is set under cells.{self.axis_of(field)} too. Keep it in one of the two."
+                    raise FieldError(("cells", name), problem)
+                if field in self.search:
+                    raise FieldError(("search", field), "is in cells too. Keep it in one of the two.")
+        for field in self.confirm:
+            if field == "seed" or self.varies(field):
+                raise FieldError(("confirm", field), "the winner decides this field. Remove it.")
+        ranks_by_loss = "loss" in map(str.lower, self.objective.parts)
+        if ranks_by_loss and (self.varies("beta") or self.varies("lambda")):
             raise FieldError(
                 ("objective",),
                 "beta and lambda rescale val/loss, so the search would only shrink them. "
                 "Use val/zero_shot_f1, val/rpm_accuracy or val/reconstruction.",
             )
-        if self.seed_per_trial and "seed" in self.search:
-            raise FieldError(("seed_per_trial",), "seed is searched too. Keep one of the two.")
         if self.finalists > self.keep_best:
             raise FieldError(("finalists",), f"only {self.keep_best} trials keep their weights. Raise keep_best too.")
         return self
@@ -247,15 +294,45 @@ class Spec(Strict):
                     raise FieldError(
                         ("start_from", index, field), "is not searched. Give it a range, or put it in base."
                     )
-                if not (bounds := self.search[field]).holds(value):
+                bounds = self.search[field]
+                if not bounds.holds(value):
                     raise FieldError(
                         ("start_from", index, field), f"{value} is not in its range, {bounds}. Widen that."
                     )
         return self
 
+    def axis_of(self, field: str) -> str | None:
+        """The key of `cells` under which a run config field is set, if there is one."""
+        return next((name for name, axis in self.axes.items() if field in fields_of(name, axis)), None)
+
+    def varies(self, field: str) -> bool:
+        return field in self.search or self.axis_of(field) is not None
+
+    def fields_at(self, choices: dict[str, Any]) -> dict[str, Any]:
+        """The run config fields that the spec gives a cell, from the value or the set that it has on each axis."""
+        fields = dict(self.base)
+        for name, choice in choices.items():
+            axis = self.axes.get(name)
+            fields |= axis[choice] if isinstance(axis, dict) else {name: choice}
+        return fields
+
+    @property
+    def cells(self) -> dict[str, list[Any]]:
+        """Each run config field that the cells set, with its values. A set that leaves it out has the base's."""
+        values = {}
+        for name, axis in self.axes.items():
+            if isinstance(axis, list):
+                values[name] = axis
+                continue
+            usual = RunConfig().plain() | self.base
+            for field in fields_of(name, axis):
+                in_sets = [fields.get(field, usual[field]) for fields in axis.values()]
+                values[field] = without_repeats(in_sets)
+        return values
+
     @property
     def points(self) -> list[dict[str, Any]]:
-        """Those that `start_from` lists."""
+        """The points that `start_from` lists."""
         return [] if isinstance(self.start_from, str) else self.start_from
 
     def confirming(self, winner: RunConfig) -> RunConfig:
@@ -270,6 +347,6 @@ class Spec(Strict):
     def objective(self) -> Objective:
         names = self.objective_name if isinstance(self.objective_name, list) else [self.objective_name]
         parts = tuple(name.removeprefix("val/") for name in names)
-        if metric := built_in(parts[0]):
-            return Objective(parts, metric.maximise)
-        return Objective(parts, self.direction != "minimise")
+        metric = built_in(parts[0])
+        maximise = metric.maximise if metric else self.direction != "minimise"
+        return Objective(parts, maximise)

@@ -6,7 +6,18 @@ from sweeps.spec.cells import Cell
 from sweeps.spec.spec import Spec
 
 # Leaving one of these out says that there is none, or leaves it to this launch's machines.
-NOT_KEPT = {"base", "cells", "exclude", "search", "start_from", "confirm", "time_limit", "resources"}
+NOT_KEPT = {
+    "base",
+    "cells",
+    "exclude",
+    "search",
+    "start_from",
+    "confirm",
+    "patience",
+    "target",
+    "time_limit",
+    "resources",
+}
 LEFT_OUT = object()
 
 
@@ -18,7 +29,9 @@ class Stored(NamedTuple):
 
     def spec_fields(self, written: dict[str, Any]) -> dict[str, Any]:
         """The stored values of the fields that the `written` spec leaves out."""
-        not_kept = NOT_KEPT | written.keys() | ({"direction"} if "objective" in written else set())
+        not_kept = NOT_KEPT | written.keys()
+        if "objective" in written:
+            not_kept.add("direction")
         return {key: value for key, value in self.spec.plain().items() if key not in not_kept}
 
     def config_fields(self, spec: Spec, choices: dict[str, Any]) -> dict[str, Any]:
@@ -26,10 +39,16 @@ class Stored(NamedTuple):
 
         A new cell takes those of the stored one that is most like it.
         """
-        cell = max(self.cells, key=lambda cell: sum(pair in choices.items() for pair in cell.choices.items()))
-        then, now = self.spec.base | cell.choices, spec.base | choices
+
+        def shared_choices(cell: Cell) -> int:
+            return sum(choice in choices.items() for choice in cell.choices.items())
+
+        nearest = max(self.cells, key=shared_choices)
+        then = self.spec.fields_at(nearest.choices)
+        now = spec.fields_at(choices)
+        searched = {*self.spec.search, *spec.search}
         return {
             field: value
-            for field, value in cell.config.plain().items()
-            if then.get(field, LEFT_OUT) == now.get(field, LEFT_OUT) and field not in (*self.spec.search, *spec.search)
+            for field, value in nearest.config.plain().items()
+            if field not in searched and then.get(field, LEFT_OUT) == now.get(field, LEFT_OUT)
         }

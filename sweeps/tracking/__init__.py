@@ -8,8 +8,12 @@ from contextlib import contextmanager
 
 from relvae.process import environment, log_level
 
-FORMAT = 2
-FORMAT_TAG, SWEEP_TAG, ROOT_TAG, NAME_TAG = "relvae.format", "relvae.sweep", "relvae.root", "relvae.name"
+FORMAT = 3
+FORMAT_TAG = "relvae.format"
+SWEEP_TAG = "relvae.sweep"
+ROOT_TAG = "relvae.root"
+NAME_TAG = "relvae.name"
+RETRAINS_TAG = "retrains"  # On a final's or a confirmation's run, the number of the trial that it trains again.
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",

@@ -59,21 +59,24 @@ def own_model(client: "MlflowClient", manifest: Manifest, name: str) -> Any:
 
 
 def find_or_create(client: "MlflowClient", uri: str, record: Record) -> Place:
-    root, names = record.folder.parent, _names(record.manifest, record.folder.name)
+    """The sweep's experiment, which is restored if it was deleted."""
+    root = record.folder.parent
+    names = _names(record.manifest, record.folder.name)
     owner = {SWEEP_TAG: record.manifest.id, ROOT_TAG: root_id(root), NAME_TAG: names[0]}
-    if experiment := own_experiment(client, record.manifest, names[0]):
+    experiment = own_experiment(client, record.manifest, names[0])
+    if experiment:
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         for key, value in owner.items() - experiment.tags.items():
             client.set_experiment_tag(experiment.experiment_id, key, value)
     else:
         tags = owner | {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
-        experiment = client.get_experiment(
-            create_under_first_free(
-                names if _free_up(client, names[0], owner, record.manifest.copy_of) else names[1:],
-                lambda name: client.create_experiment(name, artifact_location(uri, root, name), tags),
-            )
+        is_free = _free_up(client, names[0], owner, record.manifest.copy_of)
+        experiment_id = create_under_first_free(
+            names if is_free else names[1:],
+            lambda name: client.create_experiment(name, artifact_location(uri, root, name), tags),
         )
+        experiment = client.get_experiment(experiment_id)
     return Place(experiment.experiment_id, names[names.index(experiment.name) :], owner)
 
 
@@ -94,14 +97,18 @@ def _free_up(client: "MlflowClient", name: str, owner: dict[str, str], original:
 
     `original` is the sweep that this one is a copy of. It has this root's id, but lives on in another folder.
     """
-    experiment, model = _experiment(client, name), _model(client, name)
+    experiment = _experiment(client, name)
+    model = _model(client, name)
     holders = [holder.tags for holder in (experiment, model) if holder]
-    if any(tags.get(ROOT_TAG) != owner[ROOT_TAG] or tags[SWEEP_TAG] == original for tags in holders):
-        return False
+    for tags in holders:
+        is_of_another_root = tags.get(ROOT_TAG) != owner[ROOT_TAG]
+        if is_of_another_root or tags[SWEEP_TAG] == original:
+            return False
     if model and model.tags[SWEEP_TAG] != owner[SWEEP_TAG]:
         client.rename_registered_model(name, f"{name}-{model.tags[SWEEP_TAG]}")
     if experiment:
-        if is_deleted := experiment.lifecycle_stage == "deleted":  # It holds its name, and cannot be renamed.
+        is_deleted = experiment.lifecycle_stage == "deleted"
+        if is_deleted:  # It holds its name, and cannot be renamed.
             client.restore_experiment(experiment.experiment_id)
         client.rename_experiment(experiment.experiment_id, f"{name}-{experiment.tags[SWEEP_TAG]}")
         if is_deleted:

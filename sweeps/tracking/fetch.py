@@ -13,7 +13,7 @@ from relvae.runs import folders
 from sweeps.record.messages import State
 from sweeps.record.roots import without_password
 from sweeps.record.trial import Role
-from sweeps.tracking import FORMAT, FORMAT_TAG, NAME_TAG, SWEEP_TAG
+from sweeps.tracking import FORMAT, FORMAT_TAG, NAME_TAG, RETRAINS_TAG, SWEEP_TAG, artifacts, migration
 from sweeps.tracking.runs import of_sweep
 from sweeps.tracking.store import open_store, readable
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MODEL = re.compile(r"models:/([^/]+)(?:@([\w-]+)|/(\d+))")
 RUN_ID = re.compile(r"(runs:/)?[0-9a-f]{32}")
-FILES = (folders.CONFIG, folders.INFO, folders.WEIGHTS, folders.METRICS, folders.SPLITS, folders.PREDICTOR, "figures")
+FILES = (*folders.RESULTS, folders.SOURCES, folders.INFO)
 RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 
 
@@ -57,18 +57,19 @@ def fetch(reference: str, uri: str, folder: Path) -> Logged:
 
 def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
     from mlflow.exceptions import MlflowException
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     model = MODEL.fullmatch(reference)
     if not model and not RUN_ID.fullmatch(reference):
         raise InputError(f"'{reference}' is not a run id or models:/NAME@ALIAS. `relvae best NAME` lists the ids.")
     try:
-        client, run_id = open_store(uri), reference.removeprefix("runs:/")
+        client = open_store(uri)
+        run_id = reference.removeprefix("runs:/")
         if model:
             name, alias, number = model.groups()
-            version = (
-                client.get_model_version_by_alias(name, alias) if alias else client.get_model_version(name, number)
-            )
+            if alias:
+                version = client.get_model_version_by_alias(name, alias)
+            else:
+                version = client.get_model_version(name, number)
             run_id = str(version.run_id)
         run = client.get_run(run_id)
         if "winner_run_id" in run.data.tags:
@@ -79,18 +80,16 @@ def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
         check_format(f"The run {run_id}", int(tags[FORMAT_TAG]), FORMAT)
         experiment = client.get_experiment(run.info.experiment_id)
         objective, confirmed = _confirmation(client, run)
-        repository = get_artifact_repository(run.info.artifact_uri, uri)
-        for info in repository.list_artifacts():
-            if info.path in FILES:
-                repository.download_artifacts(info.path, str(folder))
+        with artifacts.repository(run.info.artifact_uri, uri) as repository:
+            for info in repository.list_artifacts():
+                if info.path in FILES:
+                    repository.download_artifacts(info.path, str(folder))
     except MlflowException as error:
         if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             raise InputError(
                 f"{reference} is not in {store}: {error.message}. Check it, --root and --tracking-uri."
             ) from error
         raise RunError(f"MLflow at {store} failed: {error.message}") from error
-    except ImportError as error:
-        raise InputError(f"the run's files are in a store that needs {error.name}: pip install {error.name}") from error
     if not (folder / folders.CONFIG).exists():
         raise RunError(f"the run's {folders.CONFIG} is not at {run.info.artifact_uri}. Copy the whole root.")
     return Logged(
@@ -108,14 +107,16 @@ def _fetch(reference: str, uri: str, store: str, folder: Path) -> Logged:
 
 
 def _confirmation(client: "MlflowClient", run: "Run") -> tuple[str | None, list[float]]:
-    """The objective, and its confirmed values. The names of a trial and of its seeds start alike."""
+    """The objective, and its value in each finished confirmation of the trial that this run is or trains again."""
+    tags = migration.tags_of(run)
 
     def relatives(kind: str) -> Iterator["Run"]:
-        return of_sweep(client, run.info.experiment_id, run.data.tags[SWEEP_TAG], kind)
+        return of_sweep(client, run.info.experiment_id, tags[SWEEP_TAG], kind)
 
     objective = next((sweep.data.tags.get("objective") for sweep in relatives("sweep")), None)
-    if not (trial := re.match(rf"{re.escape(run.data.tags['cell'])} #\d+", run.info.run_name)):
+    trial = tags["trial"] if tags["kind"] == Role.SEARCH else tags.get(RETRAINS_TAG)
+    if objective is None or trial is None:
         return objective, []
-    seeds = [other for other in relatives(Role.CONFIRMATION) if other.info.run_name.startswith(f"{trial[0]} seed=")]
-    finished = [seed.data.metrics for seed in seeds if seed.data.tags.get("state") == State.FINISHED]
-    return objective, [metrics[objective] for metrics in finished if objective in metrics]
+    wanted = {"cell": tags["cell"], RETRAINS_TAG: trial, "state": State.FINISHED.value}
+    seeds = [seed for seed in relatives(Role.CONFIRMATION) if wanted.items() <= migration.tags_of(seed).items()]
+    return objective, [seed.data.metrics[objective] for seed in seeds if objective in seed.data.metrics]

@@ -1,19 +1,30 @@
-"""Brings an experiment of format 1 to today's. No other code in this folder knows what that looked like."""
+"""Reads the runs of formats 1 and 2, and upgrades an experiment of format 1. No other code here knows those."""
 
 import re
 from typing import TYPE_CHECKING, Any
 
-from sweeps.tracking import FORMAT, FORMAT_TAG, SWEEP_TAG
+from sweeps.record.trial import Role
+from sweeps.tracking import FORMAT, FORMAT_TAG, RETRAINS_TAG, SWEEP_TAG
 from sweeps.tracking.runs import NOTE, NOTE_DIGEST, digest, of_sweep
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Experiment
+    from mlflow.entities import Experiment, Run
 
 # The descriptions that relvae wrote without a digest, and which would now pass for the user's own.
 RUN_NOTE = re.compile(r"The winner is \[trial \d+\]\(\S+\)\. To train it again: `[^`]+`")
 VERSION_NOTE = re.compile(r"The winner of the cell .*\.predict\(images\)(\s+This .* installed\.)?", re.S)
 MODEL_NOTE = re.compile(r"The winners of (the relvae sweep [^\n]+\.|a relvae sweep\. @champion .* that load it\.)")
+
+
+def tags_of(run: "Run") -> dict[str, str]:
+    """A run's tags in today's format. Before format 3, only its name said which trial it trained again."""
+    tags: dict[str, str] = run.data.tags
+    if int(tags[FORMAT_TAG]) >= 3:
+        return tags
+    name = re.match(rf"{re.escape(tags.get('cell', ''))} #(\d+) (final )?seed=", run.info.run_name)
+    is_retraining = tags["kind"] in (Role.FINAL, Role.CONFIRMATION)
+    return {RETRAINS_TAG: name[1]} | tags if name and is_retraining else tags
 
 
 def upgraded(client: "MlflowClient", experiment: "Experiment", model: Any, sweep: str) -> "Experiment":
@@ -27,10 +38,12 @@ def upgraded(client: "MlflowClient", experiment: "Experiment", model: Any, sweep
     runs = {run.info.run_id: run for run in of_sweep(client, key, sweep)}
     if not runs and SWEEP_TAG not in experiment.tags:
         return experiment
-    if is_deleted := experiment.lifecycle_stage == "deleted":  # It takes no tags so.
+    is_deleted = experiment.lifecycle_stage == "deleted"
+    if is_deleted:  # It takes no tags so.
         client.restore_experiment(key)
     for run_id, run in runs.items():
-        if run.info.lifecycle_stage == "active" and RUN_NOTE.fullmatch(note := run.data.tags.get(NOTE, "")):
+        note = run.data.tags.get(NOTE, "")
+        if run.info.lifecycle_stage == "active" and RUN_NOTE.fullmatch(note):
             client.set_tag(run_id, NOTE_DIGEST, digest(note))
     if model:
         _upgrade_model(client, model, set(runs), sweep)
@@ -42,10 +55,12 @@ def upgraded(client: "MlflowClient", experiment: "Experiment", model: Any, sweep
 
 
 def _upgrade_model(client: "MlflowClient", model: Any, run_ids: set[str], sweep: str) -> None:
-    versions = [v for v in client.search_model_versions(f"name = '{model.name}'") if v.run_id in run_ids]
+    all_versions = client.search_model_versions(f"name = '{model.name}'")
+    versions = [version for version in all_versions if version.run_id in run_ids]
+    if not versions or model.tags.get(SWEEP_TAG, sweep) != sweep:
+        return
     is_described_by_us = MODEL_NOTE.fullmatch(model.description or "")
-    is_all_ours = len(versions) == len(client.search_model_versions(f"name = '{model.name}'"))
-    if model.tags.get(SWEEP_TAG, sweep) != sweep or not (versions and (is_all_ours or is_described_by_us)):
+    if len(versions) < len(all_versions) and not is_described_by_us:
         return
     for version in versions:
         if VERSION_NOTE.fullmatch(version.description or ""):

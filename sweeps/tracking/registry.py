@@ -13,67 +13,76 @@ from sweeps.results import wording
 from sweeps.results.standings import Standing, Standings
 from sweeps.results.stored import are_sound, stored_files
 from sweeps.results.verdicts import verdict
-from sweeps.tracking import descriptions, experiments, packaging
-from sweeps.tracking.runs import NOTE_DIGEST, Run, digest, is_our_note
+from sweeps.tracking import artifacts, descriptions, experiments, packaging
+from sweeps.tracking.runs import NOTE_DIGEST, MirroredRun, digest, is_our_note
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-CHAMPION, SHAPE_TAG, STANDING_TAG, FORMER = "champion", "input", "standing", "former winner"
+CHAMPION = "champion"
+SHAPE_TAG = "input"
+STANDING_TAG = "standing"
+FORMER = "former winner"
 
 
 class Registry:
     """A sweep's registered model. It is made when the first winner is registered."""
 
     def __init__(self, client: "MlflowClient", uri: str, place: experiments.Place, record: Record) -> None:
-        self.client, self.uri, self.place, self.record = client, uri, place, record
+        self.client = client
+        self.uri = uri
+        self.place = place
+        self.record = record
         self.model = experiments.own_model(client, record.manifest, record.folder.name)
         versions = client.search_model_versions(f"name = '{self.model.name}'") if self.model else []
         self.versions = {version.run_id: version for version in reversed(versions)}  # A run's oldest one stands for it.
 
-    def update(self, table: Standings, winners: list[tuple[Standing, Run]]) -> None:
+    def update(self, ranking: Standings, winners: list[tuple[Standing, MirroredRun]]) -> None:
         """Register these winners, which are best first, in reverse: MLflow's list leads to the latest version."""
-        damaged = [
-            f"the weights of {result.cell.name}'s winner are missing or damaged in the sweep's storage, so it is not "
-            f"registered. `relvae rerun {run.id} --out DIR` trains them again."
-            for result, run in reversed(winners)
-            if run.id not in self.versions and not self._add(result, run)
-        ]
+        damaged = []
+        for result, run in reversed(winners):
+            if run.id not in self.versions and not self._add(result, run):
+                damaged.append(
+                    f"the weights of {result.cell.name}'s winner are missing or damaged in the sweep's storage, so it "
+                    f"is not registered. `relvae rerun {run.id} --out DIR` trains them again."
+                )
         if self.model:
-            self._describe(table, {run.id: result for result, run in winners if run.id in self.versions})
+            self._describe(ranking, {run.id: result for result, run in winners if run.id in self.versions})
         if damaged:
             raise RunError(damaged[-1])
 
-    def _add(self, result: Standing, run: Run) -> bool:
+    def _add(self, result: Standing, run: MirroredRun) -> bool:
         """Register a cell's winner, and say whether its weights were there to do so."""
         Storage.of(self.record).check_is_there()
-        if not are_sound(files := stored_files(self.record, result.ranked[0])):
+        files = stored_files(self.record, result.ranked[0])
+        if not are_sound(files):
             return False
         self.model = self.model or experiments.create_under_first_free(
             self.place.names, lambda name: self.client.create_registered_model(name, self.place.owner)
         )
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, artifacts.repository(run.artifact_uri, self.uri) as repository:
             shape = packaging.save(Path(scratch), files, self.record.manifest.include)
-            self.client.log_artifacts(run.id, f"{scratch}/model", "model")
+            repository.log_artifacts(f"{scratch}/model", "model")
         tags = {"cell": result.cell.name, SHAPE_TAG: json.dumps(shape)}
         source = f"{run.artifact_uri}/model"
         self.versions[run.id] = self.client.create_model_version(self.model.name, source, run.id, tags)
         return True
 
-    def _describe(self, table: Standings, winners: dict[str, Standing]) -> None:
+    def _describe(self, ranking: Standings, winners: dict[str, Standing]) -> None:
         """Bring the descriptions, tags and aliases up to date. `winners` are by run id."""
         name = self.model.name
-        best = next((key for key, result in winners.items() if table.complete and result is table.champion), None)
-        champion = descriptions.champion_line(table, best and self.versions[best].version)
+        best = next((key for key, result in winners.items() if ranking.complete and result is ranking.champion), None)
+        champion = descriptions.champion_line(ranking, best and self.versions[best].version)
         for run_id, result in winners.items():
-            self._describe_winner(table, result, self.versions[run_id], champion, is_champion=run_id == best)
+            self._describe_winner(ranking, result, self.versions[run_id], champion, is_champion=run_id == best)
         cells = {result.cell.name for result in winners.values()}
         for version in self.versions.values():
             if version.run_id not in winners and version.tags.get("cell") in cells:
                 text = f"A former winner: its cell now has a better one.\n\n{champion}"
                 self._set(version, {STANDING_TAG: FORMER}, text)
         text = f"The winners of a relvae sweep, one for each cell. {champion}"
-        if best and (flaw := verdict(self.record, table, winners[best]).flaw):
+        flaw = verdict(self.record, ranking, winners[best]).flaw if best else None
+        if flaw:
             text += f" Warning: {flaw}."
         if text != self.model.description and is_our_note(self.model.description, self.model.tags):
             self.client.update_registered_model(name, text)
@@ -82,15 +91,17 @@ class Registry:
             self.client.set_registered_model_tag(name, key, value)
 
     def _describe_winner(
-        self, table: Standings, result: Standing, version: Any, champion: str, is_champion: bool
+        self, ranking: Standings, result: Standing, version: Any, champion: str, is_champion: bool
     ) -> None:
-        record, objective = self.record, self.record.manifest.spec.objective
-        judged = verdict(record, table, result)
+        record = self.record
+        objective = self.record.manifest.spec.objective
+        judged = verdict(record, ranking, result)
         if version.tags.get(STANDING_TAG) != judged.standing:  # Otherwise an alias that the user has moved stays.
-            for alias in (result.cell.slug, CHAMPION) if is_champion else (result.cell.slug,):
+            aliases = [result.cell.slug, CHAMPION] if is_champion else [result.cell.slug]
+            for alias in aliases:
                 self.client.set_registered_model_alias(version.name, alias, version.version)
         tags = {STANDING_TAG: judged.standing, "score": wording.number(judged.score)}
-        tags |= {name: str(mean) for name in (objective.val, objective.test) if (mean := result.confirmed(name))}
+        tags |= {name: str(result.confirmed(name)) for name in (objective.val, objective.test) if result.values(name)}
         if result.seeds_tried:
             tags["confirmed_on"] = wording.seeds(result)
         if SHAPE_TAG not in version.tags:

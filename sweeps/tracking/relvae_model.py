@@ -7,6 +7,19 @@ from typing import Any
 
 def _load_pyfunc(folder: str) -> Any:
     sys.path.append(str(Path(folder, "code.zip")))
+    from mlflow import MlflowException
+
+    from relvae.errors import InputError
     from sweeps.pyfunc import Encoder
 
-    return Encoder(folder)
+    class RefusedInput(MlflowException, InputError):
+        """MLflow's server passes on the message of its own kind of error alone."""
+
+    class ServedEncoder(Encoder):
+        def predict(self, model_input: Any, params: Any = None) -> Any:
+            try:
+                return super().predict(model_input, params)
+            except InputError as error:
+                raise RefusedInput.invalid_parameter_value(str(error)) from error
+
+    return ServedEncoder(folder)

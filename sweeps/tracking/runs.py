@@ -4,12 +4,12 @@ Runs are found again by a key in their tags, and a digest says what each was las
 """
 
 import hashlib
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sweeps.record.messages import State
+from sweeps.record.trial import Role
 from sweeps.tracking import FORMAT, FORMAT_TAG, SWEEP_TAG
 
 if TYPE_CHECKING:
@@ -24,12 +24,13 @@ STATUS = {
     State.DIVERGED: "FAILED",
     State.FAILED: "FAILED",
 }
-NOTE, NOTE_DIGEST = "mlflow.note.content", "relvae.note"
+NOTE = "mlflow.note.content"
+NOTE_DIGEST = "relvae.note"
 Point = tuple[str, float, float, int]  # A metric's name, value, time and step.
 
 
 @dataclass
-class Run:
+class MirroredRun:
     """A run in MLflow. `tags` are those that it had when it was last brought up to date, whole."""
 
     id: str
@@ -55,24 +56,32 @@ def of_sweep(client: "MlflowClient", experiment: str, sweep: str, kind: str | No
     """A sweep's runs, of one kind or of all, deleted ones included."""
     from mlflow.entities import ViewType
 
-    query, token = f"tags.`{SWEEP_TAG}` = '{sweep}'" + (f" and tags.kind = '{kind}'" if kind else ""), None
+    query = f"tags.`{SWEEP_TAG}` = '{sweep}'" + (f" and tags.kind = '{kind}'" if kind else "")
+    token = None
     while True:
         page = client.search_runs([experiment], query, ViewType.ALL, 500, page_token=token)
         yield from page
-        if not (token := page.token):
+        token = page.token
+        if not token:
             return
 
 
 class Runs:
+    """A sweep's runs in MLflow, by their keys."""
+
     def __init__(self, client: "MlflowClient", experiment: str, sweep: str) -> None:
-        self.client, self.experiment, self.sweep = client, experiment, sweep
-        self.by_key: dict[str, Run] = {}
+        self.client = client
+        self.experiment = experiment
+        self.sweep = sweep
+        self.by_key: dict[str, MirroredRun] = {}
         for run in of_sweep(client, experiment, sweep):
-            info, tags = run.info, run.data.tags
-            last, deleted = tags.get("relvae.digest"), info.lifecycle_stage == "deleted"
+            info = run.info
+            tags = run.data.tags
+            last = tags.get("relvae.digest")
+            deleted = info.lifecycle_stage == "deleted"
             # The status is set after the files, so one that is behind the tags shows an update that was cut short.
             whole = last and info.status == STATUS[State(tags["state"])]
-            self.by_key[tags["relvae.key"]] = Run(
+            self.by_key[tags["relvae.key"]] = MirroredRun(
                 info.run_id,
                 info.artifact_uri,
                 info.start_time,
@@ -83,17 +92,20 @@ class Runs:
             )
 
     def find_or_create(
-        self, key: str, name: str, tags: dict[str, str], parent: Run | None = None, start: float | None = None
-    ) -> Run:
+        self, key: str, name: str, tags: dict[str, str], parent: MirroredRun | None, start: float
+    ) -> MirroredRun:
+        """The run of this kind and key. `start` is in seconds, and cannot be changed later."""
         key = f"{tags['kind']}/{key}"
-        if start and key in self.by_key and self.by_key[key].start != int(1000 * start):
+        milliseconds = int(1000 * start)
+        is_trial = tags["kind"] in list(Role)
+        if is_trial and key in self.by_key and self.by_key[key].start != milliseconds:
             self.set_apart(key)  # An older copy of the journal has forgotten that trial, and reuses its number.
         if key not in self.by_key:
             tags = tags | {SWEEP_TAG: self.sweep, "relvae.key": key, FORMAT_TAG: str(FORMAT)}
             if parent:
                 tags["mlflow.parentRunId"] = parent.id
-            info = self.client.create_run(self.experiment, int(1000 * (start or time.time())), tags, name[:240]).info
-            self.by_key[key] = Run(info.run_id, info.artifact_uri, info.start_time)
+            info = self.client.create_run(self.experiment, milliseconds, tags, name[:240]).info
+            self.by_key[key] = MirroredRun(info.run_id, info.artifact_uri, info.start_time)
         return self.by_key[key]
 
     def set_apart(self, key: str) -> None:
@@ -110,7 +122,7 @@ class Runs:
 
     def update(
         self,
-        run: Run,
+        run: MirroredRun,
         tags: dict[str, str],
         points: Iterable[Point],
         version: object,
@@ -134,12 +146,12 @@ class Runs:
         if tags["state"] == State.RUNNING:
             self.client.update_run(run.id, "RUNNING")
         else:
-            self.client.set_terminated(
-                run.id, STATUS[State(tags["state"])], max(run.start, int(1000 * end)) if end else None
-            )
+            end_time = max(run.start, int(1000 * end)) if end else None
+            self.client.set_terminated(run.id, STATUS[State(tags["state"])], end_time)
         self.client.set_tag(run.id, "relvae.digest", wanted)
-        run.digest, run.tags = wanted, run.tags | tags
+        run.digest = wanted
+        run.tags = run.tags | tags
 
-    def _has_the_users_note(self, run: Run) -> bool:
+    def _has_the_users_note(self, run: MirroredRun) -> bool:
         tags = self.client.get_run(run.id).data.tags
         return not is_our_note(tags.get(NOTE), tags)

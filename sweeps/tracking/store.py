@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 ARTIFACTS = "mlartifacts"
+# The package that brings a database's driver, where it is not named as the module is.
+DRIVERS = {"psycopg2": "psycopg2-binary", "psycopg": "'psycopg[binary]'", "MySQLdb": "mysqlclient"}
 LOCATION_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -29,9 +31,11 @@ LOCATION_COLUMNS = (
 
 
 def open_store(uri: str, create: bool = False) -> "MlflowClient":
+    """A client of the store. With `create`, an SQLite file that is not there is made."""
     from mlflow import MlflowClient
 
-    if database := sqlite_path(uri):
+    database = sqlite_path(uri)
+    if database:
         if not database.exists() and not create:
             raise InputError(f"there is no MLflow store at {database}. Give the right --root or --tracking-uri.")
         database.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +44,16 @@ def open_store(uri: str, create: bool = False) -> "MlflowClient":
                 _create(database)
             check_version(uri)
             _relocate(database)
-    return MlflowClient(uri, uri)
+    try:
+        return MlflowClient(uri, uri)
+    except ModuleNotFoundError as error:
+        raise _lacks_driver(uri, error) from error
+
+
+def _lacks_driver(uri: str, error: ModuleNotFoundError) -> InputError:
+    module = (error.name or "").partition(".")[0]
+    package = DRIVERS.get(module, module)
+    return InputError(f"to use {without_password(uri)}, install its database's driver: pip install {package}")
 
 
 @contextmanager
@@ -72,9 +85,12 @@ def check_version(uri: str) -> None:
     from alembic.script import ScriptDirectory
     from mlflow.store import db_migrations
 
-    shown, patience = without_password(uri), {"connect_timeout": 10} if uri.startswith(("postgres", "mysql")) else {}
+    shown = without_password(uri)
+    patience = {"connect_timeout": 10} if uri.startswith(("postgres", "mysql")) else {}
     try:
         engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool, connect_args=patience)
+    except ModuleNotFoundError as error:
+        raise _lacks_driver(uri, error) from error
     except (ImportError, ValueError, sqlalchemy.exc.ArgumentError) as error:
         raise InputError(f"cannot use {shown}: {error}. Check the URI, and install its database's driver.") from error
     try:
@@ -105,8 +121,11 @@ def _check_credentials(uri: str) -> None:
 
 def artifact_location(uri: str, root: Path, experiment: str) -> str | None:
     """Where an experiment's files go: beside an SQLite file, or else in the root. A server decides for itself."""
+    if is_server(uri):
+        return None
     database = sqlite_path(uri)
-    return None if is_server(uri) else ((database.parent if database else root) / ARTIFACTS / experiment).as_uri()
+    folder = database.parent if database else root
+    return (folder / ARTIFACTS / experiment).as_uri()
 
 
 def _create(database: Path) -> None:

@@ -37,15 +37,20 @@ def _catch_up(root: Path, uri: str, names: Iterable[str]) -> None:
 
     for name in names:
         try:
-            folder = root / name
-            if store_uri(root, read_manifest(folder).tracking_uri) == without_password(uri) and not has_driver(folder):
-                with suppress(Busy), driving(folder):
-                    record = Record(folder, read_manifest(folder))
-                    experiment = own_experiment(open_store(uri, create=True), record.manifest, name)
-                    if experiment is None or experiment.lifecycle_stage != "deleted":
-                        Mirror(record, uri).catch_up(ended=True)
+            _catch_up_one(root / name, uri)
         except (InputError, RunError, OSError, MlflowException) as error:
             notice(f"MLflow may be behind on the sweep '{name}': {error}")
+
+
+def _catch_up_one(folder: Path, uri: str) -> None:
+    uses_this_store = store_uri(folder.parent, read_manifest(folder).tracking_uri) == without_password(uri)
+    if not uses_this_store or has_driver(folder):
+        return
+    with suppress(Busy), driving(folder):
+        record = Record(folder, read_manifest(folder))
+        experiment = own_experiment(open_store(uri, create=True), record.manifest, folder.name)
+        if experiment is None or experiment.lifecycle_stage != "deleted":
+            Mirror(record, uri).catch_up(ended=True)
 
 
 def _shown_as_running(root: Path, client: "MlflowClient") -> set[str]:
@@ -56,7 +61,7 @@ def _shown_as_running(root: Path, client: "MlflowClient") -> set[str]:
 
 def _links(uri: str, address: str) -> str:
     experiments = open_store(uri).search_experiments(filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'")
-    return "\n".join(f"{e.name}: {link(address, e.experiment_id)}" for e in experiments) or address
+    return "\n".join(f"{each.name}: {link(address, each.experiment_id)}" for each in experiments) or address
 
 
 def _site(root: Path, uri: str) -> Any:
@@ -77,6 +82,7 @@ def _site(root: Path, uri: str) -> Any:
 
 
 def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], None]) -> None:
+    """Serve the UI until Ctrl-C. For a server of the user's own, only print its links."""
     import uvicorn
     from mlflow.exceptions import MlflowException
 
@@ -94,7 +100,8 @@ def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], Non
     with listener:
         say("Starting MLflow's UI...")
         _catch_up(root, uri, sweep_names(root))
-        client, links = open_store(uri), _links(uri, f"http://{HOST}:{port}")
+        client = open_store(uri)
+        links = _links(uri, f"http://{HOST}:{port}")
         server = uvicorn.Server(uvicorn.Config(_site(root, uri), log_level="error", lifespan="off"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -104,6 +111,7 @@ def serve(root: Path, named_uri: str | None, port: int, say: Callable[[str], Non
                 time.sleep(WATCH_SECONDS)
                 _catch_up(root, uri, _shown_as_running(root, client))
         finally:
-            server.should_exit = server.force_exit = True
+            server.should_exit = True
+            server.force_exit = True
             thread.join(WATCH_SECONDS)
     raise RunError("MLflow's server stopped.")

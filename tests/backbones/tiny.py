@@ -32,7 +32,8 @@ def save_vit(folder, seed=0):
 
 def save_photographs(folder, each=20, seed=0):
     """A folder for each colour, with noisy images of mixed sizes. Gives their paths."""
-    random, paths = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    paths = []
     for name, colour in COLOURS.items():
         (folder / name).mkdir(parents=True)
         for number in range(each):

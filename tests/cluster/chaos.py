@@ -31,15 +31,19 @@ class Storm:
     """One sweep on two nodes, with its storage and an MLflow server. Each fault returns whether it hit anything."""
 
     def __init__(self, folder, chance, stack):
-        self.folder, self.chance, self.trials = folder, chance, 4
+        self.folder = folder
+        self.chance = chance
+        self.trials = 4
         stack.enter_context(nodes.ray_home(folder))
         self.cluster = stack.enter_context(nodes.head())
         self.nodes = [nodes.add(self.cluster) for _ in range(2)]
-        self.mlflow, self.port = stack.enter_context(ExitStack()), harness.free_port()
+        self.mlflow = stack.enter_context(ExitStack())
+        self.port = harness.free_port()
         self.start_mlflow()
         self.sweep = stack.enter_context(closing(harness.Sweep(folder, **SPEC)))
         self.start_driver()
-        self.ended, self.steps_at_last_kill = {}, {}
+        self.ended = {}
+        self.steps_at_last_kill = {}
 
     def start_mlflow(self):
         store = f"sqlite:///{self.folder}/server.db"
@@ -89,7 +93,8 @@ class Storm:
         return False
 
     def drain_a_node(self):
-        nodes.drain(self.cluster, self.nodes[0], notice := self.chance.uniform(0, 5))
+        notice = self.chance.uniform(0, 5)
+        nodes.drain(self.cluster, self.nodes[0], notice)
         time.sleep(notice)
         return self.kill_a_node()
 
@@ -146,15 +151,18 @@ FAULTS = [
 
 
 def chaos(faults, seed):
-    chance, hits = random.Random(seed), Counter()
+    chance = random.Random(seed)
+    hits = Counter()
     while hits.total() < faults:
         with ExitStack() as stack:
             folder = Path(tempfile.mkdtemp(prefix="relvae-chaos-"))
             print(f"a sweep in {folder}, which is kept if it fails", flush=True)
-            storm, goal = Storm(folder, chance, stack), min(faults, hits.total() + FAULTS_A_SWEEP)
+            storm = Storm(folder, chance, stack)
+            goal = min(faults, hits.total() + FAULTS_A_SWEEP)
             while hits.total() < goal:
                 storm.wait_for_a_moment()
-                if (fault := chance.choice(FAULTS))(storm):
+                fault = chance.choice(FAULTS)
+                if fault(storm):
                     hits[fault.__name__.replace("_", " ")] += 1
                     print(f"{hits.total()}: {fault.__name__}, with {len(storm.ended)} runs ended", flush=True)
             storm.audit()

@@ -50,6 +50,7 @@ def drain(cluster, node, seconds):
     from ray._raylet import GcsClient
     from ray.core.generated.autoscaler_pb2 import DrainNodeReason
 
-    reason, deadline = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION, int(1000 * (time.time() + seconds))
+    reason = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION
+    deadline = int(1000 * (time.time() + seconds))
     accepted, _ = GcsClient(address=cluster.address).drain_node(node.node_id, reason, "pre-empted", deadline)
     assert accepted

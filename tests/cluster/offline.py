@@ -1,6 +1,6 @@
-"""Runs a command in a fresh network namespace, and prints what it tried to reach and where it listened.
+"""Runs a command in a fresh network namespace, and writes down what it tried to reach and where it listened.
 
-    unshare --map-root-user --net python offline.py COMMAND...
+    unshare --map-root-user --net python offline.py FINDINGS.json COMMAND...
 
 The namespace has only loopback, so each attempt at another address fails, and the kernel counts it.
 """
@@ -17,7 +17,8 @@ from pathlib import Path
 
 import psutil
 
-SET_FLAGS, UP = 0x8914, 1
+SET_FLAGS = 0x8914
+UP = 1
 
 
 def counters():
@@ -27,7 +28,8 @@ def counters():
         for names, values in zip(lines[::2], lines[1::2], strict=True)
         for name, value in zip(names[1:], values[1:], strict=True)
     }
-    if (ipv6 := Path("/proc/net/snmp6")).exists():
+    ipv6 = Path("/proc/net/snmp6")
+    if ipv6.exists():
         counts |= {name: int(value) for name, value in map(str.split, ipv6.read_text().splitlines())}
     return counts
 
@@ -45,19 +47,22 @@ def open_listeners():
             yield f"{address}:{connection.laddr.port}"
 
 
-def main():
+def main(findings, *command):
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "this namespace has a network"
     with socket.create_server(("", 0)) as server, socket.socket() as client:
         # While loopback is down, not even this process's own server has a route. That shows that attempts are counted.
-        assert client.connect_ex(("127.0.0.1", server.getsockname()[1])) and attempts()
+        assert client.connect_ex(("127.0.0.1", server.getsockname()[1]))
+        assert attempts()
         fcntl.ioctl(client, SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
-    before, listeners = attempts(), set()
-    with subprocess.Popen(sys.argv[1:]) as process:
+    before = attempts()
+    listeners = set()
+    with subprocess.Popen(command) as process:
         while process.poll() is None:
             listeners.update(open_listeners())
             time.sleep(1)
-    print(json.dumps({"code": process.returncode, "attempts": attempts() - before, "listeners": sorted(listeners)}))
+    Path(findings).write_text(json.dumps({"attempts": attempts() - before, "listeners": sorted(listeners)}))
+    return process.returncode
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(*sys.argv[1:]))

@@ -6,7 +6,6 @@ import hashlib
 import pytest
 
 from relvae.config import RunConfig
-from relvae.data.datasets import data_key
 from relvae.runs import folders
 from sweeps.cluster.attempt import Attempt
 from sweeps.record.messages import Job, NodeFault
@@ -18,12 +17,15 @@ CONFIG = RunConfig(steps=20, evaluations=(), compile="never")
 @pytest.fixture
 def attempt(digits, tmp_path):
     (tmp_path / MARKER).touch()
-    job = Job(CONFIG.plain(), "", str(tmp_path), "trial", 0, [10], [], False, False, 60, 1, {})
+    job = Job(CONFIG.plain(), "", str(tmp_path), "trial", 0, [10], [], False, False, 60, 1, {}, [])
 
     def new(name, seed=0):
         """Another seed stands for another kind of processor, on which a trial ends with other bits."""
         config = CONFIG.replace({"seed": seed}).plain()
-        return Attempt(dataclasses.replace(job, attempt=name, config=config), {data_key(CONFIG): digits})
+        return Attempt(
+            dataclasses.replace(job, attempt=hashlib.sha256(name.encode()).hexdigest()[:8], config=config),
+            {CONFIG.data_key: digits},
+        )
 
     return new
 
@@ -35,18 +37,21 @@ def files(folder):
 @pytest.mark.filterwarnings("ignore:.*checkpoint")
 @pytest.mark.parametrize("calls", range(3), ids=["in training", "at a checkpoint", "about to publish"])
 def test_an_earlier_attempt_cannot_overwrite_its_successor(attempt, tmp_path, calls):
-    earlier, successor = attempt("earlier", seed=1), attempt("successor")
+    earlier = attempt("earlier", seed=1)
+    successor = attempt("successor")
     for _ in range(calls):
         earlier.work()
-    while not ((update := successor.work()) and update.outcome):
-        pass
+    update = None
+    while update is None or update.outcome is None:
+        update = successor.work()
     before = files(tmp_path)
     if calls == 2:
         with pytest.raises(NodeFault):
             earlier.work()
     else:
         earlier.work()
-    assert files(tmp_path) == before and folders.read_config(tmp_path / "trial").seed == 0
+    assert files(tmp_path) == before
+    assert folders.read_config(tmp_path / "trial").seed == 0
     assert folders.read_metrics(tmp_path / "trial")["val/loss"] == update.rows[20]["val/loss"]
     assert update.weights == hashlib.sha256(before[tmp_path / "trial" / folders.WEIGHTS]).hexdigest()
 
@@ -56,4 +61,13 @@ def test_an_attempt_that_is_told_to_stop_leaves_its_checkpoint(attempt):
     assert first.work().step == 10
     first.save()
     second = attempt("second")
-    assert (second.work().step, second.run.step) == (10, 10) and second.run.history == first.run.history
+    assert (second.work().step, second.run.step) == (10, 10)
+    assert second.run.history == first.run.history
+
+
+def test_a_new_attempt_deletes_stale_figures_and_none_of_the_users_files(attempt, tmp_path):
+    mine = ["figures/mine.png", "figures.txt", "notes.partial"]
+    folders.write(tmp_path / "trial", dict.fromkeys([*mine, "figures/latents.png"], b""))
+    attempt("first").work()
+    assert not (tmp_path / "trial/figures/latents.png").exists()
+    assert all((tmp_path / "trial" / name).exists() for name in mine)

@@ -2,10 +2,8 @@
 
 import json
 import os
-import shutil
-import subprocess
 import sys
-from pathlib import Path
+from contextlib import closing
 
 import pytest
 
@@ -13,7 +11,7 @@ from tests import harness
 
 LITTERING = """
 import threading, time
-from sweeps.cluster import connection
+from sweeps.cluster import connection, slots
 import ray
 
 def litter(references):
@@ -25,26 +23,40 @@ def litter(references):
         time.sleep(0.001)
 
 with connection.connected(None, [], None):
+    print("cores:", [node.cpu for node in slots.nodes()])
     threading.Thread(target=litter, args=[[ray.put(n) for n in range(3000)]], daemon=True).start()
     time.sleep(0.1)
 print("survived")
 """
 
 
-def test_garbage_that_another_thread_collects_does_not_end_the_driver_as_ray_shuts_down(tmp_path):
-    assert "survived" in harness.Process([sys.executable, "-c", LITTERING], tmp_path / "log", {}).ends_with(0)
+@pytest.fixture(scope="module")
+def littered(tmp_path_factory):
+    """The output of a script that starts Ray on one allowed core, with a TMPDIR that is too long for a socket."""
+    folder = tmp_path_factory.mktemp("long" * 7) / ("long" * 20)
+    folder.mkdir()
+    core = min(os.sched_getaffinity(0))
+    script = harness.Process(
+        [sys.executable, "-c", LITTERING],
+        folder / "log",
+        {"TMPDIR": str(folder)},
+        preexec_fn=lambda: os.sched_setaffinity(0, [core]),
+    )
+    with closing(script):
+        return script.ends_with(0)
 
 
-def test_a_local_sweep_contacts_nothing_outside_and_listens_on_loopback_alone(new_sweep, tmp_path):
-    """With an empty home and none of the variables that tell Ray or MLflow to keep quiet."""
-    confined = ["unshare", "--map-root-user", "--net"]
-    if not shutil.which("unshare") or subprocess.run([*confined, "true"], capture_output=True).returncode:
+@pytest.mark.xdist_group("littered")
+def test_garbage_that_another_thread_collects_does_not_end_the_driver_as_ray_shuts_down(littered):
+    assert "survived" in littered
+
+
+@pytest.mark.xdist_group("littered")
+def test_ray_starts_under_any_tmpdir_and_counts_only_the_allowed_cores(littered):
+    assert "cores: [1.0]" in littered
+
+
+def test_a_local_sweep_contacts_nothing_outside_and_listens_on_loopback_alone(finished):
+    if not finished.file.with_name("home").exists():
         pytest.skip("needs a network namespace of its own")
-    (home := tmp_path / "home").mkdir()
-    paths = [f"{name}={os.environ[name]}" for name in ("PATH", "PYTHONPATH") if name in os.environ]
-    bare = ["env", "-i", f"HOME={home}", *paths]
-    watched = [sys.executable, Path(__file__).with_name("offline.py")]
-    sweep = new_sweep(trials=1, confirm_seeds=0)
-    command = [*confined, *bare, *watched, *harness.RELVAE, "sweep", sweep.file, "--root", sweep.root]
-    output = harness.Process(command, tmp_path / "log").ends_with(0)
-    assert json.loads(output.splitlines()[-1]) == {"code": 0, "attempts": 0, "listeners": []}, output
+    assert json.loads(finished.file.with_name("network.json").read_text()) == {"attempts": 0, "listeners": []}

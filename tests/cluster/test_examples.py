@@ -12,7 +12,8 @@ EXAMPLES = REPOSITORY / "docs/examples"
 
 
 def test_the_slurm_job_gives_ray_only_the_memory_that_it_asked_for(tmp_path):
-    (programs := tmp_path / ".venv/bin").mkdir(parents=True)
+    programs = tmp_path / ".venv/bin"
+    programs.mkdir(parents=True)
     (programs / "activate").write_text(f"PATH={programs}:$PATH")
     for name in ("ray", "relvae", "python", "openssl"):
         (programs / name).write_text(f'#!/bin/sh\necho {name} "$@"')
@@ -22,10 +23,13 @@ def test_the_slurm_job_gives_ray_only_the_memory_that_it_asked_for(tmp_path):
     slurm = {"SLURM_CPUS_PER_TASK": "8", "SLURM_JOB_NUM_NODES": "1", "SLURM_MEM_PER_NODE": str(gigabytes << 10)}
     calls = subprocess.check_output(["bash", script], cwd=tmp_path, env=os.environ | slurm, text=True)
     trials, store = map(int, re.findall(r"--(?:object-store-)?memory (\d+)", calls))
-    assert 0.9 < (trials + store) / (gigabytes << 30) <= 1 and "relvae sweep paper-gpu" in calls
+    assert 0.9 < (trials + store) / (gigabytes << 30) <= 1
+    assert "relvae sweep paper-gpu" in calls
 
 
 def test_the_kubernetes_job_ends_can_write_its_root_and_states_its_device():
     job = yaml.safe_load((EXAMPLES / "rayjob.yaml").read_text())["spec"]
     head = job["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]
-    assert job["activeDeadlineSeconds"] and head["securityContext"]["fsGroup"] and "--device cuda" in job["entrypoint"]
+    assert job["activeDeadlineSeconds"]
+    assert head["securityContext"]["fsGroup"]
+    assert "--device cuda" in job["entrypoint"]

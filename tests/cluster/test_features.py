@@ -32,14 +32,16 @@ class Net(nn.Sequential):
 
 
 def test_nodes_share_the_features_and_the_champion_and_its_onnx_file_agree_with_predict(cluster, new_sweep, tmp_path):
-    (seen := tmp_path / "seen").mkdir()
+    seen = tmp_path / "seen"
+    seen.mkdir()
     (tmp_path / "telling_net.py").write_text(TELLING.format(str(seen)))
     sweep, paths = photographs.photo_sweep(new_sweep, tmp_path, "telling_net:Net")
     for name in ("sound", "faulty"):
         nodes.add(cluster, {"NODE": name})
     include = "--include", tmp_path / "telling_net.py"
     output = sweep.run("--address", cluster.address, *include)
-    assert {file.name for file in seen.iterdir()} == {"sound", "faulty"} and "this node is faulty" in output
+    assert {file.name for file in seen.iterdir()} == {"sound", "faulty"}
+    assert "this node is faulty" in output
     expected = photographs.predicted_by_relvae(sweep, tmp_path, *include)
     photographs.assert_the_champion_agrees(photographs.champion_of(sweep), paths, expected, tmp_path)
     harness.relvae("export", tmp_path / "run", "--out", tmp_path / "model.onnx", *include)

@@ -19,7 +19,9 @@ GB = 10**9
 class Cluster:
     def __init__(self, folder, monkeypatch):
         (folder / MARKER).touch()
-        self.storage, self.nodes, self.warnings = Storage(str(folder)), [], []
+        self.storage = Storage(str(folder))
+        self.nodes = []
+        self.warnings = []
         monkeypatch.setattr(slots, "nodes", lambda: self.nodes)
 
     def fleet(self, check, gpu=0, gpu_bytes=0, autoscaled=False):
@@ -63,7 +65,8 @@ def test_bad_nodes_between_good_ones_do_not(nodes):
 
 
 def test_scaling_up_from_nodes_without_gpus_needs_a_stated_device():
-    head, worker = Node("", "head", cpu=0, gpu=0), Node("", "worker", cpu=4, gpu=1)
+    head = Node("", "head", cpu=0, gpu=0)
+    worker = Node("", "worker", cpu=4, gpu=1)
     with pytest.raises(InputError, match="--device cuda or --device cpu"):
         slots.request_for(Resources(), [head], wait=True)
     assert slots.request_for(Resources(), [head, worker], wait=True)["gpu"] == 0.25
@@ -76,7 +79,8 @@ def card(tmp_path, monkeypatch):
     """Gives this process one card of 8 GB, in a compute mode as nvidia-smi names it."""
 
     def install(mode, fault=None):
-        (program := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {mode}")
+        program = tmp_path / "nvidia-smi"
+        program.write_text(f"#!/bin/sh\necho {mode}")
         program.chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
         monkeypatch.setattr("relvae.engine.hardware.gpu_fault", lambda name: fault)
@@ -99,8 +103,9 @@ def test_a_card_gets_only_as_many_trials_as_it_takes(nodes, card, mode, fault, g
     card(mode, fault)
     watching = nodes.fleet(lambda node: checks.cards(), gpu=0.25, gpu_bytes=gpu_bytes)
     nodes.replace_the_node(watching, "a")
-    assert watching.slots() == count and watching.needs.request["gpu"] == 1 / count
-    assert [warning in said for said in nodes.warnings] == ([True] if warning else [])
+    assert watching.slots() == count
+    assert watching.needs.request["gpu"] == 1 / count
+    assert [warning in given for given in nodes.warnings] == ([True] if warning else [])
 
 
 def test_a_trial_that_fits_no_card_is_refused_before_training(nodes, card):

@@ -56,22 +56,26 @@ def test_fractions_do_not_add_up_across_cards(gpu, count):
 
 
 def test_ray_places_no_trial_on_a_node_that_is_left_out_and_says_which_are_draining(cluster):
-    bad, sound = nodes.add(cluster, num_cpus=4), nodes.add(cluster)
+    bad = nodes.add(cluster, num_cpus=4)
+    sound = nodes.add(cluster)
     with ray.init(address=cluster.address, log_to_driver=False):
         first, second = (tuning._placement({"cpu": 1, "gpu": 0}, [bad.node_id]).to_placement_group() for _ in range(2))
-        assert first.wait(60) and not second.wait(2)
+        assert first.wait(60)
+        assert not second.wait(2)
         assert ray.util.placement_group_table(first)["bundles_to_node_id"] == {0: sound.node_id}
         nodes.drain(cluster, sound, 600)
         harness.wait_for(lambda: [node.id for node in slots.nodes() if node.cpu] == [bad.node_id], seconds=60)
 
 
 def test_a_gpu_that_torch_cannot_use_makes_a_bad_node(cluster, new_sweep, tmp_path):
-    (tmp_path / "telling.py").write_text(TELLING.format(str(seen := tmp_path / "cards")))
+    seen = tmp_path / "cards"
+    (tmp_path / "telling.py").write_text(TELLING.format(str(seen)))
     sweep = new_sweep(resources={"gpu": 0.6}, base={"decoder": "telling:Net"})
     node = add_bare_node(cluster, tmp_path, num_gpus=1)
     output = sweep.run("--address", cluster.address, "--include", tmp_path / "telling.py", code=2)
     assert seen.read_text() == "99", "the check must see the node's cards, though it asks Ray for none"
-    assert f"node {node.node_id[:8]}) has a GPU that torch" in output and "--device cpu" in output
+    assert f"node {node.node_id[:8]}) has a GPU that torch" in output
+    assert "--device cpu" in output
     assert not sweep.trials()
 
 
@@ -82,14 +86,16 @@ def test_a_trial_outlives_a_poisoned_worker_a_bad_node_a_drained_one_and_a_dead_
     sweep = new_sweep(base=base, search={"beta": [0.05, 0.1]}, trials=1, checkpoint_seconds=0.2)
     arguments = ("--address", cluster.address, "--storage", tmp_path / "shared", "--include", tmp_path / "own.py")
 
-    first, driver = add_bare_node(cluster, tmp_path), sweep.start(*arguments)
+    first = add_bare_node(cluster, tmp_path)
+    driver = sweep.start(*arguments)
     driver.until(lambda: "#0 raised an error (RuntimeError: an error that lasts" in driver.output)
     bad = add_bare_node(cluster, tmp_path, lacking=["torch"], num_cpus=8)
     driver.until(lambda: step(sweep))
     nodes.drain(cluster, first, 600)
     driver.until(lambda: "#0 was on a node that is being drained" in driver.output)
 
-    second, before = add_bare_node(cluster, tmp_path), step(sweep)
+    second = add_bare_node(cluster, tmp_path)
+    before = step(sweep)
     driver.until(lambda: step(sweep) > before)
     nodes.drain(cluster, second, 0)
     cluster.remove_node(second, allow_graceful=False)

@@ -27,7 +27,8 @@ def postgres(tmp_path):
     initdb = shutil.which("initdb") or next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), None)
     if not initdb:
         pytest.skip("needs PostgreSQL")
-    programs, port = Path(initdb).resolve().parent, str(free_port())
+    programs = Path(initdb).resolve().parent
+    port = str(free_port())
     with tempfile.TemporaryDirectory() as data:
         user = {"user": pwd.getpwnam("nobody").pw_uid, "cwd": data} if os.geteuid() == 0 else {}  # It refuses root.
         os.chown(data, user.get("user", -1), -1)
@@ -49,7 +50,8 @@ def s3_server(folder, ports):
     if not shutil.which("weed"):
         pytest.skip("needs SeaweedFS")
     boto3 = pytest.importorskip("boto3")
-    url, keys = f"http://127.0.0.1:{ports['-s3.port']}", {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+    url = f"http://127.0.0.1:{ports['-s3.port']}"
+    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
     command = ["weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
     command += [
         "-s3",
@@ -76,10 +78,13 @@ def s3(tmp_path_factory):
 
 
 def test_a_submitted_job_reruns_from_the_tracking_uri_and_run_id_alone(ray_home, postgres, s3, new_sweep, tmp_path):
-    (client, access), sweep = s3, new_sweep(trials=4, confirm_seeds=1, keep_best=1)
-    (upload := tmp_path / "upload").mkdir()
+    client, access = s3
+    sweep = new_sweep(trials=4, confirm_seeds=1, keep_best=1)
+    upload = tmp_path / "upload"
+    upload.mkdir()
     shutil.copy(sweep.file, upload)
-    dashboard = f"http://127.0.0.1:{(port := free_port())}"
+    port = free_port()
+    dashboard = f"http://127.0.0.1:{port}"
     head = [BIN / "ray", "start", "--head", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"]
     head += [f"--dashboard-port={port}", f"--port={free_port()}", f"--ray-client-server-port={free_port()}"]
     head += [f"--dashboard-agent-listen-port={free_port()}", "--object-store-memory=200000000"]
@@ -101,14 +106,17 @@ def test_a_submitted_job_reruns_from_the_tracking_uri_and_run_id_alone(ray_home,
         ]
         submit = [BIN / "ray", "job", "submit", "--address", dashboard, "--working-dir", upload, "--", *job]
         output = harness.Process(submit, tmp_path / "job.log").ends_with(0)
-        assert "1 slots" in output and "warning:" not in output, output
+        assert "1 slots" in output, output
+        assert "warning:" not in output, output
         sweep.audit(uri)
         names = [Path(item["Key"]).name for item in client.list_objects_v2(Bucket="sweeps")["Contents"]]
-        assert names.count("model.safetensors") == 2 and "checkpoint.pt" not in names
+        assert names.count("model.safetensors") == 2
+        assert "checkpoint.pt" not in names
 
         (winner,) = sweep.listed("best")
         shutil.rmtree(sweep.root)
-        (laptop := tmp_path / "laptop").mkdir()
+        laptop = tmp_path / "laptop"
+        laptop.mkdir()
         command = [
             BIN / "relvae",
             "rerun",
@@ -128,24 +136,29 @@ def test_a_submitted_job_reruns_from_the_tracking_uri_and_run_id_alone(ray_home,
 def test_a_late_node_without_the_storage_is_left_out_and_a_databases_artifacts_go_in_the_root(
     cluster, s3, postgres, new_sweep, tmp_path
 ):
-    (_, access), sweep = s3, new_sweep(trials=3, asha=None, base={"steps": 1500})
+    _, access = s3
+    sweep = new_sweep(trials=3, asha=None, base={"steps": 1500})
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        sound, arguments = nodes.add(cluster, access), ("--storage", "s3://sweeps/other", "--tracking-uri", postgres)
+        sound = nodes.add(cluster, access)
+        arguments = ("--storage", "s3://sweeps/other", "--tracking-uri", postgres)
         driver = sweep.start(*arguments, env=access | {"RAY_ADDRESS": cluster.address})
         driver.until(sweep.trials)
         late = nodes.add(cluster, access | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{closed.getsockname()[1]}"})
         output = driver.ends_with(0)
-    assert f"{late.node_id[:8]}) cannot use the storage" in output and sound.node_id[:8] not in output
+    assert f"{late.node_id[:8]}) cannot use the storage" in output
+    assert sound.node_id[:8] not in output
     sweep.audit(postgres)
     assert [trial.state for trial in sweep.trials()] == ["finished"] * 3
-    assert list(sweep.root.glob("mlartifacts/demo/*/artifacts/model")) and not (tmp_path / "mlruns").exists()
+    assert list(sweep.root.glob("mlartifacts/demo/*/artifacts/model"))
+    assert not (tmp_path / "mlruns").exists()
 
 
 @pytest.mark.chaos
 def test_a_minute_without_s3_is_ridden_out(new_sweep, tmp_path_factory):
     s3_folder = tmp_path_factory.mktemp("s3")
-    sweep, ports = new_sweep(trials=3, asha=None, base={"steps": 1500}), s3_ports()
+    sweep = new_sweep(trials=3, asha=None, base={"steps": 1500})
+    ports = s3_ports()
     with s3_server(s3_folder, ports) as (client, access):
         client.create_bucket(Bucket="sweeps")
         driver = sweep.start("--storage", "s3://sweeps/team", env=access)

@@ -56,7 +56,8 @@ def slurm(tmp_path):
     except socket.gaierror:
         pytest.skip("Slurm resolves nothing if 127.0.0.1 is the only address: ip address add 127.0.0.2/8 dev lo")
     with tempfile.TemporaryDirectory() as short:
-        folder, host = Path(short), socket.gethostname().partition(".")[0]
+        folder = Path(short)
+        host = socket.gethostname().partition(".")[0]
         text = SETTINGS.format(folder=folder, host=host, user=getpass.getuser(), ports=[free_port(), free_port()])
         (folder / "slurm.conf").write_text(text)
         (folder / "key").write_bytes(secrets.token_bytes(64))
@@ -86,7 +87,8 @@ def test_the_example_stops_at_its_time_limit_and_finishes_when_submitted_again(r
     def submit(minutes, code):
         size = ["--nodes=1", "--cpus-per-task=1", "--gpus-per-node=0", f"--time={minutes}", "--signal=B:TERM@30"]
         size.append("--mem=4G")
-        script, output = harness.REPOSITORY / "docs/examples/sweep.sbatch", tmp_path / f"{minutes}.out"
+        script = harness.REPOSITORY / "docs/examples/sweep.sbatch"
+        output = tmp_path / f"{minutes}.out"
         command = ["sbatch", "--wait", f"--output={output}", *size, script, sweep.file, "--include", "slow.py"]
         job = harness.Process(command, tmp_path / "sbatch.log", slurm)
         assert job.wait(60 * minutes + 120) == code, job.output + output.read_text()
@@ -94,7 +96,9 @@ def test_the_example_stops_at_its_time_limit_and_finishes_when_submitted_again(r
 
     assert "Interrupted, and saved." in submit(3, code=143)
     (trial,) = sweep.trials()
-    assert trial.state == "interrupted" and trial.step and (sweep.folder / "trials/all/0/checkpoint.pt").exists()
+    assert trial.state == "interrupted"
+    assert trial.step
+    assert (sweep.folder / "trials/all/0/checkpoint.pt").exists()
     assert "1 go on" in submit(30, code=0)
     sweep.audit()
     assert [trial.state for trial in sweep.trials()] == ["finished"]

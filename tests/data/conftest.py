@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from relvae.config import DataConfig
-from relvae.data.loading import load_dataset
+from relvae.config.data import DataConfig
 from relvae.data.summary import summary
 from relvae.errors import Notice
-from relvae.reading.given import open_images, read_for_model
+from relvae.ingest.given import open_images, read_for_model
+from relvae.ingest.loading import StoredData, load_dataset
 
 
 def load(path, earlier=None, **fields):
-    return load_dataset(DataConfig.parse({"dataset": str(path)} | fields), earlier=earlier)
+    return load_dataset(DataConfig.parse({"dataset": str(path)} | fields), earlier=earlier and StoredData(earlier))
 
 
 def load_quietly(path, **fields):
@@ -35,7 +35,7 @@ def as_model_sees(given, dataset, scale=None):
 
 
 def line(dataset):
-    return summary(dataset, DataConfig())
+    return summary(dataset)
 
 
 def split_by_name(dataset):

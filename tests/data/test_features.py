@@ -5,13 +5,13 @@ import pytest
 import torch
 from PIL import Image
 
-from relvae.config import DataConfig
+from relvae.config.data import DataConfig
 from relvae.data.inputs import Features
-from relvae.data.loading import load_dataset
 from relvae.data.summary import samples
 from relvae.errors import InputError
-from relvae.reading import raster
-from relvae.reading.sources.npz import given_arrays
+from relvae.images import raster
+from relvae.ingest.loading import load_dataset
+from relvae.ingest.sources.npz import given_arrays
 from tests.data.conftest import in_source_order, line, load, load_quietly, split_by_name
 
 BACKBONE = {"backbone": f"{__name__}:flatten", "image_size": [16, 8]}
@@ -27,35 +27,41 @@ def test_a_backbone_has_the_pixels_split_and_reads_its_cache(save, grey, tmp_pat
     folder = save()
     for number in range(0, 120, 6):
         Image.fromarray(grey[number]).save(folder / f"0/{number:05}.bmp")
-    cold = load_quietly(folder, **BACKBONE)
-    assert split_by_name(cold) == split_by_name(load(folder)) and cold.backbone.size == (16, 8)
+    cold = load_quietly(folder, **BACKBONE, folds=0)
+    assert split_by_name(cold) == split_by_name(load(folder))
+    assert cold.backbone.size == (16, 8)
     for split in cold.splits.values():
         numbers = [int(name[2:7]) for name in split.names]
         np.testing.assert_allclose(split.images[:, :128], grey[numbers].reshape(-1, 128) / 255, atol=1e-6)
-    decoded, decode = [], raster.values
+    decoded = []
+    decode = raster.values
     monkeypatch.setattr(raster, "values", lambda file: decoded.append(file) or decode(file))
-    warm = load_quietly(folder, **BACKBONE)
+    warm = load_quietly(folder, **BACKBONE, folds=0)
     assert len(decoded) == 1  # It shows that the images are not masks.
     val = warm.splits["val"]
-    assert warm.hash == cold.hash and len(samples(warm)) == 6
-    brightness = val.inputs.pictures(range(len(val.labels))).mean(axis=(1, 2, 3))
+    assert warm.hash == cold.hash
+    assert len(samples(warm)) == 6
+    pictures = val.inputs.pictures(range(len(val.labels)))
+    brightness = pictures[..., 24:72].mean(axis=(1, 2, 3))  # The narrow image stands in the middle of a square.
     np.testing.assert_allclose(brightness, 255 * val.images.mean(axis=1), atol=4)
 
 
 def test_own_features_follow_the_tables_rows_with_or_without_its_images(save, labels, tmp_path):
-    folder, order = save(), np.random.default_rng(0).permutation(120)
+    folder = save()
+    order = np.random.default_rng(0).permutation(120)
     np.save(tmp_path / "own.npy", FEATURES[order])
     text = "file,label\n" + "".join(f"{labels[n]}/{n:05}.png,{labels[n]}\n" for n in order)
     (folder / "table.csv").write_text(text)
     dataset = load_quietly(folder / "table.csv", features="../own.npy")
-    assert isinstance(dataset.splits["train"].inputs, Features) and "5 features of your own" in line(dataset)
-    assert (in_source_order(dataset) == FEATURES).all() and len(samples(dataset)) == 6
+    assert isinstance(dataset.splits["train"].inputs, Features)
+    assert "5 features of your own" in line(dataset)
+    assert (in_source_order(dataset) == FEATURES).all()
+    assert len(samples(dataset)) == 6
     (tmp_path / "alone").mkdir()
     (tmp_path / "alone/table.csv").write_text(text)
     alone = load_quietly(tmp_path / "alone/table.csv", features="../own.npy")
-    assert (in_source_order(alone) == FEATURES[order]).all() and (
-        in_source_order(alone, "labels") == labels[order]
-    ).all()
+    assert (in_source_order(alone) == FEATURES[order]).all()
+    assert (in_source_order(alone, "labels") == labels[order]).all()
 
 
 def test_own_features_follow_a_folders_sorted_paths(save, labels, tmp_path):
@@ -66,7 +72,8 @@ def test_own_features_follow_a_folders_sorted_paths(save, labels, tmp_path):
 def test_features_from_python_need_no_images_and_their_copies_stay_together(labels):
     arrays = given_arrays(None, labels, None, torch.from_numpy(np.tile(FEATURES[:60], (2, 1))))
     splits = split_by_name(load_dataset(DataConfig(features="dataset.npz"), arrays))
-    assert len(splits) == 120 and all(splits[row] == splits[row + 60] for row in range(60))
+    assert len(splits) == 120
+    assert all(splits[row] == splits[row + 60] for row in range(60))
 
 
 @pytest.mark.parametrize(

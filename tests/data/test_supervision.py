@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import relvae
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
 from relvae.errors import InputError
+from relvae.ingest.loading import load_dataset
 from relvae.relations import PREDICATES
 from relvae.sampling.batches import Batches
 
@@ -29,7 +29,7 @@ ARRAYS = {
 
 
 def made(arrays=ARRAYS, **fields):
-    config = RunConfig.parse({"held_out": [], "evaluations": []} | fields)
+    config = RunConfig.parse({"held_out": [], "evaluations": [], "group": False} | fields)
     return config, load_dataset(config, arrays)
 
 
@@ -41,16 +41,19 @@ def labelled_dataset():
 def triples(config, dataset, split="train"):
     """Each weighted triple of a block: its relation, its images' rows in the arrays, and its truth."""
     batch = Batches(config, dataset, split, CPU).draw(0, 0)
-    indices, (pairs, truth, weights) = batch.indices, batch.triples
+    indices = batch.indices
+    pairs, truth, weights = batch.triples
     rows = dataset.splits[split].names[indices.gather(1, pairs.flatten(1)).view_as(pairs)]
-    assert indices.shape[1] == config.batch_size and weights.sum((1, 2)).tolist() == pytest.approx([1] * len(weights))
+    assert indices.shape[1] == config.batch_size
+    assert weights.sum((1, 2)).tolist() == pytest.approx([1] * len(weights))
     return [(config.context[r], *rows[step, :, t], truth[step, t].item()) for step, t, r in weights.nonzero().tolist()]
 
 
 def test_with_one_label_in_a_hundred_every_batch_has_its_triples_and_every_image_trains():
     config, dataset = made()
     for relation, a, b, true in triples(config, dataset):
-        assert PREDICATES[relation](ARRAYS["labels"][a], ARRAYS["labels"][b]) == true and max(a, b) < 48
+        assert PREDICATES[relation](ARRAYS["labels"][a], ARRAYS["labels"][b]) == true
+        assert max(a, b) < 48
     batches = Batches(config, dataset, "train", CPU)
     drawn = torch.cat([batches.draw(0, block).indices for block in range(3)]).unique()
     assert len(drawn) == len(dataset.splits["train"].labels) > COUNT - 48
@@ -65,7 +68,8 @@ def test_relations_on_factors_are_true_to_their_values():
     for relation, a, b, true in found:
         name, _, factor = relation.partition(".")
         values = columns[factor.lower()]
-        assert PREDICATES[name](values[a], values[b]) == true and "nan" not in f"{values[a]}{values[b]}"
+        assert PREDICATES[name](values[a], values[b]) == true
+        assert "nan" not in f"{values[a]}{values[b]}"
 
 
 @pytest.mark.parametrize(
@@ -92,10 +96,10 @@ def test_a_relation_without_meaning_is_refused_with_the_reason(fields, message):
 def test_a_label_budget_is_even_nested_and_hides_the_tables_column_too(first, second):
     whole = labelled_dataset()
     small, large = (whole.with_label_budget(n).splits["train"] for n in sorted([first, second]))
-    sizes, available = small.class_sizes(4), whole.splits["train"].class_sizes(4)
-    assert (
-        sizes.sum() == min(first, second, available.sum()) and (sizes >= np.minimum(available, sizes.max() - 1)).all()
-    )
+    sizes = small.class_sizes(4)
+    available = whole.splits["train"].class_sizes(4)
+    assert sizes.sum() == min(first, second, available.sum())
+    assert (sizes >= np.minimum(available, sizes.max() - 1)).all()
     assert (large.labels == small.labels)[small.labels >= 0].all()
     assert (small.table.labels.notna() == (small.labels >= 0)).all()
 
@@ -123,7 +127,7 @@ def test_a_relation_of_the_pairs_needs_a_false_one(tmp_path):
 def test_the_hash_covers_labels_factors_groups_splits_and_pairs(tmp_path):
     fields = {"factors": ["size"], "group": "subject", "split": "part"}
     arrays = ARRAYS | {"part": np.resize(np.repeat(["train", "val", "test"], 8), COUNT)}
-    changed = [arrays | {name: np.append(arrays[name][1], arrays[name][1:])} for name in ("labels",)]
+    changed = [arrays | {"labels": np.append(ARRAYS["labels"][1], ARRAYS["labels"][1:])}]
     changed += [arrays | {"size": np.append(50, ARRAYS["size"][1:])}, arrays | {"subject": np.arange(COUNT) // 2}]
     changed += [arrays | {"part": np.roll(arrays["part"], 4)}]
     assert len({made(own, **fields)[1].hash for own in (arrays, *changed)}) == 5

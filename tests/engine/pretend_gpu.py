@@ -55,7 +55,8 @@ def on_stream(stream):
 
 class OnGpu(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
-    device, is_cuda = torch.device("cuda", 0), True
+    device = torch.device("cuda", 0)
+    is_cuda = True
 
     def __new__(cls, values):
         layout = {"strides": values.stride(), "storage_offset": values.storage_offset(), "dtype": values.dtype}
@@ -105,7 +106,8 @@ class OnGpu(torch.Tensor):
             capturing[-1].operations.append((operation, args, kwargs, result))
 
         def back(values):
-            if (own := given.get(id(values))) is None:
+            own = given.get(id(values))
+            if own is None:
                 return OnGpu(values) if stays else values
             if isinstance(own, OnGpu) and (own.shape, own.stride()) != (values.shape, values.stride()):
                 torch.Tensor.data.__set__(own, OnGpu(values))
@@ -189,7 +191,8 @@ def capture(graph, stream):
 
 
 def pin(tensor):
-    pinned.add((copy := tensor.clone()).data_ptr())
+    copy = tensor.clone()
+    pinned.add(copy.data_ptr())
     return copy
 
 

@@ -8,13 +8,13 @@ import torch
 
 import relvae
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
 from relvae.engine.hardware import choose_device
 from relvae.engine.trees import flatten
 from relvae.errors import InputError, Notice, RunError
 from relvae.evaluation import inductive
+from relvae.ingest.loading import load_dataset
+from relvae.ingest.sources.npz import given_arrays
 from relvae.models.decoders import NeuralTensorNetwork
-from relvae.reading.sources.npz import given_arrays
 from relvae.runs import gpu_check
 from relvae.runs.run import Run
 from relvae.sampling.batches import Batches
@@ -24,7 +24,8 @@ pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
     pytest.mark.filterwarnings("ignore:the (relations stayed|model is unfit)"),
 ]
-CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+CPU = torch.device("cpu")
+CUDA = torch.device("cuda")
 SHORT = {"steps": 8, "baseline_steps": 4, "rows_steps": 4, "wren_steps": 4}
 CONFIG = RunConfig.parse(SHORT | {"replicas": 2, "compile": "never"})
 
@@ -32,8 +33,10 @@ CONFIG = RunConfig.parse(SHORT | {"replicas": 2, "compile": "never"})
 @pytest.fixture(scope="module")
 def kinds(digits, tmp_path_factory):
     """For each kind of data, its fields and its arrays."""
-    x, y = digits.splits["val"].images, digits.splits["val"].labels
-    few, pairs = np.where(np.arange(len(y)) % 3, None, y), tmp_path_factory.mktemp("pairs") / "pairs.csv"
+    x = digits.splits["val"].images
+    y = digits.splits["val"].labels
+    few = np.where(np.arange(len(y)) % 3, None, y)
+    pairs = tmp_path_factory.mktemp("pairs") / "pairs.csv"
     pairs.write_text("a,b\n" + "\n".join(f"{a},{a + 1}" for a in np.flatnonzero(y[:-1] > y[1:])))
     table = {"ink": x.mean(axis=(1, 2, 3)), "site": np.where(y % 2, "north", "south")}
     factors = {"factors": ["ink", "site"], "context": ["Eq", "Gr.ink", "Eq.site"], "held_out": []}
@@ -45,8 +48,7 @@ def kinds(digits, tmp_path_factory):
         ),
         "pairs": ({"pairs": str(pairs), "context": ["Gr"], "held_out": []}, {"images": x}),
         "colour without labels": (
-            {"context": [], "held_out": [], "architecture": "conv", "standardise": True, "shift": 1}
-            | {"shift_fill": "edge"},
+            {"context": [], "held_out": [], "architecture": "conv", "standardise": True, "shift": 1},
             {"images": x.repeat(3, axis=1)},
         ),
     }
@@ -136,7 +138,9 @@ def test_a_step_that_cannot_be_captured_trains_the_same_model_and_says_so(digits
 
 
 def test_no_garbage_is_left_to_be_collected_during_a_capture(digits, monkeypatch):
-    learner, begin, collected = Run(CONFIG, digits, CUDA).learner, torch.cuda.graph, []
+    learner = Run(CONFIG, digits, CUDA).learner
+    begin = torch.cuda.graph
+    collected = []
 
     class Cycle:
         def __del__(self):
@@ -199,14 +203,16 @@ def test_on_a_real_gpu_a_lower_precision_rounds_differently_and_stays_near_float
     for run in runs:
         run.train(8)
     lower, exact = (run.history[8]["train/loss"] for run in runs)
-    assert lower != exact and lower == pytest.approx(exact, rel=0.05)
+    assert lower != exact
+    assert lower == pytest.approx(exact, rel=0.05)
 
 
 def test_on_a_real_gpu_a_compiled_run_stays_near_an_uncompiled_one(digits):
     compiled, traced = (Run(CONFIG.replace({"compile": mode}), digits, CUDA) for mode in ("always", "never"))
     for run in (compiled, traced):
         run.train(8)
-    assert compiled.learner.mode == "always" and compiled.history[8] == pytest.approx(traced.history[8], rel=1e-2)
+    assert compiled.learner.mode == "always"
+    assert compiled.history[8] == pytest.approx(traced.history[8], rel=1e-2)
 
 
 def score(model, train, split):
@@ -243,7 +249,9 @@ def short_check(monkeypatch):
 
 def test_the_check_passes_a_sound_gpu(short_check):
     table = harness.relvae("check-gpu").out
-    assert table.count("| ok |") == 4 and "FAILED" not in table and torch.cuda.get_device_name() in table
+    assert table.count("| ok |") == 4
+    assert "FAILED" not in table
+    assert torch.cuda.get_device_name() in table
 
 
 def test_the_check_fails_a_gpu_whose_graphs_do_nothing(short_check, monkeypatch, capsys):

@@ -50,11 +50,12 @@ def test_bf16_rounds_differently_and_stays_near_float32(digits):
     for run in runs:
         run.train(8)
     lower, exact = (run.history[8]["train/loss"] for run in runs)
-    assert lower != exact and lower == pytest.approx(exact, rel=0.05)
+    assert lower != exact
+    assert lower == pytest.approx(exact, rel=0.05)
 
 
 @pytest.mark.parametrize(
-    ("has_bf16", "fields", "said"),
+    ("has_bf16", "fields", "remark"),
     [
         (False, {"precision": "bf16"}, "several times slower"),
         (False, {"architecture": "conv"}, None),
@@ -63,12 +64,14 @@ def test_bf16_rounds_differently_and_stays_near_float32(digits):
         (True, {}, None),
     ],
 )
-def test_a_precision_that_does_not_suit_the_cpu_is_remarked_on(tmp_path, monkeypatch, has_bf16, fields, said):
+def test_a_precision_that_does_not_suit_the_cpu_is_remarked_on(tmp_path, monkeypatch, has_bf16, fields, remark):
     monkeypatch.setattr("relvae.engine.hardware.cpu_has_bf16", lambda: has_bf16)
     monkeypatch.setattr("relvae.runs.precision.LONG_STEPS", 2)
     monkeypatch.setattr("relvae.evaluation.figures.files", lambda *_: {})
-    (config := tmp_path / "run.yaml").write_text(
-        json.dumps({"steps": 2, "evaluations": [], "compile": "eager"} | fields)
-    )
+    config = tmp_path / "run.yaml"
+    config.write_text(json.dumps({"steps": 2, "evaluations": [], "compile": "eager"} | fields))
     _, out, err = harness.relvae("train", config, "--out", tmp_path / "out", "--device", "cpu")
-    assert said in out + err if said else "bf16 instructions" not in out + err
+    if remark:
+        assert remark in out + err
+    else:
+        assert "bf16 instructions" not in out + err

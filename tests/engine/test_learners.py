@@ -105,7 +105,8 @@ def test_the_moments_of_dead_units_are_flushed_and_no_weight_changes(digits, mod
 
 @pytest.mark.parametrize("mode", ["never", "eager"])
 def test_the_update_is_adam_with_cosine_decay(digits, mode):
-    ours, theirs = learner(digits, steps=6, compile=mode), learner(digits, steps=6)
+    ours = learner(digits, steps=6, compile=mode)
+    theirs = learner(digits, steps=6)
     model = theirs.modules[0].model
     groups = [{"params": model.vae.parameters(), "lr": 1e-3}, {"params": model.relations.parameters(), "lr": 1e-2}]
     adam = torch.optim.Adam(groups)
@@ -137,7 +138,8 @@ def test_auto_compiles_when_that_pays(digits, monkeypatch, recwarn, fields, shar
 
 @needs_a_compiler
 def test_a_compiler_that_fails_costs_only_speed(digits, monkeypatch, tmp_path):
-    (compiler := tmp_path / "g++").write_text('#!/bin/sh\n[ "$1" = --version ] && echo "g++ 4.8"')
+    compiler = tmp_path / "g++"
+    compiler.write_text('#!/bin/sh\n[ "$1" = --version ] && echo "g++ 4.8"')
     compiler.chmod(0o755)
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     with torch._inductor.config.patch({"cpp.cxx": (str(compiler),)}), pytest.warns(Notice, match="compiler failed"):

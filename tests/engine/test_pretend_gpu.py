@@ -12,4 +12,5 @@ def test_the_cuda_tests_pass_on_a_pretend_gpu(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.engine.pretend_gpu", "tests/engine/test_cuda.py"]
     command += ["-k", "not real_gpu"]
     output = harness.Process(command, tmp_path / "log", cwd=harness.REPOSITORY).ends_with(0)
-    assert " passed" in output and "skipped" not in output
+    assert " passed" in output
+    assert "skipped" not in output

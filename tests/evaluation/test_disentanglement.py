@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
-from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
+from relvae.data.datasets import Dataset, Split
+from relvae.data.inputs import Pixels
 from relvae.evaluation import disentanglement, relations
-from relvae.evaluation.disentanglement import Sample
+from relvae.evaluation.disentanglement import FactorCodes
 from relvae.evaluation.transductive import auroc
 
 # Two independent factors of four levels each, in every combination equally often.
@@ -25,9 +25,10 @@ def noise(seed):
 
 def scores(units, continuous, train_units=None):
     def samples(own):
-        return [Sample(np.stack(own, axis=1), values, continuous) for values in (A, B)]
+        return [FactorCodes(np.stack(own, axis=1), values, continuous) for values in (A, B)]
 
-    train, found = samples(units if train_units is None else train_units), samples(units)
+    train = samples(units if train_units is None else train_units)
+    found = samples(units)
     return {
         "mig": disentanglement.mig(found),
         "dci": disentanglement.dci(found),
@@ -65,9 +66,12 @@ def test_noise_and_constants(continuous):
 
 
 def test_true_and_false_pairs_weigh_the_same_and_ties_of_an_order_are_left_out():
-    images = np.random.default_rng(0).random((200, 2, 2))
-    dataset = load_dataset(RunConfig(split_rule="shuffled"), {"images": images, "labels": np.arange(200) % 10})
-    labels = np.concatenate([split.labels for split in dataset.splits.values()])
+    images = np.zeros((200, 1, 2, 2), np.uint8)
+    labels = np.arange(200) % 10
+    rows = {"train": slice(120), "val": slice(120, 160), "test": slice(160, 200)}
+    dataset = Dataset(
+        {name: Split(Pixels(images[part]), labels[part]) for name, part in rows.items()}, tuple(range(10))
+    )
     equal, greater = (relations.pairs_to_score(name, dataset, "test") for name in ("Eq", "Gr"))
     assert (len(equal.a), len(greater.a), min(equal.a)) == (40 * 39, 40 * 36, 160)
     assert (greater.true == (labels[greater.a] > labels[greater.b])).all()
@@ -80,8 +84,9 @@ def test_information_and_auroc_are_scikit_learns(seed, units, levels):
     values = random.permutation(np.arange(200) % levels)
     codes = (random.normal(size=(200, units)) + values[:, None] * random.random(units)).round(1)
     bins = [np.minimum((unit - unit.min()) * (20 / np.ptp(unit)), 19).astype(int) for unit in codes.T]
-    assert disentanglement.information(Sample(codes, values)) == pytest.approx(
+    assert disentanglement.information(FactorCodes(codes, values)) == pytest.approx(
         [mutual_info_score(values, b) for b in bins]
     )
-    scores, truth = codes[:, 0], values > 0
+    scores = codes[:, 0]
+    truth = values > 0
     assert auroc(scores[truth], scores[~truth]) == pytest.approx(roc_auc_score(truth, scores))

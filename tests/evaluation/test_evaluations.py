@@ -11,7 +11,7 @@ from relvae.data.inputs import Pixels
 from relvae.evaluation import inductive, latents, transductive
 from relvae.evaluation.base import Coded, EvaluationContext
 from relvae.evaluation.baseline import fit_baselines
-from relvae.evaluation.disentanglement import Sample
+from relvae.evaluation.disentanglement import FactorCodes
 from relvae.models.joint import JointModel
 from relvae.models.reasoners import Rows, WReN
 from relvae.runs.diagnosis import still_rising
@@ -31,7 +31,7 @@ def noise(seed, size=10):
 def zero_shot(digits, train, val):
     config = RunConfig(context=[], held_out=HELD_OUT, baseline_steps=500, relation_learning_rate=0.05)
     (decoder,) = fit_baselines(config, digits, train[None], LABELS)
-    return transductive.score_equality(lambda a, b: decoder(a, b)[:, 0], val, LABELS, HELD_OUT)
+    return transductive.ask_equality(lambda a, b: decoder(a, b)[:, 0], val, LABELS, HELD_OUT).scores()
 
 
 def test_zero_shot_is_perfect_on_a_number_line(digits):
@@ -41,12 +41,13 @@ def test_zero_shot_is_perfect_on_a_number_line(digits):
 
 def test_zero_shot_is_at_chance_on_noise(digits):
     scores = zero_shot(digits, noise(0), noise(1))
-    assert scores["accuracy"] == pytest.approx(0.5, abs=0.02) and scores["auroc"] == pytest.approx(0.5, abs=0.02)
+    assert scores["accuracy"] == pytest.approx(0.5, abs=0.02)
+    assert scores["auroc"] == pytest.approx(0.5, abs=0.02)
     assert scores["f1"] < 0.68
 
 
 def test_always_saying_equal_scores_two_thirds():
-    scores = transductive.score_equality(lambda a, b: torch.ones(len(a)), ONE_HOT, LABELS, HELD_OUT)
+    scores = transductive.ask_equality(lambda a, b: torch.ones(len(a)), ONE_HOT, LABELS, HELD_OUT).scores()
     assert scores == pytest.approx({"f1": 2 / 3, "accuracy": 0.5, "auroc": 0.5})
 
 
@@ -66,12 +67,13 @@ def test_a_puzzle_has_one_rule_and_one_right_candidate(classes, seed):
         a, b, c, d, e, f, g, h, *candidates = puzzle
         (sign,) = [sign for sign in (1, -1) if a + sign * b == c and d + sign * e == f]
         assert candidates[answer] == g + sign * h
-        assert len(set(candidates)) == 6 and set(puzzle) <= set(range(classes))
+        assert len(set(candidates)) == 6
+        assert set(puzzle) <= set(range(classes))
 
 
 def rpm(build, codes, steps):
     splits = {name: Coded(codes(seed)[None], LABELS) for seed, name in enumerate(["train", "val", "test"])}
-    return inductive.score_puzzles(build, splits, [0], steps)[0][0]["test"]
+    return inductive.score_puzzles(build, splits, [0], steps)[0][0].by_split["test"].score
 
 
 class CandidatesOnly(Rows):
@@ -105,7 +107,8 @@ def test_the_candidates_alone_do_not_give_the_answer_away():
 def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
     images = (LABELS * 20).to(torch.uint8).view(-1, 1, 1, 1).numpy()
     dataset = Dataset(dict.fromkeys(("train", "val", "test"), Split(Pixels(images), LABELS.numpy())), tuple(range(10)))
-    joint = JointModel(config := RunConfig(latent_size=3, centre=False), (1, 1, 1))
+    config = RunConfig(latent_size=3, centre=False)
+    joint = JointModel(config, (1, 1, 1))
     joint.posterior = lambda pixels: (pixels.flatten(1) * torch.tensor([0, 12.75 * signal, 0]), None)
     (scores,) = latents.EVALUATION.score(EvaluationContext(config, dataset, [joint], ["val"])).scores
     assert {name: scores[f"val/{name}"] for name in expected} == pytest.approx(expected, abs=1e-6)
@@ -114,13 +117,15 @@ def test_diagnostics_of_a_perfect_and_of_a_constant_code(signal, expected):
 def test_joint_information_counts_no_unit_that_is_collapsed_or_repeats_another():
     def information(*units):
         codes = torch.stack(units, dim=1).numpy()
-        return latents.joint_information(*(Sample(codes[part::3], LABELS[part::3].numpy()) for part in (0, 1)))
+        return latents.joint_information(*(FactorCodes(codes[part::3], LABELS[part::3].numpy()) for part in (0, 1)))
 
-    odd, high = (LABELS % 2).float(), (LABELS // 2).float()
+    odd = (LABELS % 2).float()
+    high = (LABELS // 2).float()
     assert information(odd) == pytest.approx(np.log(2), abs=0.03)
     assert information(odd, odd, -odd, high / 100) == pytest.approx(np.log(2), abs=0.03)
     assert information(*ONE_HOT.t()) == pytest.approx(np.log(10), abs=0.03)
-    assert information(high / 100) == 0 and information(*noise(0).t()) < 0.01
+    assert information(high / 100) == 0
+    assert information(*noise(0).t()) < 0.01
 
 
 def test_a_partner_of_any_class_makes_another_score():
@@ -129,15 +134,15 @@ def test_a_partner_of_any_class_makes_another_score():
         return ((a * b).sum(dim=1) + 1 - b[:, HELD_OUT].sum(dim=1)) - 0.5
 
     seen = sorted(set(range(10)) - set(HELD_OUT))
-    assert transductive.score_equality(equal, ONE_HOT, LABELS, HELD_OUT)["f1"] == 1
-    found = transductive.score_equality(equal, ONE_HOT, LABELS, HELD_OUT, seen)["f1"]
+    assert transductive.ask_equality(equal, ONE_HOT, LABELS, HELD_OUT).scores()["f1"] == 1
+    found = transductive.ask_equality(equal, ONE_HOT, LABELS, HELD_OUT, seen).scores()["f1"]
     assert found == pytest.approx(2 / (2 + 7 / 9), abs=0.005)
 
 
 def test_a_reasoner_that_is_still_rising_is_told_from_one_that_is_not():
     def warnings(codes, steps):
         splits = {name: Coded(codes(seed)[None], LABELS) for seed, name in enumerate(["train", "val"])}
-        return still_rising({"rise/rows": inductive.score_puzzles(Rows, splits, [0], steps)[0][0]["rise"]})
+        return still_rising({"rise/rows": inductive.score_puzzles(Rows, splits, [0], steps)[0][0].rise})
 
     assert "raise rows_steps" in warnings(lambda _: ONE_HOT, 300)[0]
     assert not warnings(lambda _: ONE_HOT, 4000)
@@ -147,3 +152,16 @@ def test_scoring_a_run_again_warns_of_a_rising_reasoner_too(tmp_path):
     relvae.train({"steps": 400, "centre": False, "held_out": [], "evaluations": [], "compile": "never"}, out=tmp_path)
     outcome = harness.relvae("evaluate", tmp_path, *harness.settings(evaluations=["inductive"], rows_steps=3200))
     assert "raise rows_steps" in outcome.err
+
+
+def test_an_interval_over_pairs_is_as_wide_as_the_score_varies_between_samples_of_images():
+    scores = []
+    margins = []
+    labels = torch.arange(60) % 3
+    for seed in range(40):
+        codes = 2 * torch.eye(3)[labels] + torch.randn(60, 3, generator=torch.Generator().manual_seed(seed))
+        cases = transductive.ask_equality(lambda a, b: 3 - (a - b).norm(dim=1), codes, labels, [0, 1, 2]).f1()
+        low, high = cases.interval("val", "f1", None).values()
+        scores.append(cases.score)
+        margins.append((high - low) / 2)
+    assert np.mean(margins) == pytest.approx(1.96 * np.std(scores), rel=0.35)

@@ -19,7 +19,9 @@ def fixed(model, train, split):
 
 
 def sizes(model, train, split):
-    assert not model.training and train.table is None and split.images.dtype == np.uint8
+    assert not model.training
+    assert train.table is None
+    assert split.images.dtype == np.uint8
     for weight in model.parameters():
         weight.data.zero_()  # It is a copy, so the run must not notice.
     return {"images": len(split.images), "classes": torch.tensor(split.labels.max() + 1), "train": len(train.labels)}

@@ -45,7 +45,8 @@ class Narrow(nn.Bilinear):
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    (path := tmp_path_factory.mktemp("own") / "faulty.py").write_text(FAULTY)
+    path = tmp_path_factory.mktemp("own") / "faulty.py"
+    path.write_text(FAULTY)
     return path
 
 
@@ -61,7 +62,8 @@ def faulty(tmp_path_factory):
     ],
 )
 def test_faulty_code_is_refused_before_training(faulty, tmp_path, setting, message):
-    (config := tmp_path / "run.yaml").write_text("steps: 10")
+    config = tmp_path / "run.yaml"
+    config.write_text("steps: 10")
     assert (
         message
         in harness.relvae("train", config, "--out", tmp_path / "out", "--include", faulty, "--set", setting, code=2).err

@@ -14,7 +14,8 @@ from sweeps.record import lock
 def test_the_list_has_each_sweeps_state_and_champion(moved):
     (moved.root / "broken").mkdir()
     (moved.root / "broken" / "sweep.json").write_text("{")
-    best, (broken, demo) = moved.listed("best")[0], json.loads(moved.command("list", "--json").out)
+    best = moved.listed("best")[0]
+    broken, demo = json.loads(moved.command("list", "--json").out)
     champion = f"demo/{best['cell']}/{best['trial']}"
     assert demo == {"name": "demo", "state": "finished", "trials_done": 12, "trials": 12, "champion": champion}
     assert broken["state"] == "damaged"
@@ -24,7 +25,8 @@ def test_the_list_has_each_sweeps_state_and_champion(moved):
 
 def test_every_kind_of_ref_gets_the_same_folder_and_the_short_ones_need_no_mlflow(moved, tmp_path):
     def got(reference):
-        moved.command("get", reference, "--out", out := tmp_path / "got")
+        out = tmp_path / "got"
+        moved.command("get", reference, "--out", out)
         files = {path.relative_to(out): path.read_bytes() for path in out.rglob("*") if path.is_file()}
         assert relvae.load(out).metrics["val/zero_shot_f1"] == best["objective"]
         shutil.rmtree(out)
@@ -40,11 +42,11 @@ def test_every_kind_of_ref_gets_the_same_folder_and_the_short_ones_need_no_mlflo
 
 
 @pytest.mark.parametrize(
-    ("reference", "said"),
+    ("reference", "output"),
     [("dem", "did you mean"), ("demo/3", "demo/none/3"), ("demo/nope/1", "no cell"), ("demo/none/9", "no trial 9")],
 )
-def test_a_wrong_ref_says_what_there_is(finished, tmp_path, reference, said):
-    assert said in finished.command("get", reference, "--out", tmp_path / "out", code=2).err.lower()
+def test_a_wrong_ref_says_what_there_is(finished, tmp_path, reference, output):
+    assert output in finished.command("get", reference, "--out", tmp_path / "out", code=2).err.lower()
     assert not (tmp_path / "out").exists()
 
 
@@ -81,9 +83,11 @@ def test_delete_asks_and_takes_only_the_sweeps_own(moved, finished, monkeypatch)
     with lock.held(moved.folder):
         assert "another driver" in moved.command("delete", "demo", "--yes", code=2).err
     client.set_terminated(own)
-    assert len(moved.listed()) == 12 and client.search_registered_models()
+    assert len(moved.listed()) == 12
+    assert client.search_registered_models()
     moved.command("delete", "demo", "--yes")
-    assert not moved.folder.exists() and not [p for p in (moved.root / "mlartifacts").rglob("*") if p.is_file()]
+    assert not moved.folder.exists()
+    assert not [p for p in (moved.root / "mlartifacts").rglob("*") if p.is_file()]
     assert [run.info.run_id for run in client.search_runs([experiment])] == [own]
     assert not client.search_registered_models()
     assert list((finished.root / "mlartifacts").rglob("model.safetensors"))

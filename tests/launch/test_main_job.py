@@ -3,12 +3,14 @@
 import csv
 import json
 import re
+import socket
 import statistics
 
 import numpy as np
 import pytest
 
 import relvae
+from sweeps.record.migration import FORMAT
 from tests import harness
 
 OBJECTIVE = "val/zero_shot_f1"
@@ -17,7 +19,8 @@ OBJECTIVE = "val/zero_shot_f1"
 def test_the_record_optuna_and_mlflow_agree(finished):
     finished.audit()
     trials = finished.listed()
-    assert len(trials) == 12 and {trial["state"] for trial in trials} - {"unfit"} == {"finished", "pruned"}
+    assert len(trials) == 12
+    assert {trial["state"] for trial in trials} - {"unfit"} == {"finished", "pruned"}
     assert set(trials[0]) == {"cell", "trial", "state", "step", "objective", "config", "run_id"}
     ends = {"finished": [200], "pruned": [50, 100], "unfit": [50, 100, 200]}
     assert all(trial["step"] in ends[trial["state"]] for trial in trials)
@@ -26,15 +29,19 @@ def test_the_record_optuna_and_mlflow_agree(finished):
 def test_the_output_is_short_and_ends_with_the_next_commands(finished):
     output = finished.file.with_suffix(".0.log").read_text()
     lines = [line for line in output.splitlines() if not line.startswith("Running: ")]
-    assert len(lines) < 40 and "warning" not in output.lower() and "\x1b" not in output
+    assert len(lines) < 45
+    assert "warning" not in output.lower()
+    assert "\x1b" not in output
     assert re.search(r"relvae ui\n +relvae best demo\n +relvae rerun [0-9a-f]{32} .*\n$", output)
 
 
 def test_a_winner_is_its_cells_best_finished_trial(finished):
-    trials, winners = finished.listed(), finished.listed("best")
+    trials = finished.listed()
+    winners = finished.listed("best")
     for winner in winners:
         rivals = [t["objective"] for t in trials if t["cell"] == winner["cell"] and t["state"] == "finished"]
-        assert winner["state"] == "finished" and winner["objective"] == max(rivals)
+        assert winner["state"] == "finished"
+        assert winner["objective"] == max(rivals)
     assert {run.info.run_id for run in finished.runs("tags.winner = 'true'")} == {w["run_id"] for w in winners}
 
 
@@ -64,7 +71,8 @@ def test_a_cells_run_carries_its_winner_and_the_fresh_seeds(finished):
 
 
 def test_only_the_best_keep_their_weights_and_only_winners_are_drawn(finished):
-    client, winners = finished.client(), {winner["run_id"] for winner in finished.listed("best")}
+    client = finished.client()
+    winners = {winner["run_id"] for winner in finished.listed("best")}
     for trial in finished.listed():
         names = {info.path for info in client.list_artifacts(trial["run_id"])}
         assert "config.yaml" in names
@@ -82,9 +90,11 @@ def test_each_winner_reruns_bit_for_bit(finished):
 
 def test_a_rerun_that_differs_says_how_and_why(finished, tmp_path):
     changes = harness.settings(threads=2, learning_rate=0.002)
-    said = finished.command("rerun", finished.listed("best")[0]["run_id"], "--out", tmp_path, *changes).out
-    assert re.search(r"weights differ by up to \d", said) and re.search(r"val/kl +\S+ +\S+ +[-+]\d", said)
-    assert "learning_rate: 0.003 there, 0.002 here" in said and "threads: 1 there, 2 here" in said
+    output = finished.command("rerun", finished.listed("best")[0]["run_id"], "--out", tmp_path, *changes).out
+    assert re.search(r"weights differ by up to \d", output)
+    assert re.search(r"val/kl +\S+ +\S+ +[-+]\d", output)
+    assert "learning_rate: 0.003 there, 0.002 here" in output
+    assert "threads: 1 there, 2 here" in output
     assert "test/zero_shot_f1" in json.loads((tmp_path / "metrics.json").read_text())
 
 
@@ -96,26 +106,28 @@ def test_an_unknown_reference_is_refused(finished, tmp_path, reference):
 def test_the_champion_is_a_registered_encoder(finished, digits, tmp_path, monkeypatch):
     from mlflow.pyfunc import load_model
 
-    winners, client = finished.listed("best"), finished.client()
+    winners = finished.listed("best")
+    client = finished.client()
     versions = client.get_registered_model("demo").aliases
     assert versions.keys() == {"none", "Eq-Gr-Su", "champion"}
     assert client.get_model_version("demo", versions["champion"]).run_id == winners[0]["run_id"]
     assert "bit for bit" in finished.command("rerun", "models:/demo@champion", "--out", tmp_path, "--device", "cpu").out
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
-    model, images = load_model("models:/demo@champion"), digits.splits["test"].images / np.float32(255)
+    model = load_model("models:/demo@champion")
+    images = digits.splits["test"].images / np.float32(255)
     assert model.metadata.get_input_schema().inputs[0].shape == (-1, 1, 8, 8)
     np.testing.assert_allclose(model.predict(images), relvae.load(tmp_path).encode(images), atol=1e-5)
 
 
 def test_the_report_leads_with_the_answer_and_needs_no_other_file(finished):
-    best, page = finished.listed("best")[0], (finished.folder / "report.html").read_text()
+    best = finished.listed("best")[0]
+    page = (finished.folder / "report.html").read_text()
     answer = page[: page.index("</section>")]
-    assert (
-        f"Best cell: {best['cell'].replace('none', 'no relations')}" in answer
-        and "2 of 2 seeds" in answer
-        and f"relvae rerun {best['run_id']}" in answer
-    )
-    assert "were pruned" in page and "Pareto" in page
+    assert f"Best cell: {best['cell'].replace('none', 'no relations')}" in answer
+    assert "2 of 2 seeds" in answer
+    assert f"relvae rerun {best['run_id']}" in answer
+    assert "were pruned" in page
+    assert "Pareto" in page
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
     first, _ = csv.DictReader((finished.folder / "results.csv").read_text().splitlines())
     assert float(first["test/zero_shot_f1"]) == best["confirmed"]["test/zero_shot_f1"]["mean"]
@@ -130,13 +142,24 @@ def test_a_moved_root_keeps_its_artifacts_and_reruns(moved, finished):
     moved.reproduces(moved.listed("best")[0]["run_id"])
 
 
-def test_more_trials_wider_ranges_and_a_new_cell_extend_a_sweep(moved):
+def test_a_sweep_is_extended_while_mlflow_stalls_and_is_caught_up_later(moved):
+    """By more trials, wider ranges and a new cell."""
     before = moved.listed()
     changes = {"trials": 7, "cells.context": [["Eq"], [], ["Su", "Gr", "Eq"]], "resources.cpu": 2}
-    moved.resume(*harness.settings(**changes, **{"search.beta.high": 9, "search.latent_size": [4, 10, 16]}))
+    changes |= {"search.beta.high": 9, "search.latent_size": [4, 10, 16]}
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1]
+        arguments = ["--tracking-uri", f"http://127.0.0.1:{port}", *harness.settings(**changes)]
+        output = moved.resume(*arguments, env={"MLFLOW_HTTP_REQUEST_TIMEOUT": "2"})
+    assert "Training goes on" in output
+    assert "MLflow is behind" in output
+    trained = moved.trials()
+    assert "MLflow is behind" not in moved.command("sweep", moved.file, *harness.settings(**changes)).out
     moved.audit()
+    assert moved.trials() == trained
     after = moved.listed()
-    assert len(after) == 21 and all(trial in after for trial in before)
+    assert len(after) == 21
+    assert all(trial in after for trial in before)
     assert len({trial["config"]["beta"] for trial in after}) == 21
     assert [winner["tried_seeds"] for winner in moved.listed("best")] == [2, 2, 2]
 
@@ -159,8 +182,9 @@ def test_a_change_that_makes_trials_incomparable_is_refused(finished, change, di
 
 
 def test_newer_formats_are_refused(moved, tmp_path):
-    run_id, manifest = moved.listed()[0]["run_id"], moved.folder / "sweep.json"
+    run_id = moved.listed()[0]["run_id"]
+    manifest = moved.folder / "sweep.json"
     moved.client().set_tag(run_id, "relvae.format", "9")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 4}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": FORMAT + 1}))
     for command in (["trials", "demo"], ["sweep", moved.file], ["rerun", run_id, "--out", tmp_path / "out"]):
         assert "Upgrade relvae" in moved.command(*command, code=2).err

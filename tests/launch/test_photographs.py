@@ -18,7 +18,8 @@ sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr
 assert importlib.util.find_spec("relvae") is None
 import mlflow.pyfunc, numpy, pandas
 from PIL import Image
-model, images = mlflow.pyfunc.load_model(sys.argv[1]), [numpy.array(Image.open(path))[None] for path in sys.argv[2:]]
+model = mlflow.pyfunc.load_model(sys.argv[1])
+images = [numpy.array(Image.open(path))[None] for path in sys.argv[2:]]
 pandas.concat(map(model.predict, images)).to_csv("champion.csv", index=False)
 try:
     model.predict(images[0] / 255)
@@ -46,7 +47,8 @@ def predicted_by_relvae(sweep, folder, *options):
 
 
 def champion_of(sweep):
-    return Path(unquote(urlsplit(sweep.client().get_model_version_by_alias("demo", "champion").source).path))
+    version = sweep.client().get_model_version_by_alias("demo", "champion")
+    return Path(unquote(urlsplit(version.source).path))
 
 
 def assert_the_champion_agrees(model, paths, expected, folder):
@@ -60,9 +62,28 @@ def assert_the_champion_agrees(model, paths, expected, folder):
 def test_a_champion_holds_its_backbone_and_no_path_and_predicts_as_relvae_does(new_sweep, tmp_path):
     sweep, paths = photo_sweep(new_sweep, tmp_path, tiny.save_vit(tmp_path / "vit"))
     sweep.run()
-    expected, model = predicted_by_relvae(sweep, tmp_path), champion_of(sweep)
+    expected = predicted_by_relvae(sweep, tmp_path)
+    model = champion_of(sweep)
     assert [file for file in model.rglob("*") if file.is_file() and bytes(tmp_path) in file.read_bytes()] == []
     about = yaml.safe_load((model / "MLmodel").read_text())["metadata"]
-    assert about["classes"] == list(tiny.COLOURS) and "bicubic" in about["resizing"] and "uint8" in about["input"]
+    assert about["classes"] == list(tiny.COLOURS)
+    assert "bicubic" in about["resizing"]
+    assert "uint8" in about["input"]
     (tmp_path / "vit").rename(tmp_path / "gone")
     assert_the_champion_agrees(model, paths, expected, tmp_path)
+
+
+def test_every_cell_is_checked_before_any_features_are_computed(new_sweep, tmp_path, monkeypatch):
+    monkeypatch.setenv("RELVAE_CACHE", str(tmp_path / "cache"))
+    tiny.save_photographs(tmp_path / "photos")
+    base = {"dataset": str(tmp_path / "photos"), "backbone": "tests.backbones.tiny:network", "steps": 30}
+    base["evaluations"] = ["latents"]
+    cells = {"image_size": [16, 24], "context": [["Eq"], ["Gr"]]}
+    sweep = new_sweep(base=base, cells=cells, search={})
+    refused = harness.relvae("sweep", sweep.file, "--root", sweep.root, "--dry-run", code=2)
+    assert "class order decides Gr" in refused.err
+    assert "Computing the features" not in refused.out + refused.err
+
+    checked = harness.relvae("sweep", sweep.file, "--root", sweep.root, "--dry-run", "--set", "cells.context=[[Eq]]")
+    assert (checked.out + checked.err).count("Computing the features") == 2
+    assert (checked.out + checked.err).count("Data: ") == 2

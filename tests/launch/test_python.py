@@ -52,18 +52,23 @@ def scripted(tmp_path_factory):
 
 def test_two_calls_show_progress_and_make_one_sound_sweep(scripted):
     output = (scripted.root.parent / "script.log").read_text()
-    assert "Starting demo" in output and "Resuming demo" in output and "finished at step 200: val/error" in output
+    assert "Starting demo" in output
+    assert "Resuming demo" in output
+    assert "finished at step 200: val/error" in output
     assert "warning" not in output.lower(), output
     scripted.audit()
 
 
 def test_the_users_metric_drives_pruning_the_winner_the_report_and_the_registry(scripted):
     sweep = sweeps.open("demo", root=scripted.root)
-    trials, (best,) = sweep.trials(), sweep.best().to_dict("records")
-    assert list(trials)[:7] == ["cell", "trial", "state", "step", "seconds", "beta", "val/error"] and len(trials) == 4
+    trials = sweep.trials()
+    (best,) = sweep.best().to_dict("records")
+    assert list(trials)[:7] == ["cell", "trial", "state", "step", "seconds", "beta", "val/error"]
+    assert len(trials) == 4
     assert set(trials.state) - {"unfit"} == {"finished", "pruned"}
     assert best["trial"] == trials.query("state == 'finished'")["val/error"].idxmin()
-    assert best["confirmed_seeds"] == 2 and 0 < best["test/error_ci95"] < best["test/error"]
+    assert best["confirmed_seeds"] == 2
+    assert 0 < best["test/error_ci95"] < best["test/error"]
     assert f"test/error {best['test/error']:.3f}" in (sweep.folder / "report.html").read_text()
     assert scripted.client().get_model_version_by_alias("demo", "champion").run_id == best["run_id"]
 
@@ -75,7 +80,8 @@ def test_only_a_confirmation_is_handed_the_test_split(scripted, digits):
 
 
 def test_a_moved_root_reruns_from_its_arrays_and_changed_code_is_named(scripted, tmp_path, monkeypatch):
-    moved, (winner,) = harness.Sweep(tmp_path, **SPEC), scripted.listed("best")
+    moved = harness.Sweep(tmp_path, **SPEC)
+    (winner,) = scripted.listed("best")
     shutil.copytree(scripted.root, moved.root)
     spy = Path(shutil.copy(scripted.root.parent / "code/spy.py", tmp_path))
     monkeypatch.syspath_prepend(tmp_path)
@@ -86,8 +92,10 @@ def test_a_moved_root_reruns_from_its_arrays_and_changed_code_is_named(scripted,
 
     spy.write_text(spy.read_text().replace(".mean()", ".max()"))
     assert "the code of spy has changed" in moved.command("sweep", moved.file, "--dry-run", code=2).err
-    said = moved.command("rerun", winner["run_id"], "--out", tmp_path / "edited", "--include", spy)
-    assert "the code of spy has changed" in said.err and "code.spy" in said.out and "val/error" in said.out
+    output = moved.command("rerun", winner["run_id"], "--out", tmp_path / "edited", "--include", spy)
+    assert "the code of spy has changed" in output.err
+    assert "code.spy" in output.out
+    assert "val/error" in output.out
 
 
 def test_other_arrays_are_refused_and_the_saved_ones_kept(finished, digits):
@@ -103,7 +111,8 @@ def test_any_kept_trial_loads_and_any_other_says_why_not(moved):
     dropped = record.add(cell, record.of(cell)[0].config | {"beta": 3.21})
     record.update(dropped, Update(200, {200: {"val/zero_shot_f1": 0.1}}, outcome=State.FINISHED))
     sweep = sweeps.open("demo", root=moved.root)
-    best, trials = sweep.best(), sweep.trials()
+    best = sweep.best()
+    trials = sweep.trials()
     for cell, number, beta in zip(best.cell, best.trial, best.beta, strict=True):
         assert sweep.load(cell=cell).config.beta == sweep.load(cell=cell, trial=number).config.beta == beta
     assert sweep.load().config.beta == best.beta[0]
@@ -125,5 +134,7 @@ def test_the_example_notebook_runs(tmp_path):
     notebook = nbformat.read(harness.REPOSITORY / "docs/examples/notebook.ipynb", 4)
     nbclient.NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     shown = str([cell.get("outputs") for cell in notebook.cells])
-    assert "finished at step" in shown and "<table" in shown and "Warning" not in shown, shown
+    assert "finished at step" in shown, shown
+    assert "<table" in shown, shown
+    assert "Warning" not in shown, shown
     assert sweeps.open("neighbours", root=tmp_path / "runs").best()["search/val/neighbour_accuracy"][0] > 0.6

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ SPEC = {"name": "demo", "base": {"steps": 400}, "search": BETA, "trials": 2, "as
 def launched(root, spec=SPEC, changes=(), include=(), arrays=None, **options):
     included = extensions.include(include)
     request = complete(read_request(spec, changes, is_config=False), root, arrays or {})
-    loading = Loading(arrays or {}, request.earlier.splits)
+    loading = Loading(arrays or {}, request.earlier.data)
     checked = check_sweep(request.spec, request.stored, included, loading, SweepProgress())
     with driving(root / request.spec.name):
         record = open_record(checked, Options(root, 0, request.preset, request.earlier, **options), SweepProgress())
@@ -45,11 +46,13 @@ def launched(root, spec=SPEC, changes=(), include=(), arrays=None, **options):
 
 def finish(driver, weights):
     """The next trial ends with these weights. Returns it."""
-    job, digest = driver.next_job("slot"), hashlib.sha256(weights).hexdigest()
+    job = driver.next_job("slot")
+    digest = hashlib.sha256(weights).hexdigest()
     files = {folders.WEIGHTS: weights, folders.INFO: json.dumps({"weights_sha256": digest}).encode()}
     for name, content in files.items():
         Storage(job.storage).write(f"{job.folder}/{name}", content)
-    key, environment = driver.live["slot"].key, {"data_hash": driver.record.manifest.data_hashes["all"][0]}
+    key = driver.live["slot"].key
+    environment = {"data_hash": driver.record.manifest.data_hashes["all"][0]}
     rows = {400: {driver.spec.objective.val: 0.9}}
     driver.on_message("slot", Message("node", Update(400, rows, 1, State.FINISHED, None, environment, digest)))
     return driver.record.trials[key]
@@ -63,12 +66,13 @@ def own_arrays():
 def test_a_sweep_keeps_its_defaults_when_todays_differ_also_in_a_new_cell(tmp_path):
     spec = SPEC | {"cells": {"decoder": ["dc"]}}
     play(launched(tmp_path, spec))
-    manifest = json.loads((file := tmp_path / "demo/sweep.json").read_text())
-    manifest["spec"] |= {"sampler": "random", "seed_per_trial": False, "objective": "val/seen_f1"}
+    file = tmp_path / "demo/sweep.json"
+    manifest = json.loads(file.read_text())
+    manifest["spec"] |= {"sampler": "random", "finalists": 2, "objective": "val/seen_f1"}
     manifest["cells"][0]["config"] |= {"learning_rate": 0.0123, "held_out": [0, 1]}
     file.write_text(json.dumps(manifest))
     now = launched(tmp_path, spec, {"cells.decoder": ["dc", "ntn"]}).record.manifest
-    assert (now.spec.sampler, now.spec.seed_per_trial, now.spec.objective.val) == ("random", False, "val/seen_f1")
+    assert (now.spec.sampler, now.spec.finalists, now.spec.objective.val) == ("random", 2, "val/seen_f1")
     assert [(cell.config.learning_rate, cell.config.held_out) for cell in now.cells] == [(0.0123, (0, 1))] * 2
 
 
@@ -80,7 +84,8 @@ def test_a_value_that_is_taken_out_of_the_spec_is_a_change(tmp_path):
 
 
 def test_a_sweep_keeps_its_preset_as_it_was(tmp_path, monkeypatch):
-    (preset := tmp_path / "demo.yaml").write_text(json.dumps(SPEC))
+    preset = tmp_path / "demo.yaml"
+    preset.write_text(json.dumps(SPEC))
     monkeypatch.setattr(search_spaces, "presets", lambda: {"demo": preset})
     play(launched(tmp_path, "demo", ["base.batch_size=32"]))
     preset.write_text(json.dumps(SPEC | {"base": {"steps": 800}}))
@@ -94,8 +99,20 @@ def test_a_sweep_keeps_its_preset_as_it_was(tmp_path, monkeypatch):
 def test_on_the_users_data_the_objective_follows_it_and_a_fetched_run_has_its_split(tmp_path):
     assert launched(tmp_path / "digits").spec.objective.val == "val/zero_shot_f1"
     driver = launched(tmp_path, arrays=own_arrays())
-    assert driver.spec.objective.val == "val/probe_accuracy" and not driver.record.manifest.cells[0].config.held_out
+    assert driver.spec.objective.val == "val/probe_accuracy"
+    assert not driver.record.manifest.cells[0].config.held_out
     assert whole_files(driver.record, finish(driver, b"weights"))[folders.SPLITS].count(b"\n") == 201
+
+
+def test_after_the_data_has_moved_a_trial_goes_on_with_it_and_knows_what_followed_it(tmp_path):
+    launched(tmp_path / "old", arrays=own_arrays()).next_job("slot")
+    root = (tmp_path / "old").rename(tmp_path / "new")
+    driver = launched(root)
+    job = driver.next_job("slot")
+    assert driver.live["slot"].number == 0
+    assert job.config["dataset"] == str(root / "demo/dataset.npz")
+    assert "context" in job.fitted
+    assert "steps" not in job.fitted
 
 
 def test_an_objective_that_one_cell_cannot_measure_is_not_chosen(tmp_path):
@@ -138,7 +155,8 @@ def test_an_edit_to_code_that_the_objective_imports_is_refused_until_it_is_accep
 def test_mending_a_bug_needs_no_more_than_retry_failed(tmp_path, scorer):
     fail(scorer())
     (tmp_path / "runs/scale.py").write_text("FACTOR = 10")
-    play(driver := scorer())
+    driver = scorer()
+    play(driver)
     assert not driver.record.manifest.edits
     (tmp_path / "runs/scale.py").write_text("FACTOR = 100")
     assert len(scorer(retry_failed=True).record.manifest.edits) == 1
@@ -166,13 +184,57 @@ def test_a_folder_or_a_store_of_the_users_is_not_written_in(tmp_path):
     assert "did not make" in relvae("sweep", "quickstart", "--root", tmp_path, "--dry-run", code=2).err
 
 
-@pytest.mark.parametrize("mine", [[], ["cat/1.png", "data/notes.txt", "trials/all/0/notes.txt", "dataset.npz"]])
-def test_delete_takes_what_relvae_wrote_and_no_more(tmp_path, mine):
-    finish(launched(tmp_path, arrays=None if mine else own_arrays()), b"weights")
-    folders.write(tmp_path / "demo", dict.fromkeys(mine, b"mine"))
+USERS_FILES = [
+    "cat/1.png",
+    "data/notes.txt",
+    "data/keep/preview.json",
+    "dataset.npz",
+    "notes.partial",
+    "trials/all/0/notes.txt",
+    "trials/all/0/figures/mine.png",
+    "trials/all/keep/model.safetensors",
+    "trials/all/keep/figures/latents.png",
+    "trials/all/7/model.safetensors",  # The sweep has had no such trial.
+]
+
+
+@pytest.mark.parametrize("has_storage", [False, True])
+@pytest.mark.parametrize("mine", [[], USERS_FILES])
+def test_delete_takes_what_relvae_wrote_and_no_more(tmp_path, mine, has_storage):
+    shared = str(tmp_path / "storage") if has_storage else None
+    driver = launched(tmp_path, arrays=None if mine else own_arrays(), storage=shared)
+    finish(driver, b"weights")
+    storage = Path(Storage.of(driver.record).uri)
+    ours = ["figures/latents.png", "checkpoint.pt", "checkpoint.pt.0123abcd.partial"]
+    folders.write(storage / "trials/all/0", dict.fromkeys(ours, b""))
+    for folder in (storage, tmp_path / "demo"):
+        folders.write(folder, dict.fromkeys(mine, b"mine"))
     relvae("delete", "demo", "--yes", "--root", tmp_path)
-    assert {path for path in tmp_path.glob("demo/**/*") if path.is_file()} == {tmp_path / "demo" / n for n in mine}
-    assert (tmp_path / "demo").exists() == bool(mine)
+    for folder in (storage, tmp_path / "demo"):
+        assert {path for path in folder.rglob("*") if path.is_file()} == {folder / name for name in mine}
+        assert folder.exists() == bool(mine)
+
+
+def test_a_sweep_without_its_journal_is_deleted_by_its_list_of_runs(tmp_path):
+    trial = finish(launched(tmp_path), b"weights")
+    run_ids.append(tmp_path / "demo", trial.key, "a run")
+    (tmp_path / "demo" / JOURNAL).unlink()
+    relvae("delete", "demo", "--yes", "--root", tmp_path)
+    assert not (tmp_path / "demo").exists()
+
+
+def test_named_sets_resume_take_another_set_and_refuse_a_changed_one(tmp_path):
+    spec = SPEC | {"cells": {"network": {"small": {"latent_size": 4}, "large": {"latent_size": 16, "batch_size": 32}}}}
+    before = play(launched(tmp_path, spec))
+    assert play(launched(tmp_path, spec)) == before
+    with pytest.raises(InputError, match="latent_size: was 4, now 5"):
+        launched(tmp_path, spec, {"cells.network.small.latent_size": 5})
+    cells = launched(tmp_path, spec, {"cells.network.middle": {"latent_size": 8}}).record.manifest.cells
+    assert [(cell.name, cell.config.latent_size, cell.config.batch_size) for cell in cells] == [
+        ("small", 4, RunConfig().batch_size),
+        ("large", 16, 32),
+        ("middle", 8, RunConfig().batch_size),
+    ]
 
 
 def test_copies_of_a_root_keep_apart_in_one_storage_and_a_renamed_root_stays(tmp_path):
@@ -191,11 +253,13 @@ def test_copies_of_a_root_keep_apart_in_one_storage_and_a_renamed_root_stays(tmp
     assert "another copy" in relvae("delete", "demo", "--yes", "--root", idle).out
     assert weights(one) == [b"before", b"one"]
     relvae("delete", "demo", "--yes", "--root", one)
-    assert weights(other) == [b"before", b"other"] and len(list((tmp_path / "storage").iterdir())) == 1
+    assert weights(other) == [b"before", b"other"]
+    assert len(list((tmp_path / "storage").iterdir())) == 1
 
 
 def test_weights_that_the_journal_did_not_record_are_not_delivered(tmp_path):
-    first = finish(driver := launched(tmp_path), b"first")
+    driver = launched(tmp_path)
+    first = finish(driver, b"first")
     finish(driver, b"second")
     shutil.copytree(tmp_path / "demo/trials/all/1", tmp_path / "demo/trials/all/0", dirs_exist_ok=True)
     record = Record.read(tmp_path / "demo")
@@ -205,9 +269,11 @@ def test_weights_that_the_journal_did_not_record_are_not_delivered(tmp_path):
 
 
 def test_a_journal_that_is_emptied_changed_or_lacks_any_line_is_refused(tmp_path):
-    finish(driver := launched(tmp_path), b"weights")
+    driver = launched(tmp_path)
+    finish(driver, b"weights")
     play(driver)
-    lines = (journal := tmp_path / "demo" / JOURNAL).read_bytes().splitlines(keepends=True)
+    journal = tmp_path / "demo" / JOURNAL
+    lines = journal.read_bytes().splitlines(keepends=True)
     damaged = [b"".join(lines[:lost] + lines[lost + 1 :]) for lost in range(len(lines) - 1)]
     for content in (*damaged, b"".join(lines).replace(b":0.9}", b":0.8}"), b""):
         journal.write_bytes(content)

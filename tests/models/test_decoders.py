@@ -10,7 +10,8 @@ from relvae.models.reasoners import WReN
 from relvae.relations import Relation
 from relvae.sampling.triples import truth_table
 
-sizes, seeds = st.integers(1, 6), st.integers(0, 1000)
+sizes = st.integers(1, 6)
+seeds = st.integers(0, 1000)
 
 
 def randomised(module, seed):
@@ -27,7 +28,8 @@ def test_dc_follows_its_formula(size, relations, shared, squared, seed):
     found = dc(left, right).sigmoid()
     for t, d in enumerate(left - right):
         for r in range(relations):
-            a, u = dc.form[r].softmax(0), dc.mask[0 if shared else r].softmax(0)
+            a = dc.form[r].softmax(0)
+            u = dc.mask[0 if shared else r].softmax(0)
             distance = (u * (d + dc.distance_bias[r])).norm() ** (2 if squared else 1)
             near = softplus(dc.steepness[r]) * (softplus(dc.width[r]) - distance)
             order = dc.slope[r] * u.dot(d + dc.order_bias[r])
@@ -55,16 +57,18 @@ def test_parameter_counts_are_the_papers():
     [("Eq", 0, 0, 1), ("Su", 0, -1, 1), ("Pr", 0, 1, 1), ("Gr", 1, -0.5, 4), ("Ls", 1, 0.5, -4)],
 )
 def test_dc_is_exact_on_a_number_line(relation, form, bias, slope):
-    spacing, dc = 0.7, DynamicComparator(3, 1).requires_grad_(False)
+    spacing = 0.7
+    dc = DynamicComparator(3, 1).requires_grad_(False)
     dc.mask[0] = torch.tensor([-30.0, 30, -30])
-    dc.form[0, form], dc.slope[0] = 30, slope
+    dc.form[0, form] = 30
+    dc.slope[0] = slope
     dc.distance_bias[0] = dc.order_bias[0] = bias * spacing
     dc.width[0] = torch.tensor(spacing / 2).expm1().log()
     codes = torch.randn(10, 3)
     codes[:, 1] = spacing * torch.arange(10)
-    said = dc(codes.repeat_interleave(10, dim=0), codes.repeat(10, 1)).view(10, 10) > 0
-    assert torch.equal(said, truth_table(Relation(relation), 10))
-    assert said.sum() == {"Eq": 10, "Su": 9, "Pr": 9, "Gr": 45, "Ls": 45}[relation]
+    predicted = dc(codes.repeat_interleave(10, dim=0), codes.repeat(10, 1)).view(10, 10) > 0
+    assert torch.equal(predicted, truth_table(Relation(relation), 10))
+    assert predicted.sum() == {"Eq": 10, "Su": 9, "Pr": 9, "Gr": 45, "Ls": 45}[relation]
 
 
 @pytest.mark.parametrize("gap", [0.0, 1e4])
@@ -77,6 +81,8 @@ def test_dc_has_finite_gradients_at_no_distance_and_far_away(gap):
 
 
 def test_wren_equals_the_form_that_scores_all_81_pairs():
-    fast, plain = randomised(WReN(5), 0), randomised(PlainWReN(5), 0)
-    panel, candidates = torch.randn(3, 8, 5).double(), torch.randn(3, 6, 5).double()
+    fast = randomised(WReN(5), 0)
+    plain = randomised(PlainWReN(5), 0)
+    panel = torch.randn(3, 8, 5).double()
+    candidates = torch.randn(3, 6, 5).double()
     torch.testing.assert_close(fast(panel, candidates), plain(panel, candidates))

@@ -83,7 +83,8 @@ def test_weights_keep_the_names_that_stored_runs_have(architecture, encoder, dec
 def test_triples_are_true_to_the_labels_in_any_batch(labels, context, withheld):
     allowed = allowed_pairs(list(map(Relation, context)), 10, withheld)
     pairs, truths, weights = draw_triples(torch.tensor([labels]), allowed, 40, torch.Generator().manual_seed(0))
-    assert pairs.min() >= 0 and pairs.max() < len(labels)
+    assert pairs.min() >= 0
+    assert pairs.max() < len(labels)
     for triple, relation in weights[0].nonzero().tolist():
         i, j = pairs[0, :, triple].tolist()
         assert i != j
@@ -118,7 +119,8 @@ def test_features_are_reconstructed_by_their_squared_error_whatever_their_units(
     for values in (features, 1000 + 50 * features):
         torch.manual_seed(0)
         model = JointModel(RunConfig(architecture="linear", context=[]), (6,)).requires_grad_(False)
-        model.centring.fit(inputs := Features(values))
+        inputs = Features(values)
+        model.centring.fit(inputs)
         model.vae.decoder[0].weight[:] = model.vae.decoder[0].bias[:] = 0
         batch = Batch(torch.arange(50), torch.zeros(50, 10))
         losses.append(model.terms(inputs.take(batch.indices), batch, Coefficients(*torch.ones(4))))

@@ -36,9 +36,10 @@ def same(a, b):
     ],
 )
 def test_what_cannot_be_traced_trains_eagerly_and_resumes_bit_for_bit(digits, name, field, reason):
-    with pytest.warns(Notice, match=rf"compile: eager\), since .*{reason}") as said:
+    with pytest.warns(Notice, match=rf"compile: eager\), since .*{reason}") as notices:
         straight = Run(config(name, field, replicas=2), digits, CPU)
-    assert len(said) == 1 and straight.environment()["compile"] == "eager"
+    assert len(notices) == 1
+    assert straight.environment()["compile"] == "eager"
     first, second = (Run(straight.config, digits, CPU, mode="eager") for _ in range(2))
     before = straight.evaluate()["val/loss"]
     straight.train(30)
@@ -47,7 +48,8 @@ def test_what_cannot_be_traced_trains_eagerly_and_resumes_bit_for_bit(digits, na
     torch.manual_seed(99)
     second.restore(first.checkpoint())
     second.train(30)
-    assert same(weights(straight), weights(second)) and second.evaluate()["val/loss"] < before
+    assert same(weights(straight), weights(second))
+    assert second.evaluate()["val/loss"] < before
 
 
 @pytest.mark.parametrize("name", ["Normalised", "Dropping", "Residual"])

@@ -18,7 +18,8 @@ STILL = {"view_weight": 1, "view_rotation": 0, "view_stretch": 0, "view_shift": 
 
 
 def warped(images, seed=0, **fields):
-    config, (count, _, height, width) = RunConfig.parse(STILL | fields), images.shape
+    config = RunConfig.parse(STILL | fields)
+    count, _, height, width = images.shape
     return warp(images, draw_warps(config, 1, count, width / height, torch.Generator().manual_seed(seed))[0])
 
 
@@ -38,7 +39,8 @@ def test_a_turn_keeps_a_circle_round_in_an_image_of_any_shape(height, width, see
 def test_a_shift_goes_up_to_its_share_of_the_side():
     ramp = torch.arange(40.0).expand(500, 1, 40, 40)
     moved = warped(ramp, view_shift=0.1)[:, 0, 20, 20] - 20
-    assert 3.9 < moved.abs().max() <= 4 and abs(moved.mean()) < 0.3
+    assert 3.9 < moved.abs().max() <= 4
+    assert abs(moved.mean()) < 0.3
 
 
 def test_the_loss_of_views_worked_out_by_hand():
@@ -46,7 +48,8 @@ def test_the_loss_of_views_worked_out_by_hand():
         return 4 - (a - b).abs()[:, 0]
 
     # Of the unlabelled images, 3 borrows the label of 2. 4 is like two classes, and 5 and 6 like no other.
-    plain, labels = torch.tensor([[0.0], [2], [9], [9.5], [0.5], [20], [20]]), torch.tensor([0, 1, 1, -1, -1, -1, -1])
+    plain = torch.tensor([[0.0], [2], [9], [9.5], [0.5], [20], [20]])
+    labels = torch.tensor([0, 1, 1, -1, -1, -1, -1])
     true = [*itertools.permutations((1, 2, 3), 2), *((i, i) for i in range(7))]
     false = [pair for other in (1, 2, 3) for pair in ((0, other), (other, 0))]
 
@@ -59,8 +62,10 @@ def test_the_loss_of_views_worked_out_by_hand():
 def test_views_see_no_label_beyond_the_budget_or_of_a_held_out_class(digits):
     dataset = digits.with_label_budget(50)
     indices, _, _, (_, labels), *_ = Batches(RunConfig(view_weight=1), dataset, "train", CPU).draw(0, 0)
-    shown, truth = (labels >= 0).numpy(), dataset.splits["train"].labels[indices]
-    assert set(truth[shown]) == {0, 1, 3, 4, 6, 8, 9} and (labels.numpy()[shown] == truth[shown]).all()
+    shown = (labels >= 0).numpy()
+    truth = dataset.splits["train"].labels[indices]
+    assert set(truth[shown]) == {0, 1, 3, 4, 6, 8, 9}
+    assert (labels.numpy()[shown] == truth[shown]).all()
     assert len(set(indices[shown].tolist())) == 35
 
 
@@ -76,4 +81,5 @@ def test_a_run_with_views_has_no_zero_shot_score():
     fields = {"view_weight": 1, "steps": 1, "rows_steps": 4, "compile": "eager"}
     assert relvae.train(fields).config.held_out == ()
     metrics = relvae.train(fields | {"held_out": [2, 5]}).metrics
-    assert "val/seen_f1" in metrics and not [name for name in metrics if "zero_shot" in name]
+    assert "val/seen_f1" in metrics
+    assert not [name for name in metrics if "zero_shot" in name]

@@ -8,16 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from relvae.data.datasets import Dataset, Factor, Pairs, Split
 from relvae.data.inputs import Features
-from relvae.prediction import calibration, scores
+from relvae.prediction import calibration, measures, resampling, scores
 from relvae.prediction.calibration import calibrate
-from relvae.prediction.guessing import are_grades, guess_labels
-from relvae.prediction.predictor import Predictor, as_table
+from relvae.prediction.grades import are_grades
+from relvae.prediction.kinds import as_table
+from relvae.prediction.predictor import Predictor
 from relvae.prediction.probes import fit_probes
 from relvae.relations import FactorKind
 
@@ -28,7 +26,8 @@ WIDTH = 30
 def dataset(kind="clusters", labelled=60, val=200, noise=2.0, classes=5, ordered=True):
     """Classes in clusters, or grades that are cut from the first feature. The factor `score` is the second."""
     random = np.random.RandomState(0)
-    centres, splits = random.randn(classes, WIDTH), {}
+    centres = random.randn(classes, WIDTH)
+    splits = {}
     for name, size in (SIZES | {"val": val}).items():
         rows = random.randn(size, WIDTH)
         if kind == "clusters":
@@ -50,19 +49,20 @@ def inputs(data):
     return {name: split.inputs for name, split in data.splits.items()}
 
 
-def fitted(data, plain=False):
-    return calibrate(data, [fit_probes(data, inputs(data), plain)])
+def fitted(data):
+    return calibrate(data, [fit_probes(data, inputs(data))])
 
 
-def predicted(data, plain=False):
-    return fitted(data, plain).predictor.predict(data.splits["test"].inputs.chunks())
+def predicted(data):
+    return fitted(data).predictor.predict(data.splits["test"].inputs.chunks())
 
 
 def with_pairs(data, count, relation="Gr"):
     """Pairs of training images, judged by their first feature."""
     a, b = np.random.RandomState(1).randint(SIZES["train"], size=(2, count))
     first = data.splits["train"].inputs.values[:, 0]
-    holds, no_tie = (first[a] > first[b]) == (relation == "Gr"), np.zeros(2 * count, bool)
+    holds = (first[a] > first[b]) == (relation == "Gr")
+    no_tie = np.zeros(2 * count, bool)
     pairs = Pairs(np.append(a, b), np.append(b, a), np.append(holds, ~holds), no_tie)
     for split in SIZES:
         data = changed(data, split, pairs={relation: pairs if split == "train" else pairs.where(no_tie)})
@@ -74,7 +74,8 @@ def test_confidence_is_close_to_accuracy(kind):
     data = dataset(kind)
     table = as_table(predicted(data))
     accuracy = np.mean(table.label == data.splits["test"].labels)
-    assert 0.55 < accuracy < 0.95 and table.confidence.mean() == pytest.approx(accuracy, abs=0.05)
+    assert 0.55 < accuracy < 0.95
+    assert table.confidence.mean() == pytest.approx(accuracy, abs=0.05)
 
 
 def test_an_order_helps_grades_and_does_not_harm_classes_that_are_only_numbered():
@@ -100,7 +101,8 @@ def test_pairs_alone_give_a_score_without_any_label():
     for split, size in SIZES.items():
         data = changed(data, split, labels=np.full(size, -1))
     table = as_table(predicted(replace(data, classes=(), factors=())))
-    assert list(table) == ["score"] and spearmanr(table.score, data.splits["test"].inputs.values[:, 0])[0] > 0.85
+    assert list(table) == ["score"]
+    assert spearmanr(table.score, data.splits["test"].inputs.values[:, 0])[0] > 0.85
 
 
 def test_a_validation_score_never_sees_its_own_label(monkeypatch):
@@ -118,24 +120,14 @@ def test_a_validation_score_never_sees_its_own_label(monkeypatch):
 
 
 def test_of_two_sources_the_useless_one_does_no_harm():
-    data, random = dataset(), np.random.RandomState(2)
+    data = dataset()
+    random = np.random.RandomState(2)
     noise = {name: Features(random.randn(size, 8).astype(np.float32)) for name, size in SIZES.items()}
     both = calibrate(data, [fit_probes(data, noise), fit_probes(data, inputs(data))]).predictor
     rows = torch.from_numpy(np.hstack([noise["test"].values, data.splits["test"].inputs.values]))
     alone, blended = (scores.score(one, data, "test") for one in (predicted(data), both.predict([rows])))
-    assert blended == pytest.approx(alone, abs=0.03)
-
-
-@pytest.mark.parametrize(("classes", "labelled"), [(2, 60), (5, 60), (5, 4)])
-def test_the_plain_probe_is_scikit_learns(classes, labelled):
-    data = dataset(classes=classes, labelled=labelled)
-    train, test, table = data.splits["train"], data.splits["test"], as_table(predicted(data, plain=True))
-    rows = train.inputs.values.astype(np.float64)
-    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
-    classifier.fit(rows[:labelled], train.labels[:labelled])
-    assert table.label.tolist() == classifier.predict(test.inputs.values).tolist()
-    ridge = make_pipeline(StandardScaler(), Ridge()).fit(rows, train.factors["score"])
-    assert table.factor_score.to_numpy() == pytest.approx(ridge.predict(test.inputs.values), abs=1e-3)
+    assert blended.pop("probe_mae/score") < 0.1 * data.splits["test"].factors["score"].std()
+    assert blended == pytest.approx({name: alone[name] for name in blended}, abs=0.03)
 
 
 @pytest.mark.parametrize("val", [0, 1, 3])
@@ -150,12 +142,14 @@ def test_constant_rows_give_the_majority_class():
     for split, size in SIZES.items():
         data = changed(data, split, inputs=Features(np.ones((size, 3), np.float32)))
     table = as_table(predicted(data))
-    assert set(table.label) == {np.bincount(data.splits["val"].labels).argmax()} and table.notna().all(axis=None)
+    assert set(table.label) == {np.bincount(data.splits["val"].labels).argmax()}
+    assert table.notna().all(axis=None)
 
 
 def test_a_stored_predictor_gives_the_same_table():
     data = replace(dataset(classes=2), classes=("cat", "dog"), ordered=False)
-    predictor, rows = fitted(data).predictor, data.splits["test"].inputs.take([0, 1])
+    predictor = fitted(data).predictor
+    rows = data.splits["test"].inputs.take([0, 1])
     loaded = Predictor.from_description(json.loads(json.dumps(predictor.description())))
     loaded.load_state_dict(predictor.state_dict())
     table = as_table(loaded.predict([rows]), ["a.jpg", "b.jpg"])
@@ -167,47 +161,40 @@ def test_a_stored_predictor_gives_the_same_table():
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.integers(0, 3)), min_size=3, max_size=30))
 @pytest.mark.filterwarnings("ignore")
 def test_the_metrics_agree_with_scikit_learns_on_a_resample(answers):
-    said, true, counts = np.array([(0, 1, 1), (4, 3, 2), *answers]).T
-    measures = (scores.balanced_accuracy, scores.kappa, scores.r_squared, scores.spearman, scores.mean_error)
-    ours = [measure(said, true, counts[None]).item() for measure in measures]
-    said, true = said.repeat(counts), true.repeat(counts)
+    predicted_levels, true, counts = np.array([(0, 1, 1), (4, 3, 2), *answers]).T
+    each = (measures.balanced_accuracy, measures.kappa, measures.r_squared, measures.spearman, measures.mean_error)
+    ours = [measure(predicted_levels, true, counts[None]).item() for measure in each]
+    predicted_levels = predicted_levels.repeat(counts)
+    true = true.repeat(counts)
     assert ours == pytest.approx(
         [
-            metrics.balanced_accuracy_score(true, said),
-            metrics.cohen_kappa_score(said, true, labels=range(5), weights="quadratic"),
-            metrics.r2_score(true, said),
-            spearmanr(said, true)[0],
-            metrics.mean_absolute_error(true, said),
+            metrics.balanced_accuracy_score(true, predicted_levels),
+            metrics.cohen_kappa_score(predicted_levels, true, labels=range(5), weights="quadratic"),
+            metrics.r2_score(true, predicted_levels),
+            spearmanr(predicted_levels, true)[0],
+            metrics.mean_absolute_error(true, predicted_levels),
         ],
         abs=1e-9,
     )
 
 
 def test_numbers_are_grades_only_if_the_images_lie_in_their_order(digits):
-    assert are_grades(dataset("grades")) and not are_grades(dataset("grades", ordered=False))
-    assert not are_grades(dataset(noise=1.0)) and not are_grades(digits)
+    assert are_grades(dataset("grades"))
+    assert not are_grades(dataset("grades", ordered=False))
+    assert not are_grades(dataset(noise=1.0))
+    assert not are_grades(digits)
 
 
 def test_the_interval_of_a_lead_has_the_width_that_theory_gives_and_widens_with_groups():
     data = dataset()
-    ours, trivial, labels = predicted(data), scores.trivial_predictions(data, "test"), data.splits["test"].labels
+    ours = predicted(data)
+    trivial = scores.trivial_predictions(data, "test")
+    labels = data.splits["test"].labels
     gains = (as_table(ours).label == labels).astype(int) - (as_table(trivial).label == labels)
-    lead = scores.lead_over(trivial, ours, data, "test", "probe_accuracy")
-    assert lead.difference == pytest.approx(gains.mean())
+    metric = scores.probe_metrics(data)["probe_accuracy"]
+    lead = resampling.lead_interval(metric, data, "test", ours, trivial)
+    assert (lead.high + lead.low) / 2 == pytest.approx(gains.mean(), abs=0.005)
     assert lead.high - lead.low == pytest.approx(2 * 1.96 * gains.std() / len(gains) ** 0.5, rel=0.15)
-    grouped = scores.lead_over(trivial, ours, changed(data, "test", groups=labels), "test", "probe_accuracy")
+    grouped = resampling.lead_interval(metric, changed(data, "test", groups=labels), "test", ours, trivial)
     assert grouped.high - grouped.low > 3 * (lead.high - lead.low)
     assert scores.score(trivial, data, "test")["probe_kappa"] == 0
-
-
-@pytest.mark.parametrize(("kind", "labelled", "gain"), [("clusters", 15, 0.1), ("grades", 60, 0.1)])
-def test_guessed_labels_beat_a_classifier_on_the_known_ones(kind, labelled, gain):
-    truth, train = (
-        dataset(kind, 400, noise=1.5).splits["train"].labels,
-        dataset(kind, labelled, noise=1.5).splits["train"],
-    )
-    rows = train.inputs.values
-    guessed = guess_labels(rows, train.labels, ordered=True)
-    classified = LogisticRegression().fit(rows[:labelled], truth[:labelled]).predict(rows)
-    assert np.array_equal(guessed[:labelled], truth[:labelled])
-    assert np.mean(guessed == truth) > np.mean(classified == truth) + gain

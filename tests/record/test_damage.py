@@ -23,8 +23,9 @@ def test_damaged_weights_are_not_loaded_or_registered_and_the_other_cell_is(move
     moved.client().delete_registered_model("demo")
     for run in moved.runs("tags.kind = 'cell'"):
         moved.client().delete_tag(run.info.run_id, "relvae.digest")
-    said = moved.command("sweep", moved.file).out
-    assert f"the weights of {first['cell']}'s winner are missing or damaged" in said and "catches it up" not in said
+    output = moved.command("sweep", moved.file).out
+    assert f"the weights of {first['cell']}'s winner are missing or damaged" in output
+    assert "catches it up" not in output
     assert moved.client().get_registered_model("demo").aliases.keys() == {slugs[second["cell"]]}
 
 
@@ -37,7 +38,8 @@ def test_without_its_journal_a_sweep_is_refused_and_its_results_stay(moved):
 
 
 def test_after_an_older_journal_is_restored_a_new_trial_gets_a_run_of_its_own(moved):
-    cell, journal = Record.read(moved.folder).manifest.cells[0], moved.folder / JOURNAL
+    cell = Record.read(moved.folder).manifest.cells[0]
+    journal = moved.folder / JOURNAL
     forgotten = Record.read(moved.folder).of(cell)[-1]
     old_id = Record.read(moved.folder).run_ids[forgotten.key]
     text = journal.read_text()
@@ -47,7 +49,8 @@ def test_after_an_older_journal_is_restored_a_new_trial_gets_a_run_of_its_own(mo
         new = record.add(cell, cell.config.plain() | {"beta": 3.21})
         Mirror(record, moved.client().tracking_uri).catch_up(ended=True)
     old, own = (moved.client().get_run(run_id).data for run_id in (old_id, record.run_ids[new.key]))
-    assert new.key == forgotten.key and own.params["beta"] == "3.21"
+    assert new.key == forgotten.key
+    assert own.params["beta"] == "3.21"
     assert not [name for name in own.metrics if name.startswith(("train/", "val/"))]
     assert (old.tags["kind"], old.tags["state"]) == ("forgotten", forgotten.state)
 

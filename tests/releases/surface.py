@@ -14,19 +14,17 @@ from sweeps.cli import app
 from sweeps.spec import Spec
 
 
+def parameters_of(command):
+    found = {}
+    for position, parameter in enumerate(command.params):
+        name = parameter.opts[0] if parameter.param_type_name == "option" else f"argument {position}"
+        found[name] = {"default": parameter.default, "required": parameter.required, "repeatable": parameter.multiple}
+    return found
+
+
 def commands():
     group = typer.main.get_command(app)
-    return {
-        name: {
-            parameter.opts[0] if parameter.param_type_name == "option" else f"argument {position}": {
-                "default": parameter.default,
-                "required": parameter.required,
-                "repeatable": parameter.multiple,
-            }
-            for position, parameter in enumerate(command.params)
-        }
-        for name, command in {"relvae": group, **group.commands}.items()
-    }
+    return {name: parameters_of(command) for name, command in {"relvae": group, **group.commands}.items()}
 
 
 def functions():

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from relvae.config import RunConfig
-from relvae.evaluation.transductive import score_equality
+from relvae.evaluation.transductive import ask_equality
 from sweeps.record.messages import State
 from sweeps.record.trial import Role
 from sweeps.results import caveats, edges
@@ -26,7 +26,8 @@ def test_the_interval_covers_the_truth_with_replicas_too(tmp_path):
     driver = dispatcher(tmp_path, cells={}, search={}, confirm_seeds=5, confirm=confirm)
     driver.planner.confirming = lambda config: config.replace(confirm)
     play(driver)
-    best, covered = standings(driver.record).champion, []
+    best = standings(driver.record).champion
+    covered = []
     seeds = [RunConfig.parse(run.config).seeds for run in best.confirmations]
     for world in map(random.Random, range(2000)):
         luck = {seed: world.gauss() for own in seeds for seed in own}
@@ -39,44 +40,50 @@ def test_the_interval_covers_the_truth_with_replicas_too(tmp_path):
 @pytest.mark.parametrize("images", [30, 120])
 def test_the_samples_error_is_about_what_fresh_images_show(images):
     """Three classes in a plane, and a fixed rule for which codes are equal."""
-    draw, labels, scores = np.random.default_rng(0), torch.arange(images) % 3, []
+    draw = np.random.default_rng(0)
+    labels = torch.arange(images) % 3
+    scores = []
     for _ in range(60):
         codes = 3 * torch.eye(3)[labels] + 0.7 * torch.from_numpy(draw.normal(size=(images, 3)))
-        scores.append(score_equality(lambda a, b: 3 - (a - b).norm(dim=1), codes, labels, [0, 1, 2])["f1"])
+        scores.append(ask_equality(lambda a, b: 3 - (a - b).norm(dim=1), codes, labels, [0, 1, 2]).scores()["f1"])
     assert 0.4 < 1.96 * statistics.stdev(scores) / share_margin(statistics.fmean(scores), images) < 1.2
 
 
 def test_a_cell_that_lost_seeds_says_so_and_ranks_after_a_sound_one(tmp_path):
-    driver = dispatcher(folder := tmp_path / "demo", search={}, confirm_seeds=5)
+    folder = tmp_path / "demo"
+    driver = dispatcher(folder, search={}, confirm_seeds=5)
     while driver.next_job("slot"):
         trial = driver.live["slot"]
         if trial.cell == "dc" and trial.role is Role.CONFIRMATION and trial.number < 2:
             end(driver, State.DIVERGED)
         else:
             end(driver, State.FINISHED, **{F1: 0.9 if trial.cell == "dc" else 0.8})
-    table = standings(driver.record)
-    assert [result.cell.name for result in table.results] == ["ntn", "dc"] and not table.tied
+    ranking = standings(driver.record)
+    assert [result.cell.name for result in ranking.results] == ["ntn", "dc"]
+    assert not ranking.tied
     driver.record.manifest.write(folder)
     assert "dc was confirmed on 3 of 5 seeds" in relvae("best", "demo", "--root", tmp_path).out
     (folder / "sweep-id").write_text("x")
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
     with pytest.raises(Exception, match="weights of ntn's winner are missing"):  # Nothing was trained.
-        Mirror(driver.record, uri := f"sqlite:///{tmp_path}/mlflow.db").catch_up(ended=True)
+        Mirror(driver.record, uri).catch_up(ended=True)
     client = open_store(uri)
     cells = client.search_runs([client.get_experiment_by_name("demo").experiment_id], "tags.kind = 'cell'")
     assert sorted(run.data.tags["confirmed_on"] for run in cells) == ["3 of 5 seeds", "5 of 5 seeds"]
 
 
-def test_cells_are_ranked_and_tied_within_their_exam(tmp_path):
+def test_cells_are_ranked_and_tied_within_their_group(tmp_path):
     cells = {"decoder": ["dc", "ntn"], "held_out": [[2, 5, 7], [0, 1]]}
     scores = {"dc/held_out=2+5+7": 0.7, "ntn/held_out=2+5+7": 0.8, "dc/held_out=0+1": 0.95, "ntn/held_out=0+1": 0.95}
-    play(driver := dispatcher(tmp_path, cells=cells, search={}, confirm_seeds=2), lambda trial: scores[trial.cell])
-    table = standings(driver.record)
-    assert [result.cell.name for result in table.leaders] == ["ntn/held_out=2+5+7", "dc/held_out=0+1"]
-    assert [result.cell.name for result in table.tied] == ["ntn/held_out=0+1"]
-    assert "the best of the first group, with held_out=2+5+7" in caveats.how_chosen(table)
+    driver = dispatcher(tmp_path, cells=cells, search={}, confirm_seeds=2)
+    play(driver, lambda trial: scores[trial.cell])
+    ranking = standings(driver.record)
+    assert [result.cell.name for result in ranking.leaders] == ["ntn/held_out=2+5+7", "dc/held_out=0+1"]
+    assert [result.cell.name for result in ranking.tied] == ["ntn/held_out=0+1"]
+    assert "the best of the first group, with held_out=2+5+7" in caveats.how_chosen(ranking)
 
 
-def test_label_budgets_sit_one_exam(tmp_path):
+def test_label_budgets_are_ranked_together(tmp_path):
     assert len(standings(dispatcher(tmp_path, cells={"label_budget": [50, 200]}).record).groups) == 1
 
 
@@ -89,6 +96,7 @@ def test_label_budgets_sit_one_exam(tmp_path):
         ("latent_size", [4, 10, 16], 16, "search.latent_size.choices=[4, 10, 16, 22]"),
         ("triples_per_image", {"low": 2, "high": 8}, 8, "search.triples_per_image.high=10"),
         ("beta", {"low": 0, "high": 4}, 0, None),
+        ("learning_rate", {"low": 0.0005, "high": 0.005, "log": True}, 0.0044, "search.learning_rate.high=0.0158"),
     ],
 )
 def test_a_winner_at_an_edge_comes_with_a_valid_wider_range(tmp_path, field, bounds, value, change):

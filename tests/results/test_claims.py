@@ -88,7 +88,8 @@ def test_a_claim_about_every_exclusion_set_fails_by_one(tmp_path):
 
 def test_wide_intervals_decide_nothing(tmp_path):
     found = judge(tmp_path, PAPER, lambda config, metric: from_table(AS_CLAIMED, config, metric, spread=1))
-    assert found.pop("T7") == "holds" and set(found.values()) == {"undecided"}
+    assert found.pop("T7") == "holds"
+    assert set(found.values()) == {"undecided"}
 
 
 @pytest.mark.parametrize(("sign", "verdict"), [(1, "holds"), (-1, "fails")])
@@ -106,8 +107,12 @@ def test_another_experiment_gets_no_verdict(tmp_path, base):
 
 
 def test_each_headline_in_the_readme_is_one_that_make_headlines_checks():
-    rows, readme = list(headlines.documented()), (harness.REPOSITORY / "README.md").read_text()
+    rows = list(headlines.documented())
+    readme = (harness.REPOSITORY / "README.md").read_text()
     quoted = set(re.findall(r"0\.\d{3}", readme.partition("**MNIST.**")[2].partition("\n## ")[0]))
-    assert quoted and quoted <= {f"{row.mean:.3f}" for row in rows}
+    assert quoted
+    assert quoted <= {f"{row.mean:.3f}" for row in rows}
     for row in rows:
-        assert row.preset in search_spaces.presets() and row.admits(row.mean) and not row.admits(row.mean - 0.2)
+        assert row.preset in search_spaces.presets()
+        assert row.admits(row.mean)
+        assert not row.admits(row.mean - 0.2)

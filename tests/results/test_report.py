@@ -38,7 +38,8 @@ def test_each_context_is_set_against_the_empty_one(tmp_path, gains, goal, verdic
         return 0.7 + (0, *gains)[len(trial.config["context"])] + trial.config["seed"] % 3 / 100
 
     answer = supervision(recorded(tmp_path / "demo", score, cells=CONTEXTS, search={}, confirm_seeds=3, **goal))
-    assert answer.verdict.startswith(verdict) and len(answer.evidence) == 2
+    assert answer.verdict.startswith(verdict)
+    assert len(answer.evidence) == 2
     assert any(f"Eq+Gr/dc against no relations/dc: +{gains[1]:.3f} ± 0.023" in line for line in answer.evidence)
 
 
@@ -63,7 +64,15 @@ def test_contexts_meet_the_empty_one_of_their_own_label_budget(tmp_path):
     cells = {"context": [[], ["Eq"]], "label_budget": [50, 500], "lambda": [1, 2]}
     answer = supervision(recorded(tmp_path / "demo", lambda _: 0.7, cells=cells, search={}, confirm_seeds=0))
     budgets = [re.findall(r"label_budget=(\d+)", line) for line in answer.evidence]
-    assert sorted(budgets) == [["50", "50"]] * 2 + [["500", "500"]] * 2 and "cannot be told" in answer.verdict
+    assert sorted(budgets) == [["50", "50"]] * 2 + [["500", "500"]] * 2
+    assert "cannot be told" in answer.verdict
+
+
+def test_contexts_in_named_sets_are_compared_too(tmp_path):
+    cells = {"method": {"plain": {"context": []}, "taught": {"context": ["Eq"]}}}
+    fields = {"cells": cells, "search": {}, "confirm_seeds": 2}
+    record = recorded(tmp_path / "demo", lambda trial: 0.8 + len(trial.config["context"]) / 10, **fields)
+    assert supervision(record).verdict == "Yes."
 
 
 def test_without_an_empty_context_the_command_adds_one(tmp_path):
@@ -74,10 +83,51 @@ def test_without_an_empty_context_the_command_adds_one(tmp_path):
 def test_a_minimised_metric_says_so_on_its_axis_and_has_its_failures_at_the_top(tmp_path, monkeypatch):
     record = made.minimised(tmp_path / "demo")
     monkeypatch.setattr(plots, "_png", lambda axes: axes)
-    axes = plots.parameter(record, (table := standings(record)).champion, "beta")
+    ranking = standings(record)
+    axes = plots.parameter(record, ranking.champion, "beta")
     (crosses,) = (line for line in axes.lines if line.get_marker() == "x")
-    assert "lower is better" in axes.get_ylabel() and min(crosses.get_ydata()) > 0.9
-    assert "lower is better" in plots.comparison(record, table, "reconstruction").get_xlabel()
+    assert "lower is better" in axes.get_ylabel()
+    assert min(crosses.get_ydata()) > 0.9
+    assert "lower is better" in plots.comparison(record, ranking, "reconstruction").get_xlabel()
+
+
+def test_a_cell_without_a_score_gets_no_invented_axis_and_no_blank_plot(tmp_path, monkeypatch):
+    record = made.collapsed(tmp_path / "demo")
+    monkeypatch.setattr(plots, "_png", lambda axes: axes)
+    result = standings(record).results[0]
+    axes = plots.parameter(record, result, "beta")
+    assert list(axes.get_yticks()) == []
+    assert [text.get_text() for text in axes.texts] == ["No trial has a score."]
+    assert plots.curves(record, result) is None
+
+
+def test_no_line_strikes_through_a_cells_name(tmp_path, monkeypatch):
+    record = made.cross_validated(tmp_path / "demo")
+    monkeypatch.setattr(plots, "_png", lambda axes: axes)
+    axes = plots.comparison(record, standings(record), "probe_accuracy")
+    axes.figure.draw_without_rendering()
+    strokes = [line.get_window_extent() for line in axes.lines]
+    assert len(axes.texts) == 4
+    assert [name.get_text() for name in axes.texts if name.get_window_extent().count_overlaps(strokes)] == []
+
+
+def test_after_a_collapse_no_command_keeps_the_range_that_caused_it(tmp_path):
+    search = {"beta": {"low": 100, "high": 1000, "log": True}}
+    page = write_report(recorded(tmp_path / "demo", lambda _: made.COLLAPSED, search=search, trials=3))[0].read_text()
+    (command,) = re.findall("<pre>(relvae .*?)</pre>", page)
+    assert 'search.beta={"low": 0.5, "high": 50.0, "log": true}' in html.unescape(command)
+
+
+def test_the_launchs_warnings_are_in_the_report_as_text(tmp_path):
+    record = recorded(tmp_path / "demo", lambda _: 0.9, search={}, confirm_seeds=0)
+    record.manifest = record.manifest.model_copy(update={"warnings": ["no score covers the grade <b>4."]})
+    page = write_report(record)[0].read_text()
+    assert page.index("no score covers the grade &lt;b&gt;4.") < page.index("Which model do I take?")
+
+
+def test_the_relations_that_title_the_pictures_are_explained():
+    lines = glossary.relations(["Gr.age", "Eq", "Eq.site", "my_own"])
+    assert lines == ['Gr: The relation "is greater than".', 'Eq: The relation "has the same value as".']
 
 
 def test_the_three_questions_come_first_and_each_term_is_explained_in_the_part_that_first_uses_it(tmp_path):
@@ -88,11 +138,15 @@ def test_the_three_questions_come_first_and_each_term_is_explained_in_the_part_t
         "Does supervision help?",
         "Should I search more?",
     ]
-    text, meanings = html.unescape(re.sub("<[^>]+>", "", page.split("<body>")[1])), glossary.entries()
+    text = html.unescape(re.sub("<[^>]+>", "", page.split("<body>")[1]))
+    meanings = glossary.entries()
     for term, next_part in (("cell", "Does super"), ("zero_shot_f1", "Does super"), ("supervision", "Should I")):
-        assert text.count(meanings[term,]) == 1 and text.index(meanings[term,]) < text.index(next_part)
-    assert meanings["held-out", "held_out"] in text and meanings["backbone",] not in text
-    assert "1 trial" in text and not re.search(r"\b1 (trial|cell|seed)s", text)
+        assert text.count(meanings[term,]) == 1
+        assert text.index(meanings[term,]) < text.index(next_part)
+    assert meanings["held-out", "held_out"] in text
+    assert meanings["backbone",] not in text
+    assert "1 trial" in text
+    assert not re.search(r"\b1 (trial|cell|seed)s", text)
 
 
 @pytest.mark.parametrize(
@@ -111,4 +165,5 @@ def test_the_rounds_say_whether_more_labels_will_pay(tmp_path, scores, verdict):
         earlier = [*earlier, record.folder.name]
         page = write_report(record)[0].read_text()
         assert ("Will more labels pay?" in page) == (labels > 25)
-    assert verdict in page and "0.800 with 100 labels, and the plain probe 0.750" in page
+    assert verdict in page
+    assert "0.800 with 100 labels, and the plain probe 0.750" in page

@@ -31,16 +31,15 @@ def test_the_pareto_front_is_the_unbeaten_points(points):
     assert pareto_front(points) == sorted(unbeaten)
 
 
-def table(folder, cells, scores):
+def ranked_cells(folder, cells, scores):
     """`scores(cell)` gives its search score, the means of its confirmation on val and test, and their spread."""
     data = {"base": {"dataset": "mnist"}, "cells": cells, "confirm_seeds": 5}
     spec, cells = parse_spec(Document("spec", data), "demo")
     record = Record(folder, Manifest(id="x", spec=spec, cells=cells, data_hashes={}, include=[]))
 
     def finish(cell, confirms, seed, **values):
-        trial = record.add(
-            cell, cell.config.plain() | {"seed": seed}, Role.SEARCH if confirms is None else Role.CONFIRMATION, confirms
-        )
+        role = Role.SEARCH if confirms is None else Role.CONFIRMATION
+        trial = record.add(cell, cell.config.plain() | {"seed": seed}, role, confirms)
         row = {f"{split}/zero_shot_f1": value for split, value in values.items()}
         record.update(trial, Update(1, {1: row}, outcome=State.FINISHED))
 
@@ -54,6 +53,6 @@ def table(folder, cells, scores):
 
 def test_cells_are_ordered_by_fresh_seeds_on_validation_and_noise_is_a_tie(tmp_path):
     scores = {"dc": (0.99, 0.7, 0.99, 0.01), "ntn": (0.5, 0.9, 0.5, 0.01), "dc-shared": (0.6, 0.89, 0.6, 0.01)}
-    found = table(tmp_path, {"decoder": list(scores)}, lambda cell: scores[cell.name])
+    found = ranked_cells(tmp_path, {"decoder": list(scores)}, lambda cell: scores[cell.name])
     assert [result.cell.name for result in found.results] == ["ntn", "dc-shared", "dc"]
     assert [result.cell.name for result in found.tied] == ["dc-shared"]

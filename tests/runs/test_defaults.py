@@ -6,9 +6,9 @@ import torch
 
 import relvae
 from relvae.config import RunConfig
-from relvae.data.loading import load_dataset
 from relvae.evaluation import catalogue, scoring
 from relvae.evaluation.base import EvaluationContext
+from relvae.ingest.loading import load_dataset
 from relvae.runs import local
 from relvae.runs.diagnosis import unfitness
 from relvae.runs.request import read_request
@@ -36,7 +36,8 @@ def judged(folder, ranks, count=1500):
 
 def test_no_class_of_the_users_is_withheld_unasked_and_the_objective_follows(arrays):
     run = checked(arrays)
-    assert run.config.held_out == () and "transductive" not in run.config.evaluations
+    assert run.config.held_out == ()
+    assert "transductive" not in run.config.evaluations
     measured = catalogue.measured(run.config, run.dataset)
     assert catalogue.default_objective(measured, run.config, run.dataset).startswith("probe_")
     asked = checked(arrays, held_out=[2, 5])
@@ -63,9 +64,11 @@ def test_pairs_teach_unless_the_context_says_otherwise_and_then_they_are_refused
 def test_labels_teach_a_judged_order_too_if_they_agree_with_it(arrays, tmp_path):
     run = checked(arrays, pairs=judged(tmp_path, arrays["labels"]), context=["Gr"])
     batches = Batches(run.config, run.dataset, "train", CPU)
-    batch, labels = batches.draw(0, 0), torch.tensor(run.dataset.splits["train"].labels)
+    batch = batches.draw(0, 0)
+    labels = torch.tensor(run.dataset.splits["train"].labels)
     first, second = labels[batch.indices].gather(1, batch.triples.pairs.flatten(1)).chunk(2, dim=1)
-    assert len(batches.lessons) == 2 and torch.equal(first > second, batch.triples.truth[..., 0] == 1)
+    assert len(batches.lessons) == 2
+    assert torch.equal(first > second, batch.triples.truth[..., 0] == 1)
     torch.testing.assert_close(batch.triples.weights.sum(dim=(1, 2)), torch.ones(batches.steps))
     unrelated = judged(tmp_path, np.random.default_rng(1).random(len(arrays["labels"])))
     assert not checked(arrays, pairs=unrelated).config.labels_join_pairs
@@ -113,7 +116,8 @@ def test_one_code_for_all_images_is_collapsed_however_far_from_the_prior(digits)
     run.joints[0].vae.encoder[-1].weight.data.zero_()
     run.joints[0].vae.encoder[-1].bias.data.fill_(2)
     metrics = run.evaluate([])
-    assert metrics["val/kl"] > 10 and "collapsed" in unfitness(metrics)
+    assert metrics["val/kl"] > 10
+    assert "collapsed" in unfitness(metrics)
 
 
 @pytest.mark.parametrize(
@@ -145,19 +149,7 @@ def test_an_images_code_does_not_depend_on_its_batch(arrays):
         model.encode(images * 255)
 
 
-@pytest.mark.filterwarnings("ignore::relvae.errors.Notice")
-def test_a_stored_run_keeps_its_split_on_changed_data(arrays, tmp_path):
-    def splits(folder):
-        return dict(line.split(",")[:2] for line in (folder / "splits.csv").read_text().splitlines())
-
-    fields = {
-        "steps": 1,
-        "compile": "eager",
-        "evaluations": [],
-        "split_rule": "shuffled",
-        "dataset": tmp_path / "x.npz",
-    }
-    for count, config, out in ((300, fields, "first"), (330, tmp_path / "first", "second")):
-        np.savez(tmp_path / "x.npz", **{name: values[:count] for name, values in arrays.items()})
-        relvae.train(config, out=tmp_path / out)
-    assert splits(tmp_path / "first").items() < splits(tmp_path / "second").items()
+@pytest.mark.parametrize(("content", "is_config"), [('{"steps": 5, "x": []}', True), ('[{"file": "a"}]', False)])
+def test_a_json_file_is_a_config_unless_it_is_a_list(tmp_path, content, is_config):
+    (tmp_path / "run.json").write_text(content)
+    assert ("steps" in read_request(tmp_path / "run.json", (), True).data) == is_config

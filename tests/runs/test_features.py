@@ -25,9 +25,12 @@ def tiny():
 @pytest.fixture(scope="module")
 def leaves(tmp_path_factory):
     """Photographs of several sizes whose grade is the height of a bright band. 30 of 90 training ones are graded."""
-    folder, random, rows = tmp_path_factory.mktemp("leaves"), np.random.default_rng(0), []
+    folder = tmp_path_factory.mktemp("leaves")
+    random = np.random.default_rng(0)
+    rows = []
     for number in range(180):
-        grade, split = number % 3, ["train", "train", "val", "test"][number // 3 % 4]
+        grade = number % 3
+        split = ["train", "train", "val", "test"][number // 3 % 4]
         pixels = random.integers(0, 200, (36, 20 + number % 7, 3))
         pixels[12 * grade : 12 * grade + 12] += random.integers(0, 25)
         Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
@@ -50,22 +53,27 @@ def test_a_table_alone_trains_and_ends_beside_its_references(trained):
     assert model.metrics["test/probe_accuracy"] > 0.6 < model.metrics["test/reference/probe_accuracy"]
     lead = model.metrics["test/probe_kappa"] - model.metrics["test/reference/probe_kappa"]
     assert model.metrics["test/lead/probe_kappa"] == pytest.approx(lead)
-    assert "plain probe in probe_kappa" in trained[1] or "ahead of this model in probe_kappa" in trained[1]
+    who = "This model is ahead of the plain probe" if lead > 0 else "The plain probe is ahead of this model"
+    assert lead != 0
+    assert f"{who} in probe_kappa by {abs(lead):.3f}" in trained[1]
 
 
 def test_the_probe_metrics_score_exactly_what_predict_gives(leaves, trained, tmp_path):
     harness.relvae("predict", trained[0], leaves / "labels.csv", "--out", tmp_path / "grades.csv")
-    said, truth = pd.read_csv(tmp_path / "grades.csv"), pd.read_csv(leaves / "labels.csv")
-    assert list(said) == ["file", "label", "confidence", "p_none", "p_mild", "p_severe", "score"]
+    said = pd.read_csv(tmp_path / "grades.csv")
+    truth = pd.read_csv(leaves / "labels.csv")
+    assert list(said) == ["file", "label", "confidence", "p_none", "p_mild", "p_severe", "score", "unfamiliar"]
     assert said.file.equals(truth.file)
-    metrics, test = relvae.load(trained[0]).metrics, truth.split == "test"
+    metrics = relvae.load(trained[0]).metrics
+    test = truth.split == "test"
     assert (said.label == truth.label)[test].mean() == pytest.approx(metrics["test/probe_accuracy"])
     kappa = cohen_kappa_score(said.label[test], truth.label[test], labels=GRADES, weights="quadratic")
     assert kappa == pytest.approx(metrics["test/probe_kappa"])
 
 
 def test_every_form_of_an_image_gets_one_answer(leaves, trained):
-    model, path = relvae.load(trained[0]), leaves / "7.png"
+    model = relvae.load(trained[0])
+    path = leaves / "7.png"
     expected = model.predict(leaves).set_index("file").loc["7.png"].iloc[1:].to_numpy(float)
     for given in (path, [path], [Image.open(path)], np.asarray(Image.open(path))[None]):
         np.testing.assert_allclose(model.predict(given).iloc[0, 2:].to_numpy(float), expected, atol=1e-5)
@@ -85,9 +93,11 @@ def test_a_run_without_a_sound_predictor_gets_one_from_evaluate(leaves, trained,
 
 
 def test_features_of_ones_own_are_saved_with_the_run_and_predict(digits, tmp_path):
-    features, labels = digits.splits["train"].images.reshape(-1, 64), digits.splits["train"].labels
+    features = digits.splits["train"].images.reshape(-1, 64)
+    labels = digits.splits["train"].labels
     model = relvae.train({"steps": 100, "label_budget": 50}, features=features, labels=labels, out=tmp_path)
-    assert model.config.guess_labels and (model.predict(features).label == labels).mean() > 0.75
+    assert model.config.guess_labels
+    assert (model.predict(features).label == labels).mean() > 0.75
     assert relvae.train(tmp_path).metrics == model.metrics
     with pytest.raises(relvae.InputError, match=r"takes features \('N', 64\)"):
         model.encode(features[:, :9])

@@ -48,19 +48,20 @@ def test_an_objective_that_the_data_cannot_give_lists_those_that_it_can(x, y, tm
 
 
 def test_hidden_labels_reach_neither_training_nor_the_probe_nor_the_reasoner(x, y, tmp_path):
-    config, split = (
-        QUICK | {"steps": 60, "split": "part", "evaluations": ["inductive", "latents"]},
-        np.repeat(["train", "val", "test"], 599),
-    )
+    config = QUICK | {"steps": 60, "split": "part", "evaluations": ["inductive", "latents"]}
+    split = np.repeat(["train", "val", "test"], 599)
     budgeted = relvae.train(config | {"label_budget": 60}, images=x, labels=y, table={"part": split}, out=tmp_path)
     rows = csv.DictReader((tmp_path / "splits.csv").read_text().splitlines())
     hidden = np.isin(np.arange(len(y)), [int(row["image"]) for row in rows if not row["label"]])
     erased = relvae.train(config, images=x, labels=np.where(hidden, None, y), table={"part": split})
-    assert hidden.sum() == 599 - 60 and "test/rpm_accuracy" in erased.metrics and erased.metrics == budgeted.metrics
+    assert hidden.sum() == 599 - 60
+    assert "test/rpm_accuracy" in erased.metrics
+    assert erased.metrics == budgeted.metrics
 
 
 def test_contradicting_judges_teach_an_order_and_a_relation_of_their_own(x, y, tmp_path):
-    random, lines = np.random.default_rng(0), ["a,b,relation,true"]
+    random = np.random.default_rng(0)
+    lines = ["a,b,relation,true"]
     for a, b in random.integers(len(y), size=(6000, 2)):
         if y[a] > y[b]:
             lines += [f"{a},{b},,yes", f"{b},{a},,yes"][: 1 + (random.random() < 0.05)]
@@ -95,9 +96,11 @@ def test_a_run_that_learned_nothing_says_what_to_change(fields, message):
 def test_the_defaults_learn_from_images_that_differ_little(x, y):
     """Faint digits on a bright, patterned ground stand in for photographs."""
     ground = np.random.default_rng(0).uniform(0.4, 0.8, x.shape[1:])
-    fields, arrays = {"steps": 300, "evaluations": ["latents"]}, {"images": ground + x / 255 * 0.08, "labels": y}
+    fields = {"steps": 300, "evaluations": ["latents"]}
+    arrays = {"images": ground + x / 255 * 0.08, "labels": y}
     with pytest.warns(Notice):
         stalled = relvae.train(fields | {"centre": False}, **arrays)
     learned = relvae.train(fields, **arrays)
-    assert stalled.metrics["val/relation_loss"] > 0.68 and learned.metrics["val/relation_loss"] < 0.5
+    assert stalled.metrics["val/relation_loss"] > 0.68
+    assert learned.metrics["val/relation_loss"] < 0.5
     assert learned.metrics["val/probe_accuracy"] > 0.8

@@ -21,7 +21,8 @@ import sys
 sys.modules["relvae"] = sys.modules["sweeps"] = None
 import numpy, onnxruntime, torch
 images = numpy.load("images.npy")
-session, program = onnxruntime.InferenceSession("encoder.onnx"), torch.export.load("encoder.pt2").module()
+session = onnxruntime.InferenceSession("encoder.onnx")
+program = torch.export.load("encoder.pt2").module()
 for size in (1, 2, 7, 64):
     numpy.save(f"onnx-{size}", session.run(["codes"], {"images": images[:size]})[0])
     numpy.save(f"pt2-{size}", program(torch.from_numpy(images[:size])).numpy())
@@ -31,7 +32,7 @@ for size in (1, 2, 7, 64):
 @pytest.mark.filterwarnings("ignore:the latents collapsed")
 def test_the_files_scale_pixels_and_encode_as_relvae_does(tmp_path):
     images = np.random.default_rng(0).integers(0, 4096, (200, 3, 16, 16)).astype(np.uint16)
-    fields = {"steps": 3, "context": [], "architecture": "conv", "standardise": True, "latent_levels": 3}
+    fields = {"steps": 3, "context": [], "architecture": "conv", "latent_levels": 3}
     model = relvae.train(fields | {"compile": "eager"}, images=images, out=tmp_path / "run", device="cpu")
     for name in ("encoder.onnx", "encoder.pt2"):
         assert "from 0 (black) to 4095" in harness.relvae("export", tmp_path / "run", "--out", tmp_path / name).out
@@ -55,7 +56,8 @@ import json, sys
 sys.modules["relvae"] = sys.modules["sweeps"] = sys.modules["timm"] = None
 import numpy, onnxruntime, torch
 from PIL import Image
-session, program = onnxruntime.InferenceSession("model.onnx"), torch.export.load("model.pt2").module()
+session = onnxruntime.InferenceSession("model.onnx")
+program = torch.export.load("model.pt2").module()
 names = [one.name for one in session.get_outputs()]
 images = [numpy.array(Image.open(path))[None] for path in sys.argv[1:]]
 onnx = [dict(zip(names, session.run(None, {"images": image}))) for image in images]
@@ -73,15 +75,14 @@ def test_the_files_of_a_backbone_take_photographs_of_any_size_and_predict_as_rel
     model = relvae.train(fields, out=tmp_path / "run", device="cpu")
     for name in ("model.onnx", "model.pt2"):
         assert "uint8 RGB images" in harness.relvae("export", tmp_path / "run", "--out", tmp_path / name).out
-        assert not [
-            path
-            for path in (tmp_path, harness.REPOSITORY, sys.prefix)
-            if str(path).encode() in (tmp_path / name).read_bytes()
-        ]
+        for path in (tmp_path, harness.REPOSITORY, sys.prefix):
+            assert str(path).encode() not in (tmp_path / name).read_bytes()
     done = subprocess.run([sys.executable, "-c", PHOTOGRAPHER, *paths], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    about, table = json.loads(done.stdout), model.predict(paths)
-    assert json.loads(about["classes"]) == list(tiny.COLOURS) and "bicubic" in about["resizing"]
+    about = json.loads(done.stdout)
+    table = model.predict(paths)
+    assert json.loads(about["classes"]) == list(tiny.COLOURS)
+    assert "bicubic" in about["resizing"]
     for kind in ("onnx", "pt2"):
         answers = np.load(tmp_path / f"{kind}.npz")
         np.testing.assert_allclose(answers["codes"], model.encode(paths), atol=1e-3)
@@ -91,6 +92,7 @@ def test_the_files_of_a_backbone_take_photographs_of_any_size_and_predict_as_rel
 
 @given(st.lists(st.integers(1, 200), min_size=4, max_size=4), st.sampled_from(list(resizing.KERNELS)))
 def test_exported_resizing_is_pillows(sides, interpolation):
-    image, size = np.random.default_rng(0).integers(0, 256, (*sides[:2], 3), np.uint8), tuple(sides[2:])
+    image = np.random.default_rng(0).integers(0, 256, (*sides[:2], 3), np.uint8)
+    size = tuple(sides[2:])
     ours = resizing.resize(torch.from_numpy(image)[None], size, interpolation)[0].numpy()
     assert np.array_equal(ours, BackboneInfo("", size, interpolation).resize(image.transpose(2, 0, 1)))

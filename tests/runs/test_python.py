@@ -20,10 +20,12 @@ def arrays(digits):
 
 def test_arrays_are_saved_with_the_run_and_train_it_again_wherever_it_moves(arrays, tmp_path, capsys):
     model = relvae.train(CONFIG | {"lambda": 50}, **arrays, out=tmp_path / "run")
-    assert (model.config.lambda_, model.config.beta) == (50, 1) and model.metrics["val/probe_accuracy"] > 0.2
+    assert (model.config.lambda_, model.config.beta) == (50, 1)
+    assert model.metrics["val/probe_accuracy"] > 0.2
     assert "Training 60 steps" in capsys.readouterr().out
     again = relvae.train(shutil.move(tmp_path / "run", tmp_path / "moved"), progress=False)
-    assert again.metrics == model.metrics == relvae.load(tmp_path / "moved").metrics and not capsys.readouterr().out
+    assert again.metrics == model.metrics == relvae.load(tmp_path / "moved").metrics
+    assert not capsys.readouterr().out
 
 
 def test_tensors_lists_and_numpy_values_are_the_same_run_and_nothing_is_written(arrays, tmp_path, monkeypatch):

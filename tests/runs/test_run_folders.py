@@ -49,6 +49,7 @@ def test_a_run_folder_is_complete(folder):
     assert (
         files
         == {"config.yaml", "model.safetensors", "metrics.json", "run.json", "splits.csv", "predictor.safetensors"}
+        | {"dataset.json", "rows.parquet", "pairs.parquet"}
         | figures
     )
     metrics = json.loads((folder / "metrics.json").read_text())
@@ -79,15 +80,18 @@ def test_train_never_overwrites_a_run(folder):
 
 def test_a_diverged_run_exits_with_1(folder, tmp_path):
     said = harness.relvae("train", folder, "--out", tmp_path, "--set", "learning_rate=1e20", code=1).err
-    assert "diverged" in said and not list(tmp_path.iterdir())
+    assert "diverged" in said
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_loaded_model_encodes_decodes_and_relates(folder, digits):
-    model, val = relvae.load(folder), digits.splits["val"]
+    model = relvae.load(folder)
+    val = digits.splits["val"]
     codes = model.encode(val.images)
     torch.testing.assert_close(model.encode(torch.tensor(val.images) / 255), codes)
     assert (model.decode(codes) - torch.tensor(val.images) / 255).abs().mean() < 0.2
-    nines, zeros = val.images[val.labels == 9][:20], val.images[val.labels == 0][:20]
+    nines = val.images[val.labels == 9][:20]
+    zeros = val.images[val.labels == 0][:20]
     assert model.relate("Gr", nines, zeros).mean() > 0.7 > 0.3 > model.relate("isGreater", zeros, nines).mean()
     assert not torch.equal(relvae.load(folder, replica=1).encode(val.images), codes)
 

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 
 import relvae
 from relvae import extensions
 from relvae.config import RunConfig
 from relvae.runs import local
+from sweeps.cli import commands
 from tests import harness
 from tests.runs.test_training import CPU, Impatient
 
@@ -28,7 +30,8 @@ class Spans(torch.nn.Linear):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    relvae.train(TINY, out=(out := tmp_path_factory.mktemp("run")))
+    out = tmp_path_factory.mktemp("run")
+    relvae.train(TINY, out=out)
     return out
 
 
@@ -52,13 +55,39 @@ def test_a_file_put_beside_an_unfinished_run_is_not_replaced(digits, tmp_path):
 
 @pytest.mark.parametrize("name", ["meta.csv", "codes.npy", "codes.npz"])
 def test_encode_replaces_only_what_it_wrote_and_nobody_edited(folder, digits, tmp_path, name):
-    np.save(images := tmp_path / "images.npy", digits.splits["val"].images[:3])
+    images = tmp_path / "images.npy"
+    np.save(images, digits.splits["val"].images[:3])
     for _ in range(2):
         harness.relvae("encode", folder, images, "--out", tmp_path / name)
     edited = (tmp_path / name).read_bytes() + b"a note"
     (tmp_path / name).write_bytes(edited)
     assert "not replaced" in harness.relvae("encode", folder, images, "--out", tmp_path / name, code=2).err
     assert (tmp_path / name).read_bytes() == edited
+
+
+def commands_that_write_a_file():
+    for name, command in typer.main.get_command(commands.app).commands.items():
+        if any("--out" in option.opts and option.metavar != "DIR" for option in command.params):
+            yield name
+
+
+@pytest.mark.parametrize("command", list(commands_that_write_a_file()))
+def test_no_command_replaces_a_file_of_the_users(folder, digits, tmp_path, command):
+    images = tmp_path / "images.npy"
+    np.save(images, digits.splits["val"].images[:3])
+    arguments = [folder, images] if command in ("encode", "predict") else [folder]
+    names = ["keep.onnx", "keep.pt2"] if command == "export" else ["keep.csv"]
+    for name in names:
+        (tmp_path / name).write_text("theirs")
+        refusal = "answers cannot be added to it" if command == "label" else "not replaced"
+        assert refusal in harness.relvae(command, *arguments, "--out", tmp_path / name, code=2).err
+        assert (tmp_path / name).read_text() == "theirs"
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_any_work(tmp_path):
+    (tmp_path / "notes").write_text("theirs")
+    refusal = harness.relvae("predict", "no-model", "no-images", "--out", tmp_path / "notes/grades.csv", code=2)
+    assert "not a writable folder" in refusal.err
 
 
 @pytest.mark.parametrize(("module", "working_folder"), [("spans", "theirs"), ("theirs.spans", ".")])
@@ -85,7 +114,8 @@ def test_code_inside_a_run_folder_runs_only_once_it_is_included(tmp_path, monkey
     assert not Path("it-ran").exists()
     relvae.load(theirs, include=[theirs / "spans.py"])
     forget()
-    assert relvae.load(theirs).relations and Path("it-ran").exists()
+    assert relvae.load(theirs).relations
+    assert Path("it-ran").exists()
     forget()
 
 

@@ -38,7 +38,8 @@ def test_evaluating_and_resuming_change_no_bit(digits, fields):
 
 
 def test_a_torn_foreign_or_newer_checkpoint_is_not_loaded(digits):
-    fresh, trained = Run(config(), digits, CPU), Run(config(), digits, CPU)
+    fresh = Run(config(), digits, CPU)
+    trained = Run(config(), digits, CPU)
     trained.train(5)
     saved = trained.checkpoint()
 
@@ -46,7 +47,8 @@ def test_a_torn_foreign_or_newer_checkpoint_is_not_loaded(digits):
         return Run(config(), replace(digits, splits=digits.splits | {"train": train}), CPU).checkpoint()
 
     train = digits.splits["train"]
-    darker, fewer = replace(train, inputs=Pixels(train.images // 2)), replace(train, labels=np.r_[-1, train.labels[1:]])
+    darker = replace(train, inputs=Pixels(train.images // 2))
+    fewer = replace(train, labels=np.r_[-1, train.labels[1:]])
     for checkpoint, reason in (
         (saved[: len(saved) // 2], "damaged"),
         (saved[: len(saved) // 2] + bytes(4096) + saved[len(saved) // 2 + 4096 :], "damaged"),
@@ -56,7 +58,8 @@ def test_a_torn_foreign_or_newer_checkpoint_is_not_loaded(digits):
     ):
         with pytest.raises(Unusable, match=reason):
             fresh.restore(checkpoint)
-    torch.save({"format": 99}, newer := io.BytesIO())
+    newer = io.BytesIO()
+    torch.save({"format": 99}, newer)
     with pytest.raises(InputError, match="Upgrade relvae"):
         fresh.restore(newer.getvalue())
 
@@ -85,7 +88,8 @@ def test_replicas_report_their_mean_and_spread(digits):
     trained.train(120)
     metrics = json.loads(trained.finish(test=False, draw=False)[folders.METRICS])
     a, b = (metrics[f"replica{replica}/val/zero_shot_f1"] for replica in (0, 1))
-    assert a != b and metrics["val/zero_shot_f1"] == pytest.approx((a + b) / 2)
+    assert a != b
+    assert metrics["val/zero_shot_f1"] == pytest.approx((a + b) / 2)
     assert metrics["val/zero_shot_f1_std"] == pytest.approx(abs(a - b) / 2**0.5)
     assert not [name for name in metrics if "test/" in name]
 
@@ -97,10 +101,8 @@ def test_strict_selection_scores_other_digits_than_the_test(digits):
         return trained.evaluate(["zero_shot_f1"], ["val", "test"])
 
     # Eq is denied the same four digits each time, so the three models are the same.
-    strict, swapped = (
-        scores(held_out=[2, 5], selection_held_out=[0, 9]),
-        scores(held_out=[0, 9], selection_held_out=[2, 5]),
-    )
+    strict = scores(held_out=[2, 5], selection_held_out=[0, 9])
+    swapped = scores(held_out=[0, 9], selection_held_out=[2, 5])
     assert strict["val/seen_f1"] == swapped["val/seen_f1"]
     assert strict["val/zero_shot_f1"] != swapped["val/zero_shot_f1"]
     trained = Run(config(held_out=[0, 2, 5, 9]), digits, CPU)
@@ -117,7 +119,8 @@ def test_a_run_that_turns_non_finite_stops_itself(digits):
     trained = Run(config(learning_rate=1e20), digits, CPU)
     with pytest.raises(Diverged):
         trained.train(120)
-    assert trained.step == 50 and not trained.history
+    assert trained.step == 50
+    assert not trained.history
 
 
 def test_bf16_learns_as_float32_does(digits):
@@ -126,7 +129,8 @@ def test_bf16_learns_as_float32_does(digits):
         trained = Run(config(precision=precision, steps=50), digits, CPU)
         trained.train(50)
         losses.append(trained.history[50])
-    assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], rel=0.1)
+    assert losses[0] != losses[1]
+    assert losses[0] == pytest.approx(losses[1], rel=0.1)
 
 
 def test_supervision_transfers_on_mnist(mnist):
@@ -140,7 +144,7 @@ def test_supervision_transfers_on_mnist(mnist):
 
 
 def test_an_interrupted_run_goes_on_in_the_mode_that_auto_had_chosen(digits, tmp_path):
-    fields = {"steps": 100, "evaluations": []}
+    fields = {"steps": 100, "evaluations": [], "folds": 0}
     run = Run(RunConfig.parse(fields | {"compile": "eager"}), digits, CPU)
     run.train(50)
     (tmp_path / "checkpoint.pt").write_bytes(run.checkpoint())

@@ -31,11 +31,14 @@ def test_a_trial_fails_only_once_the_node_on_which_it_kept_ending_proves_sound(t
     driver = dispatcher(tmp_path)
     for _ in range(times):
         lose(driver, "a", loss)
-    assert driver.next_job("other") is None and not driver.done
+    assert driver.next_job("other") is None
+    assert not driver.done
     end_checks(driver, Health.SOUND)
     assert driver.next_job("other")
     failed, _ = driver.record.trials.values()
-    assert failed.state == "failed" and error in failed.error and driver.error is None
+    assert failed.state == "failed"
+    assert error in failed.error
+    assert driver.error is None
 
 
 @given(st.lists(st.sampled_from([Died("gone"), Raised("ImportError"), NodeFault("is being drained")]), max_size=12))
@@ -52,7 +55,8 @@ def test_progress_wipes_out_earlier_deaths(tmp_path):
     driver = dispatcher(tmp_path)
     for step in range(1, 10):
         lose(driver, "a", Died("killed"), step)
-    assert [trial.state for trial in driver.record.trials.values()] == ["interrupted"] and not driver.fleet.healths
+    assert [trial.state for trial in driver.record.trials.values()] == ["interrupted"]
+    assert not driver.fleet.healths
 
 
 def test_workers_that_never_start_stop_the_launch_and_fail_no_trial(tmp_path):

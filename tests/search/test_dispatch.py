@@ -16,7 +16,6 @@ from sweeps.record.messages import Message, State, Update
 from sweeps.report import write_report
 from sweeps.search.blame import Fleet, Health
 from sweeps.search.dispatch import Dispatcher
-from sweeps.search.drawings import Drawings
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
 from sweeps.spec.cells import parse_spec
@@ -27,7 +26,9 @@ class Nodes(Fleet):
     """Each node is sound, unless `healths` says otherwise. A check lasts until the test ends it."""
 
     def __init__(self, slots):
-        self.slots, self.healths, self.left_out = slots, {}, {}
+        self.slots = slots
+        self.healths = {}
+        self.left_out = {}
 
     def capacity(self):
         return self.slots
@@ -60,10 +61,15 @@ def peaked(trial):
 
 
 def play(driver, score=peaked, trials=10**6):
-    while trials and (job := driver.next_job("slot")):
-        trial, trials = driver.live["slot"], trials - 1
+    """Run trials on one slot, each with its `score` at every step. Returns how all the record's trials stand."""
+    for _ in range(trials):
+        job = driver.next_job("slot")
+        if job is None:
+            break
+        trial = driver.live["slot"]
         for step in (step for step in (*job.rungs, 400) if step > job.reported_step):
-            rows, outcome = {step: {driver.spec.objective.val: score(trial)}}, State.FINISHED if step == 400 else None
+            rows = {step: {driver.spec.objective.val: score(trial)}}
+            outcome = State.FINISHED if step == 400 else None
             message = Message("node", Update(step, rows, outcome=outcome))
             if not driver.on_message("slot", Message.from_json(message.to_json())):
                 break
@@ -98,7 +104,8 @@ def test_a_resumed_search_samples_and_prunes_as_an_unbroken_one(tmp_path, sample
     whole = play(dispatcher(tmp_path / "whole", sampler=sampler))
     for _ in range(6):
         pieces = play(dispatcher(tmp_path / "pieces", sampler=sampler), trials=3)
-    assert pieces == whole and len({beta for _, beta, _, _ in whole}) == 16
+    assert pieces == whole
+    assert len({beta for _, beta, _, _ in whole}) == 16
 
 
 def test_a_journal_cut_at_any_line_resumes_to_the_same_sweep(tmp_path):
@@ -106,7 +113,8 @@ def test_a_journal_cut_at_any_line_resumes_to_the_same_sweep(tmp_path):
     whole = play(dispatcher(tmp_path, **small))
     lines = (tmp_path / JOURNAL).read_bytes().splitlines(keepends=True)
     for cut, line in enumerate(lines):
-        (folder := tmp_path / str(cut)).mkdir()
+        folder = tmp_path / str(cut)
+        folder.mkdir()
         (folder / JOURNAL).write_bytes(b"".join(lines[:cut]) + line[: len(line) // 2])
         driver = dispatcher(folder, **small)
         assert play(driver) == whole
@@ -114,7 +122,8 @@ def test_a_journal_cut_at_any_line_resumes_to_the_same_sweep(tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_file_and_a_journal_that_resumes(tmp_path):
-    driver, limits = dispatcher(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    driver = dispatcher(tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     atomic.write(tmp_path / "file", b"old")
     resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
     try:
@@ -124,7 +133,8 @@ def test_a_full_disk_leaves_the_old_file_and_a_journal_that_resumes(tmp_path):
             play(driver)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (tmp_path / "file").read_bytes() == b"old" and not list(tmp_path.glob("*.partial"))
+    assert (tmp_path / "file").read_bytes() == b"old"
+    assert not list(tmp_path.glob("*.partial"))
     assert play(dispatcher(tmp_path)) == play(dispatcher(tmp_path / "unbroken"))
 
 
@@ -134,14 +144,16 @@ def test_the_journal_grows_with_results_and_not_with_time(tmp_path):
     size = (tmp_path / JOURNAL).stat().st_size
     for step in range(1, 50):
         driver.on_message("slot", Message("node", Update(step, seconds=2)))
-    assert driver.live["slot"].step == 49 and (tmp_path / JOURNAL).stat().st_size == size
+    assert driver.live["slot"].step == 49
+    assert (tmp_path / JOURNAL).stat().st_size == size
     driver.on_message("slot", Message("node", Update(50, {50: {"train/loss": 1.0}}, seconds=2)))
     (trial,) = dispatcher(tmp_path).record.trials.values()
     assert (trial.step, trial.seconds) == (50, 100)
 
 
 def test_tpe_guides_a_cell_of_ten_trials(tmp_path):
-    cells, means = {"seed": list(range(20))}, {}
+    cells = {"seed": list(range(20))}
+    means = {}
     for sampler in ("tpe", "random"):
         driver = dispatcher(tmp_path / sampler, sampler=sampler, cells=cells, trials=10, asha=None)
         play(driver)
@@ -157,11 +169,10 @@ def test_every_slot_is_filled_and_no_more(tmp_path):
 
 def test_a_bug_in_the_driver_ends_the_launch_with_its_own_traceback(tmp_path):
     driver = dispatcher(tmp_path, slots=None)
-    assert (
-        CellSearcher(_Link(driver, Drawings(driver.record, print), driver.fleet, lambda: False)).suggest("slot")
-        == CellSearcher.FINISHED
-    )
-    assert "in next_job" in str(driver.error) and "TypeError" in str(driver.error)
+    searcher = CellSearcher(_Link(driver, lambda: False))
+    assert searcher.suggest("slot") == CellSearcher.FINISHED
+    assert "in next_job" in str(driver.error)
+    assert "TypeError" in str(driver.error)
 
 
 def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
@@ -175,5 +186,8 @@ def test_the_report_keeps_names_as_text_and_warns_of_edges(tmp_path):
     )
     play(driver)
     page, table = (path.read_text() for path in write_report(driver.record))
-    assert "<script>" not in page and "&lt;script&gt;" in page and ",'=SUM(A1)" in table
-    assert "beta=1 lies at the low edge" in page and "tends to flatter it" in page
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert ",'=SUM(A1)" in table
+    assert "beta=1 lies at the low edge" in page
+    assert "tends to flatter it" in page

@@ -11,7 +11,8 @@ from sweeps.record.trial import Role
 from sweeps.results import caveats
 from sweeps.results.retention import displaced
 from sweeps.results.standings import standings
-from sweeps.search import timetable
+from sweeps.search import time_limit
+from sweeps.search.estimate import Estimator, StepSeconds
 from tests.search.test_dispatch import dispatcher, play
 
 F1 = "val/zero_shot_f1"
@@ -31,17 +32,22 @@ def end(driver, outcome, slot="slot", seconds=0, **row):
 
 def test_a_final_extends_a_finished_sweep_and_its_mean_decides(tmp_path):
     fields = {"cells": {}, "asha": None, "trials": 4, "confirm_seeds": 2}
-    play(driver := dispatcher(tmp_path, **fields), lucky_first)
+    driver = dispatcher(tmp_path, **fields)
+    play(driver, lucky_first)
     assert standings(driver.record).champion.winner.number == 0
-    play(driver := dispatcher(tmp_path, finalists=2, keep_best=2, **fields), lucky_first)
+    driver = dispatcher(tmp_path, finalists=2, keep_best=2, **fields)
+    play(driver, lucky_first)
     best = standings(driver.record).champion
-    assert best.complete and best.winner.number == 1 and [t.retrains for t in best.confirmations] == [1, 1]
+    assert best.complete
+    assert best.winner.number == 1
+    assert [t.retrains for t in best.confirmations] == [1, 1]
     assert [len(finalist.runs) for finalist in best.finalists] == [2, 2]
     assert best.winner.key not in displaced(driver.record)
 
 
 def test_no_seed_of_a_winner_is_used_twice(tmp_path):
-    base, confirm = {"steps": 400, "replicas": 3}, {"replicas": 4}
+    base = {"steps": 400, "replicas": 3}
+    confirm = {"replicas": 4}
     driver = dispatcher(tmp_path, base=base, cells={}, asha=None, finalists=2, confirm_seeds=5, confirm=confirm)
     play(driver, lucky_first)
     best = standings(driver.record).champion
@@ -51,7 +57,8 @@ def test_no_seed_of_a_winner_is_used_twice(tmp_path):
 
 
 def test_a_finalist_that_diverges_on_another_seed_loses(tmp_path):
-    play(driver := dispatcher(tmp_path, cells={}, asha=None, trials=2, finalists=2), lucky_first, trials=2)
+    driver = dispatcher(tmp_path, cells={}, asha=None, trials=2, finalists=2)
+    play(driver, lucky_first, trials=2)
     while driver.next_job("slot"):
         if driver.live["slot"].retrains == 0:
             end(driver, State.DIVERGED)
@@ -61,7 +68,8 @@ def test_a_finalist_that_diverges_on_another_seed_loses(tmp_path):
 
 
 def test_searches_come_before_finals_and_those_before_confirmations(tmp_path):
-    play(driver := dispatcher(tmp_path, asha=None, trials=3, finalists=2, confirm_seeds=2))
+    driver = dispatcher(tmp_path, asha=None, trials=3, finalists=2, confirm_seeds=2)
+    play(driver)
     roles = [trial.role for trial in driver.record.trials.values()]
     assert roles == [Role.SEARCH] * 6 + [Role.FINAL] * 8 + [Role.CONFIRMATION] * 4
 
@@ -92,7 +100,8 @@ def test_a_failed_trial_runs_again_on_request_and_spends_no_budget(tmp_path):
         driver.planner.retry_failed()
         play(driver)
     failed, again = driver.record.trials.values()
-    assert again.config == failed.config and standings(driver.record).champion.winner == again
+    assert again.config == failed.config
+    assert standings(driver.record).champion.winner == again
 
 
 def test_two_objectives_are_pruned_and_ranked_by_their_mean(tmp_path):
@@ -112,23 +121,28 @@ def test_two_objectives_are_pruned_and_ranked_by_their_mean(tmp_path):
 @pytest.mark.parametrize("pace", [0.8, 3])
 def test_a_time_limit_ends_with_confirmed_winners_on_equal_budgets_and_can_be_extended(tmp_path, monkeypatch, pace):
     """The workers are `pace` times as slow as the driver's timings said."""
-    clock, cost = SimpleNamespace(now=0), timetable.Cost(10, 30)
-    monkeypatch.setattr(timetable, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    clock = SimpleNamespace(now=0)
+    timed = StepSeconds(trial=10 / 400, confirmation=30 / 400)
+    monkeypatch.setattr(time_limit, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def launch():
         driver = dispatcher(tmp_path, asha=None, trials=100, confirm_seeds=2, time_limit="15m")
-        clock.now, costs = 0, {"dc": cost, "ntn": cost}
-        driver.planner.timetable = timetable.Timetable(driver.record, costs, 900, lambda: 1)
+        clock.now = 0
+        estimator = Estimator(driver.record, lambda: 1, {"dc": timed, "ntn": timed})
+        driver.planner.time_limit = time_limit.TimeLimit(estimator, 900)
         while driver.next_job("slot"):
             trial = driver.live["slot"]
-            seconds = pace * (cost.confirmation if trial.role is Role.CONFIRMATION else cost.trial)
+            seconds = pace * 400 * (timed.confirmation if trial.role is Role.CONFIRMATION else timed.trial)
             clock.now += seconds + 1
             end(driver, State.FINISHED, seconds=seconds, **{F1: 0.7 + trial.number / 1000})
         assert clock.now <= 900
         return Record.read(tmp_path)
 
-    table = standings(record := launch())
+    record = launch()
+    ranking = standings(record)
     assert clock.now > 600
-    (trials,) = {len(result.trials) for result in table.results}
-    assert table.complete and table.confirmed and f"at {trials} of 100 trials" in caveats.notes(record, table)[0]
+    (trials,) = {len(result.trials) for result in ranking.results}
+    assert ranking.complete
+    assert ranking.confirmed
+    assert f"at {trials} of 100 trials" in caveats.notes(record, ranking)[0]
     assert all(len(result.trials) > trials for result in standings(launch()).results)

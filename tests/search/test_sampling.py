@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sweeps.record.messages import Message, State, Update
 from sweeps.report import write_report
 from sweeps.search.history import SEEN_AS, History
+from tests.harness import BETA
 from tests.search.test_dispatch import dispatcher, play
 
 SAMPLERS = ["tpe", "random", "qmc"]
@@ -34,9 +35,11 @@ def one_cell(folder, **fields):
     ],
 )
 def test_every_valid_point_runs_before_any_repeats(tmp_path, sampler, search, points):
-    play(driver := one_cell(tmp_path, search=search, sampler=sampler, trials=len(points) + 1))
+    driver = one_cell(tmp_path, search=search, sampler=sampler, trials=len(points) + 1)
+    play(driver)
     *first, last = (value for (value,) in values(driver, *search))
-    assert sorted(first) == points and last in points
+    assert sorted(first) == points
+    assert last in points
 
 
 @given(st.integers(0, 1000), st.sampled_from(SAMPLERS))
@@ -71,8 +74,10 @@ def test_ranges_move_and_choices_change_between_launches(tmp_path, sampler):
     assert len(History(driver.record, driver.record.manifest.cells[0]).catch_up().trials) == 5
     assert play(driver)[:5] == before
     betas, sizes = zip(*values(driver, "beta", "latent_size"), strict=True)
-    assert max(betas) > 0.4 and 16 in sizes
-    play(driver := one_cell(tmp_path, search={"beta": [2, 3], "latent_size": [16]}, trials=22, sampler=sampler))
+    assert max(betas) > 0.4
+    assert 16 in sizes
+    driver = one_cell(tmp_path, search={"beta": [2, 3], "latent_size": [16]}, trials=22, sampler=sampler)
+    play(driver)
     assert sorted(values(driver, "beta", "latent_size")[20:]) == [(2, 16), (3, 16)]
     assert "<b>Best:</b> trial" in write_report(driver.record)[0].read_text()
 
@@ -82,20 +87,33 @@ def test_each_cell_starts_from_the_known_points_and_a_later_one_is_run_too(tmp_p
     starts = [{"beta": 0.4, "lambda": 60}, {"beta": 0.4, "lambda": 30}, {"beta": 2}]
     fields = {"cells": {"context": [[], ["Eq"]]}, "search": search}
     play(dispatcher(tmp_path, start_from=starts, trials=4, **fields))
-    play(driver := dispatcher(tmp_path, start_from=[*starts, {"beta": 3}], trials=5, **fields))
+    driver = dispatcher(tmp_path, start_from=[*starts, {"beta": 3}], trials=5, **fields)
+    play(driver)
     none, eq = ([cell.point(t.config) for t in driver.record.of(cell)] for cell in driver.record.manifest.cells)
-    assert eq[:2] == starts[:2] and [point["beta"] for point in eq[2::2]] == [2, 3]
-    assert none[:2] == [{"beta": 0.4}, {"beta": 2}] and none[4] == {"beta": 3}
+    assert eq[:2] == starts[:2]
+    assert [point["beta"] for point in eq[2::2]] == [2, 3]
+    assert none[:2] == [{"beta": 0.4}, {"beta": 2}]
+    assert none[4] == {"beta": 3}
 
 
 def test_a_seed_for_each_trial_leaves_room_for_its_replicas(tmp_path):
-    play(driver := one_cell(tmp_path, base={"steps": 400, "seed": 7, "replicas": 3}, seed_per_trial=True, trials=3))
+    driver = one_cell(tmp_path, base={"steps": 400, "seed": 7, "replicas": 3}, trials=3)
+    play(driver)
     assert values(driver, "seed") == [(7,), (10,), (13,)]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+def test_searching_one_seed_gives_it_to_all_trials_and_changes_no_other_draw(tmp_path, sampler):
+    own_seeds = one_cell(tmp_path / "own", sampler=sampler)
+    one_seed = one_cell(tmp_path / "one", sampler=sampler, search=BETA | {"seed": [0]})
+    assert play(one_seed) == play(own_seeds)
+    assert values(one_seed, "seed") == [(0,)] * 8
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_a_field_without_effect_at_a_point_is_not_drawn(tmp_path, sampler):
     search = {"decoder": ["dc", "ntn"], "ntn_slices": [1, 2, 4, 8]}
-    play(driver := one_cell(tmp_path, search=search, sampler=sampler, trials=5))
+    driver = one_cell(tmp_path, search=search, sampler=sampler, trials=5)
+    play(driver)
     assert sorted(values(driver, *search)) == [("dc", 1), ("ntn", 1), ("ntn", 2), ("ntn", 4), ("ntn", 8)]
     assert {"decoder": "dc"} in [trial.params for trial in driver.record.study("all").trials]

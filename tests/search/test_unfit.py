@@ -11,7 +11,8 @@ from sweeps.search.history import History
 from tests.search.test_dispatch import dispatcher
 
 GOALS = [{}, {"objective": "val/mine", "direction": "maximise"}]
-COLLAPSED, BLOWN_UP = {INFORMATION: 0.0}, {LOSS_RATIO: 1e9}
+COLLAPSED = {INFORMATION: 0.0}
+BLOWN_UP = {LOSS_RATIO: 1e9}
 
 
 def run(driver, score, health=None, since=0):
@@ -32,38 +33,51 @@ def test_it_sets_no_bar_guides_no_sampler_and_wins_nothing(tmp_path, goal, healt
     def resumed():
         return dispatcher(tmp_path, cells={}, trials=4, finalists=2, **goal)
 
-    dead = run(driver := resumed(), 0.99, health, since)
-    assert dead.state is State.UNFIT and "Lower" in dead.error and dead.latest(driver.spec.objective.val) is None
-    assert run(driver, 0.5).finished and run(driver, 0.6).finished and run(resumed(), 0.7).finished
+    driver = resumed()
+    dead = run(driver, 0.99, health, since)
+    assert dead.state is State.UNFIT
+    assert "Lower" in dead.error
+    assert dead.latest(driver.spec.objective.val) is None
+    assert run(driver, 0.5).finished
+    assert run(driver, 0.6).finished
+    assert run(resumed(), 0.7).finished
     record = resumed().record
     seen = History(record, record.manifest.cells[0]).catch_up().trials[0]
     assert (seen.state.name, seen.value, seen.intermediate_values) == ("PRUNED", None, {})
     best = standings(record).champion
-    assert [finalist.trial.number for finalist in best.finalists] == [3, 2] and dead not in best.ranked
+    assert [finalist.trial.number for finalist in best.finalists] == [3, 2]
+    assert dead not in best.ranked
 
 
 def test_it_stops_at_its_first_rung(tmp_path):
-    run(driver := dispatcher(tmp_path, cells={}), 0.5)
+    driver = dispatcher(tmp_path, cells={})
+    run(driver, 0.5)
     dead = run(driver, 0.99, COLLAPSED)
     assert (dead.state, dead.step) == (State.UNFIT, 100)
 
 
 def test_the_trivial_score_is_no_bar_for_those_that_have_begun_to_learn(tmp_path):
-    run(driver := dispatcher(tmp_path, cells={}), 0.5)
+    driver = dispatcher(tmp_path, cells={})
+    run(driver, 0.5)
     assert [run(driver, score).state for score in (2 / 3, 2 / 3, 0.6)] == ["pruned", "pruned", "finished"]
 
 
 def test_an_unfit_confirmation_seed_is_lost(tmp_path):
-    run(driver := dispatcher(tmp_path, cells={}, search={}, confirm_seeds=2), 0.8)
-    assert run(driver, 0.99, COLLAPSED).role is Role.CONFIRMATION and run(driver, 0.7).finished
+    driver = dispatcher(tmp_path, cells={}, search={}, confirm_seeds=2)
+    run(driver, 0.8)
+    assert run(driver, 0.99, COLLAPSED).role is Role.CONFIRMATION
+    assert run(driver, 0.7).finished
     best = standings(driver.record).champion
-    assert best.lost_seeds and best.values(driver.spec.objective.val) == [0.7]
+    assert best.lost_seeds
+    assert best.values(driver.spec.objective.val) == [0.7]
 
 
 @pytest.mark.parametrize("second", [None, COLLAPSED])
 def test_only_a_sweep_with_no_fit_model_at_all_has_failed(tmp_path, second):
-    run(driver := dispatcher(tmp_path, search={}), 0.99, COLLAPSED)
+    driver = dispatcher(tmp_path, search={})
+    run(driver, 0.99, COLLAPSED)
     run(driver, 0.7, second)
-    table = standings(Record(tmp_path, driver.record.manifest))
-    assert table.complete and (table.champion is None) == bool(second)
-    assert table.failure == ("no model is fit, so the sweep has no champion" if second else None)
+    ranking = standings(Record(tmp_path, driver.record.manifest))
+    assert ranking.complete
+    assert (ranking.champion is None) == bool(second)
+    assert ranking.failure == ("no model is fit, so the sweep has no champion" if second else None)

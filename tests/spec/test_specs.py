@@ -29,7 +29,8 @@ objective: val/zero_shot_f1
 
 
 def parse(folder, content, *assignments):
-    (path := folder / "spec.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    path = folder / "spec.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return parse_spec(read_document(path).override(assignments), "spec")
 
 
@@ -89,6 +90,16 @@ REFUSED = [
     ("start_from: [{beta: 3}]", "start_from.beta: is not searched"),
     ("start_from: earlier", "line 1: start_from: there is no sweep 'earlier'"),
     ("search: {latent_levels: {low: 0, high: 4}}\nstart_from: {latent_levels: 1}", "start_from.*one level"),
+    ("cells:\n  net:\n    a: {stesp: 5}", "line 3: cells.net.a.stesp: unknown key: did you mean 'steps'"),
+    ("cells: {net: {a: 5}}", "cells.net.a: needs fields"),
+    ("cells: {net: {a/b: {}}}", "cannot name a set"),
+    ("cells: {kind: {a: {}}}", "cannot name sets"),
+    ("cells: {bta: [1, 2]}", "did you mean 'beta'"),
+    ("cells: {net: {a: {beta: 1}}, beta: [2]}", "beta is set under cells.net too"),
+    ("cells: {net: {a: {beta: 1}}}\nsearch: {beta: [1, 2]}", "search.beta: is in cells too"),
+    ("cells: {net: {small: {beta: 1}}}\nexclude: [{net: smal}]", "did you mean 'small'"),
+    ("seed_per_trial: false", r"line 1: seed_per_trial: is no longer a field.*`seed: \[0\]` under search"),
+    ("patience: 0", "patience: must be greater"),
     ("finalists: 6", "Raise keep_best"),
     *((f"time_limit: '{limit}'", "with its unit") for limit in ("8", "8:00", "8 months", "1,5h")),
     ("objective: [zero_shot_f1, reconstruction]", "point the same way"),
@@ -121,9 +132,11 @@ REFUSED = [
 
 @pytest.mark.parametrize(("text", "message"), REFUSED, ids=[message for _, message in REFUSED])
 def test_a_bad_spec_is_refused_before_anything_is_made(tmp_path, text, message):
-    (path := tmp_path / "spec.yaml").write_text(text)
-    said = relvae("sweep", path, "--root", tmp_path / "runs", "--dry-run", code=2).err
-    assert str(path) in said and re.search(message, said), said
+    path = tmp_path / "spec.yaml"
+    path.write_text(text)
+    output = relvae("sweep", path, "--root", tmp_path / "runs", "--dry-run", code=2).err
+    assert str(path) in output, output
+    assert re.search(message, output), output
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -170,7 +183,8 @@ def test_an_accent_may_be_typed_either_way(tmp_path):
 
 
 def test_paths_may_be_relative_spaced_or_from_home(tmp_path, monkeypatch):
-    (data := tmp_path / "mes données").mkdir()
+    data = tmp_path / "mes données"
+    data.mkdir()
     monkeypatch.setenv("HOME", str(tmp_path))
     for written in ("mes données", "./mes données/", "~/mes données", data):
         assert parse(tmp_path, f"base:\n  dataset: {written}")[1][0].config.dataset == str(data)
@@ -189,29 +203,54 @@ def test_every_preset_parses(name):
 
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(tmp_path):
-    (path := tmp_path / "spec.yaml").write_text(PLAIN)
+    path = tmp_path / "spec.yaml"
+    path.write_text(PLAIN)
     changes = settings(trials=10, objective="KL")
-    said = relvae("sweep", path, "--dry-run", "--root", tmp_path / "runs", *changes).out
-    assert "minimising val/kl" in said
-    assert "3000, 6000" in said and "slots of 1 CPU" in said and "At most 480,000 steps" in said
-    assert "search beta: " in said and "steps=12000" in said and re.search(r"about \d+m \d+s and [\d.]+ MB", said)
+    output = relvae("sweep", path, "--dry-run", "--root", tmp_path / "runs", *changes).out
+    assert "minimising val/kl" in output
+    assert "3000, 6000" in output
+    assert "slots of 1 CPU" in output
+    assert "At most 480,000 steps" in output
+    assert "search beta: " in output
+    assert "steps=12000" in output
+    assert re.search(r"about \d+m \d+s and [\d.]+ MB", output)
     assert not (tmp_path / "runs").exists()
 
 
 @pytest.mark.parametrize(
-    ("fields", "own_seeds", "finalists"),
-    [
-        ({"trials": 15}, True, 1),
-        ({"trials": 16}, True, 2),
-        ({"trials": 36}, True, 3),
-        ({"trials": 36, "keep_best": 2}, True, 2),
-        ({"cells": {"seed": [0, 1]}}, False, 2),
-        ({"search": {"seed": [0, 1]}}, False, 2),
-    ],
+    ("fields", "finalists"),
+    [({"trials": 15}, 1), ({"trials": 16}, 2), ({"trials": 36}, 3), ({"trials": 36, "keep_best": 2}, 2)],
 )
-def test_the_search_that_was_measured_best_is_the_default(fields, own_seeds, finalists):
-    spec = Spec.parse({"name": "a"} | fields)
-    assert (spec.seed_per_trial, spec.finalists) == (own_seeds, finalists)
+def test_the_search_that_was_measured_best_is_the_default(fields, finalists):
+    assert Spec.parse({"name": "a"} | fields).finalists == finalists
+
+
+SETS = """\
+base: {latent_size: 6}
+cells:
+  network:
+    small: {latent_size: 4, batch_size: 32}
+    usual: {}
+  context: [[], [Eq]]
+"""
+
+
+def test_a_named_set_gives_its_cells_its_fields_and_its_name(tmp_path):
+    spec, cells = parse(tmp_path, SETS, "exclude=[{network: usual, context: []}]")
+    assert [(cell.name, cell.config.latent_size, cell.config.batch_size) for cell in cells] == [
+        ("small/none", 4, 32),
+        ("small/Eq", 4, 32),
+        ("usual/Eq", 6, RunConfig().batch_size),
+    ]
+    assert cells[0].choices == {"network": "small", "context": []}
+    assert spec.cells["latent_size"] == [4, 6]
+    assert Spec.parse(spec.plain()) == spec
+
+
+def test_a_path_in_a_named_set_is_read_from_the_specs_folder(tmp_path):
+    (tmp_path / "north").mkdir()
+    _, cells = parse(tmp_path, "cells: {site: {north: {dataset: north}, built_in: {dataset: digits}}}")
+    assert [cell.config.dataset for cell in cells] == [str(tmp_path / "north"), "digits"]
 
 
 def test_a_winner_is_confirmed_with_its_own_evaluations():

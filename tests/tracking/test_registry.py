@@ -31,7 +31,8 @@ print(json.dumps(sorted({owners[top][0] for name in used if (top := str(name).sp
 
 def test_a_model_loads_from_what_it_ships_and_names_all_that_it_needs(finished, digits, tmp_path):
     source = unquote(urlsplit(finished.client().get_model_version_by_alias("demo", "champion").source).path)
-    np.save(tmp_path / "images", images := digits.splits["test"].images / np.float32(255))
+    images = digits.splits["test"].images / np.float32(255)
+    np.save(tmp_path / "images", images)
     done = subprocess.run([sys.executable, "-I", "-c", USER, source], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     expected = sweeps.open("demo", root=finished.root).load().encode(images)
@@ -39,13 +40,16 @@ def test_a_model_loads_from_what_it_ships_and_names_all_that_it_needs(finished, 
     named = {Requirement(line).name for line in Path(source, "requirements.txt").read_text().splitlines()}
     brought = {Requirement(line).name for name in named for line in importlib.metadata.requires(name) or ()}
     needed = set(map(canonicalize_name, json.loads(done.stdout))) - {"relvae"}
-    assert "relvae" not in named and needed <= set(map(canonicalize_name, named | brought))
+    assert "relvae" not in named
+    assert needed <= set(map(canonicalize_name, named | brought))
 
 
 def test_descriptions_follow_a_moved_root_but_the_users_own_stay(moved):
-    client, (first, second) = moved.client(), (winner["run_id"] for winner in moved.listed("best"))
+    client = moved.client()
+    first, second = (winner["run_id"] for winner in moved.listed("best"))
     client.set_tag(first, "mlflow.note.content", "For the paper.")
     Mirror(Record.read(moved.folder), store_uri(moved.root, None)).catch_up(ended=True)
     own, ours = (client.get_run(run_id).data.tags["mlflow.note.content"] for run_id in (first, second))
-    assert own == "For the paper." and f"--root '{moved.root}'" in ours
+    assert own == "For the paper."
+    assert f"--root '{moved.root}'" in ours
     moved.audit()

@@ -45,5 +45,5 @@ def test_wrong_credentials_are_refused_before_training(new_sweep, answer):
 def test_get_asks_a_busy_server_again(tmp_path, busy):
     missing = json.dumps({"error_code": "RESOURCE_DOES_NOT_EXIST", "message": "the second answer"})
     with answering((busy, "busy"), (404, missing)) as uri:
-        said = harness.relvae("get", "0" * 32, "--tracking-uri", uri, "--out", tmp_path / "out", code=2).err
-    assert "the second answer" in said
+        message = harness.relvae("get", "0" * 32, "--tracking-uri", uri, "--out", tmp_path / "out", code=2).err
+    assert "the second answer" in message

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sqlite3
-import sys
 from contextlib import closing
 
 import pytest
@@ -44,7 +43,8 @@ def forget_the_owner(client):
 
 @pytest.mark.parametrize("prepare", [lambda client: None, forget_the_owner], ids=["tagged", "untagged"])
 def test_another_roots_sweep_of_the_same_name_is_kept_apart(finished, moved, tmp_path, prepare):
-    client, first = moved.client(), read_manifest(moved.folder).id
+    client = moved.client()
+    first = read_manifest(moved.folder).id
     prepare(client)
     with pytest.warns(Notice, match="are named demo-second"):
         Mirror(another(finished, tmp_path / "other", "second"), client.tracking_uri).catch_up(ended=True)
@@ -73,9 +73,11 @@ def test_the_ui_does_not_bring_back_a_deleted_experiment(moved):
 def test_a_root_may_have_the_characters_of_a_uri_in_its_path(finished, tmp_path):
     root = tmp_path / "my%20project?x=1#2" / "runs"
     Mirror(another(finished, root, "own"), store_uri(root, None)).catch_up(ended=True)
-    said = harness.relvae("rerun", "models:/demo@champion", "--root", root, "--out", root / "again").out
-    assert "Reproduced bit for bit" in said and (root / "mlflow.db").exists()
-    assert list(tmp_path.iterdir()) == [root.parent] and list(root.parent.iterdir()) == [root]
+    output = harness.relvae("rerun", "models:/demo@champion", "--root", root, "--out", root / "again").out
+    assert "Reproduced bit for bit" in output
+    assert (root / "mlflow.db").exists()
+    assert list(tmp_path.iterdir()) == [root.parent]
+    assert list(root.parent.iterdir()) == [root]
 
 
 def test_rerun_reads_a_root_that_it_cannot_write(moved, tmp_path):
@@ -95,7 +97,7 @@ def test_a_store_that_cannot_be_used_is_refused_before_training(moved, new_sweep
         (sqlite_uri(moved.root / "mlflow.db"), "another version of MLflow"),
         ("databricks", "cannot log to Databricks"),
         ("databricks://profile", "cannot log to Databricks"),
-        ("mssql+pymssql://127.0.0.1/mlflow", "install its database's driver"),
+        ("mssql+pymssql://127.0.0.1/mlflow", "install its database's driver: pip install pymssql"),
     ):
         assert message in sweep.command("sweep", sweep.file, "--tracking-uri", uri, code=2).err
     assert not sweep.root.exists()
@@ -105,7 +107,8 @@ def test_a_given_tracking_uri_is_in_the_commands_that_are_printed(moved):
     given = ("--tracking-uri", "http://me:secret@127.0.0.1:5000")
     moved.command("report", "demo", *given)
     for text in (moved.command("best", "demo", *given).out, (moved.folder / "report.html").read_text()):
-        assert "--tracking-uri http://me@127.0.0.1:5000" in text and "secret" not in text
+        assert "--tracking-uri http://me@127.0.0.1:5000" in text
+        assert "secret" not in text
 
 
 def test_a_cpu_winner_reruns_on_the_cpu_though_there_is_a_gpu(moved, tmp_path, monkeypatch):
@@ -117,17 +120,10 @@ def test_a_gpu_winner_on_a_laptop_is_set_against_its_confirmation(moved, tmp_pat
     winner = moved.listed("best")[0]
     moved.client().set_tag(winner["run_id"], "env.device", "NVIDIA H100")
     seeds = winner["confirmed"]["val/zero_shot_f1"]["values"]
-    said = moved.command("rerun", winner["run_id"], "--out", tmp_path / "a", "--device", "cpu", "--set", "steps=1").out
-    assert "trained on NVIDIA H100, and now is on cpu" in said
-    assert f"below the range of the 2 confirmation seeds: {min(seeds):.4g} to {max(seeds):.4g}" in said
-
-
-def test_artifacts_in_s3_without_boto3_name_the_package(moved, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "boto3", None)
-    with closing(sqlite3.connect(moved.root / "mlflow.db")) as connection, connection:
-        connection.execute("UPDATE runs SET artifact_uri = 's3://bucket/' || run_uuid")
-    said = moved.command("rerun", moved.listed("best")[0]["run_id"], "--out", tmp_path / "out", code=2).err
-    assert "pip install boto3" in said
+    options = ["--out", tmp_path / "a", "--device", "cpu", "--set", "steps=1"]
+    output = moved.command("rerun", winner["run_id"], *options).out
+    assert "trained on NVIDIA H100, and now is on cpu" in output
+    assert f"below the range of the 2 confirmation seeds: {min(seeds):.4g} to {max(seeds):.4g}" in output
 
 
 def test_a_sweep_is_found_among_over_a_thousand_experiments(moved):

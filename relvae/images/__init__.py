@@ -1,0 +1,1 @@
+"""From image files and arrays to pixels: finding, decoding and scaling them."""
