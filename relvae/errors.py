@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+TORCH_ON_DETERMINISM = ("does not have a deterministic implementation", "non-deterministic algorithm")
+
 _collectors: list[list[str]] = []
 
 
@@ -32,6 +34,16 @@ def notice(message: str) -> None:
     for messages in _collectors:
         messages.append(message)
     warnings.warn(message, Notice, stacklevel=2)
+
+
+def for_the_user(warning: Warning | str) -> str | None:
+    """A warning's text, if the user can act on it. Most of the libraries' are about our use of them."""
+    if isinstance(warning, Notice):
+        return str(warning)
+    if any(words in str(warning) for words in TORCH_ON_DETERMINISM):
+        cause = str(warning).partition(", but you set")[0].partition(". ")[0]
+        return f"this run may not repeat bit for bit on a GPU, since torch says: {cause}."
+    return None
 
 
 @contextmanager

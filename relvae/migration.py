@@ -45,6 +45,8 @@ ADDED: dict[int, dict[str, Any]] = {
     4: {
         "tags": False,
         "folds": 0,
+        "jpeg_draft": False,
+        "backbone_precision": "float32",
         "early_weight": 1.0,
         **dict.fromkeys(("transfer_data", "encoder_from", "relations_from")),
         "class_folds": 0,

@@ -1,12 +1,12 @@
 """What this user's relvae has written or been told to run, recorded where no copied folder can bring it along.
 
-A command whose `--out` is a file calls `check_out` before it does any work, and then `write`.
+A command whose `--out` is a file calls `check_out` before it does any work, and then `write` or `writing`.
 """
 
 import hashlib
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -51,10 +51,24 @@ def check_out(path: Path, suffixes: Sequence[str]) -> None:
 
 
 def write(path: Path, content: bytes) -> None:
-    """Write a file whose name the user chose. It replaces only an earlier one of ours."""
+    with writing(path) as append:
+        append(content)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Callable[[bytes], None]]:
+    """Write a file whose name the user chose, piece by piece. Once whole, it replaces only an earlier one of ours."""
     check_replaceable(path)
-    _leave(_mark("written", hashlib.sha256(content).hexdigest()))
-    atomic.write(path, content)
+    digest = hashlib.sha256()
+    with atomic.writing(path) as file:
+
+        def append(content: bytes) -> None:
+            digest.update(content)
+            file.write(content)
+
+        yield append
+        check_replaceable(path)  # Writing may have taken hours.
+        _leave(_mark("written", digest.hexdigest()))
 
 
 def _consent(code: Path) -> Path:

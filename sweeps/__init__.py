@@ -108,10 +108,12 @@ def run(
         if uri is None:
             ownership.check_store(folder)
 
+        import torch
+
         from relvae.backbones.extraction import Computer, OnThisMachine
         from relvae.engine.hardware import choose_device
         from relvae.runs.source_models import SourceFinder
-        from sweeps.cluster.features import OnCluster
+        from sweeps.cluster.features import InChildProcess, OnCluster
         from sweeps.launch import dry_run as rehearsal
         from sweeps.launch import launch
         from sweeps.spec import preflight
@@ -121,7 +123,9 @@ def run(
             use_gpus = parsed.resources.gpu != 0
             if cluster and not dry_run:
                 return OnCluster(cluster, modules, use_gpus, shown.warn)
-            return OnThisMachine(None if use_gpus else choose_device("cpu"))
+            if use_gpus and torch.cuda.is_available():
+                return InChildProcess(modules)
+            return OnThisMachine(choose_device("cpu"))
 
         kept = [folder / parsed.name] if stored else []
         finder = SourceFinder(included, document.folder, kept, fetcher(root=folder, tracking_uri=uri), shown)

@@ -1,10 +1,11 @@
 """A frozen network with its preprocessing."""
 
+import copy
 import hashlib
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ OWN_SIZE = (224, 224)
 OWN_INTERPOLATION = "bicubic"
 FEATURES_VERSION = 1  # Raise it if the same weights and image come to give other features.
 GPU_BATCH = 32
+DRAFT_MARGIN = 3  # A draft this many times the final size gives nearly the pixels of a whole decoding.
 FEATURES_CHANGED = (
     "the backbone has the same weights as in training, but now gives other features for a fixed test pattern, so the "
     "answers would be wrong. The usual cause is another release of timm, or an edit to the backbone's code or "
@@ -39,6 +41,7 @@ class BackboneInfo:
         weights: The SHA-256 of the network's weights.
         size: The height and width to which each whole image is resized.
         interpolation: Pillow's filter for that.
+        jpeg_draft: Whether a large JPEG is decoded at a fraction of its size.
         pattern_features: The test pattern's features, which older runs lack. Their last digits depend on the
             machine, so they belong in no hash. `computes_like` compares them.
     """
@@ -46,11 +49,17 @@ class BackboneInfo:
     weights: str
     size: tuple[int, int]
     interpolation: str
+    jpeg_draft: bool = False
     pattern_features: str | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any]) -> "BackboneInfo":
         return cls(**{**stored, "size": tuple(stored["size"])})
+
+    @property
+    def least_side(self) -> int | None:
+        """How few pixels a side are enough to decode of a JPEG. None if it must be decoded whole."""
+        return DRAFT_MARGIN * max(self.size) if self.jpeg_draft else None
 
     def computes_like(self, other: "BackboneInfo") -> bool:
         """Whether two backbones give an image the same features, as far as that is known."""
@@ -81,19 +90,37 @@ class Backbone(nn.Module):
     Attributes:
         identity: A hash of all that decides an image's features.
         width: How many features an image has.
+        precision: That in which `features` computes. `forward` and the test pattern are always in float32.
     """
+
+    precision = "float32"
 
     def __init__(self, network: nn.Module, info: BackboneInfo, code: object) -> None:
         """`code` tells this network from another with the same weights."""
         super().__init__()
         self.network = network
         self.info = info
-        preprocessing = {"weights": info.weights, "size": info.size, "interpolation": info.interpolation}
+        preprocessing: dict[str, object] = {
+            "weights": info.weights,
+            "size": info.size,
+            "interpolation": info.interpolation,
+        }
+        if info.jpeg_draft:
+            preprocessing["least_side"] = info.least_side
         self.identity = hashlib.sha256(json.dumps([FEATURES_VERSION, preprocessing, code]).encode()).hexdigest()
         self.eval().requires_grad_(False)
         features = self._features_of_pattern()
         self.width = len(features)
         self.info = replace(info, pattern_features=pattern.as_text(features))
+
+    def in_precision(self, precision: str) -> "Backbone":
+        """Of a float32 backbone, one with the same weights. Its identity keeps their features apart in the cache."""
+        if precision == self.precision:
+            return self
+        other = copy.copy(self)
+        other.precision = precision
+        other.identity = hashlib.sha256(f"{self.identity} {precision}".encode()).hexdigest()
+        return other
 
     @property
     def pooled_width(self) -> int | None:
@@ -101,7 +128,7 @@ class Backbone(nn.Module):
         return self.network.pooled_width(self.info.size) if isinstance(self.network, Pretrained) else None
 
     def _features_of_pattern(self) -> np.ndarray:
-        return self.features([self.info.resize(pattern.image())], CPU)[0]
+        return self.in_precision("float32").features([self.info.resize(pattern.image())], CPU)[0]
 
     def check_unchanged(self) -> None:
         """Refuse an unpickled backbone, still on the CPU, if the libraries here make it compute other features."""
@@ -120,8 +147,7 @@ class Backbone(nn.Module):
         """
         size = batch_size(device)
         parts = []
-        uses_mkl = device.type == "cpu" and torch.backends.mkl.is_available()
-        with _FastLinear() if uses_mkl else nullcontext():
+        with _arithmetic(device, self.precision):
             for start in range(0, len(images), size):
                 batch = list(images[start : start + size])
                 padding = batch[:1] * (size - len(batch))
@@ -135,8 +161,15 @@ def batch_size(device: torch.device) -> int:
     return GPU_BATCH if device.type == "cuda" else 1
 
 
+def _arithmetic(device: torch.device, precision: str) -> AbstractContextManager[object]:
+    if precision == "bf16":
+        return torch.autocast(device.type, torch.bfloat16)
+    uses_mkl = device.type == "cpu" and torch.backends.mkl.is_available()
+    return _FastLinear() if uses_mkl else nullcontext()
+
+
 class _FastLinear(TorchFunctionMode):
-    """Sends a CPU's linear layers to oneDNN. torch's choice, MKL, takes nearly twice as long on AMD processors."""
+    """Sends a CPU's linear layers to oneDNN. torch's choice, MKL, takes nearly twice as long on AMD's with AVX-512."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -147,7 +180,7 @@ class _FastLinear(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def load_backbone(name: str, size: Sequence[int] | None = None) -> Backbone:
+def load_backbone(name: str, size: Sequence[int] | None = None, jpeg_draft: bool = True) -> Backbone:
     """A timm network, or the `nn.Module` that the function `module:name` returns. `size` is height and width."""
     with seeded("backbone"):
         network = _own_network(name) if extensions.is_import_path(name) else load_pretrained(name)
@@ -162,7 +195,7 @@ def load_backbone(name: str, size: Sequence[int] | None = None) -> Backbone:
         interpolation = OWN_INTERPOLATION
         code = repr((name, extensions.hashes(extensions.own_modules([name]))))
     try:
-        return Backbone(network, BackboneInfo(weights, (height, width), interpolation), code)
+        return Backbone(network, BackboneInfo(weights, (height, width), interpolation, jpeg_draft), code)
     except Exception as error:
         raise InputError(
             f"backbone {name} must map images (N, 3, {height}, {width}) to a tensor of features (N, D), but: "
@@ -172,7 +205,7 @@ def load_backbone(name: str, size: Sequence[int] | None = None) -> Backbone:
 
 def load_stored_backbone(name: str, stored: BackboneInfo) -> Backbone:
     """The backbone that a run was trained on. Other weights would give wrong answers without any sign."""
-    backbone = load_backbone(name, stored.size)
+    backbone = load_backbone(name, stored.size, stored.jpeg_draft)
     if backbone.info.weights != stored.weights:
         raise InputError(
             f"the weights of {name} are not those that this run was trained on: their hash starts with "

@@ -18,17 +18,16 @@ from PIL import Image, ImageOps
 
 from relvae.backbones.backbone import Backbone, batch_size
 from relvae.backbones.cache import Entry, FeatureCache
-from relvae.engine.hardware import arithmetic, choose_device
-from relvae.errors import InputError
+from relvae.engine.hardware import arithmetic, choose_device, has_bf16
+from relvae.errors import InputError, notice
 from relvae.images import copies, pixels
-from relvae.images.base import Images
+from relvae.images.base import Images, Reader
 from relvae.images.pixels import Scale
 from relvae.progress import SILENT, Progress
 
 IMAGES_A_WRITE = 64
 THUMBNAIL_SIDE = 96
 
-Reader = Callable[[], np.ndarray]  # Decodes one image.
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -75,6 +74,11 @@ class OnThisMachine:
     def __call__(self, backbone: Backbone, readers: Iterator[Reader]) -> Iterator[np.ndarray]:
         device = self.device or choose_device()
         cores = self.cores or joblib.cpu_count()
+        if backbone.precision == "bf16" and not has_bf16(device):
+            notice(
+                "this machine has no bf16 instructions, so `backbone_precision: bf16` is several times slower than "
+                "float32. Set it to float32, unless the run must repeat one that had it."
+            )
         with arithmetic(threads=1):
             try:
                 backbone.to(device)
@@ -145,7 +149,8 @@ def extract(
     else:
         firsts = [places[0] for places in missing.values()]
         progress.say(f"Computing the features of {len(firsts):,} images. They are kept for later runs.")
-        readers = ((keys[firsts[index]], read) for index, read in images.readers(rows[firsts], scale))
+        unread = images.readers(rows[firsts], scale, backbone.info.least_side)
+        readers = ((keys[firsts[index]], read) for index, read in unread)
         with images.naming_all_broken(progress), progress.counting("computing features", len(firsts)) as done:
             for batch in batched(_new_entries(backbone, readers, compute), IMAGES_A_WRITE):
                 cache.put(dict(batch))

@@ -12,10 +12,18 @@ from relvae.config.classes import ClassName, ClassOrder, class_name
 from relvae.config.places import DATASETS, dataset_name
 from relvae.metrics import metric_part
 from relvae.parsing.documents import FieldError
-from relvae.parsing.fields import Strict, Whole, as_list, field_error
+from relvae.parsing.fields import Strict, Whole, as_list, field_error, one_of
 from relvae.relations import FactorSpec
 
-INPUT_FIELDS = ("image_size", "backbone", "label_budget", "transfer_data", "class_folds")
+INPUT_FIELDS = (
+    "image_size",
+    "backbone",
+    "jpeg_draft",
+    "backbone_precision",
+    "label_budget",
+    "transfer_data",
+    "class_folds",
+)
 SIDE: TypeAdapter[int] = TypeAdapter(Annotated[Whole, Field(ge=1, le=1024)])
 
 
@@ -144,6 +152,13 @@ class DataConfig(Strict):
         default=None,
         description="A frozen network whose features the VAE sees in place of pixels: a name that "
         "`timm.create_model` takes, or `module:function`",
+    )
+    jpeg_draft: bool = Field(
+        default=True,
+        description="For a backbone, decode a large JPEG at a fraction of its size, which is several times quicker",
+    )
+    backbone_precision: Annotated[str, BeforeValidator(one_of(("float32", "bf16")))] = Field(
+        default="float32", description="Or `bf16`, which is quicker on a CPU or a GPU that has it, and less exact"
     )
     features: Text | None = Field(
         default=None, description="In place of a backbone, an .npy of your own features, with a row an image"

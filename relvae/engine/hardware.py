@@ -74,6 +74,11 @@ def cpu_has_bf16() -> bool:
     return has_instructions and torch.backends.mkldnn.is_available()
 
 
+def has_bf16(device: torch.device) -> bool:
+    """Whether the device computes in bfloat16 quickly."""
+    return torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else cpu_has_bf16()
+
+
 def has_compiler() -> bool:
     """Whether there are a C++ compiler and Python's headers, which Inductor needs."""
     default = "clang++" if platform.system() == "Darwin" else "g++"

@@ -38,7 +38,7 @@ def evaluate_on(
     if seen is None and not model.config.has_built_in_data:
         notice("this model's folder does not list its images, so any that it has learned from cannot be left out.")
     progress.say(f"Data: {', '.join([f'{len(other.rows):,} images to score', *other.left_out()])}.")
-    backbone = model.intake.backbone if model.intake.backbone_info else None
+    backbone = model.intake.backbone_on(model.device) if model.intake.backbone_info else None
     kind = InputKind(model.shape, model.scale, backbone)
     images = other.split(other.rows, kind, progress, OnThisMachine(model.device))
 

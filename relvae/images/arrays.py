@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from relvae import memory
 from relvae.errors import InputError
 from relvae.images import copies, pixels
-from relvae.images.base import Decoded, Images, Shape
+from relvae.images.base import Decoded, Images, Reader, Shape
 from relvae.images.pixels import Extremes, Scale
 from relvae.progress import Progress
 
@@ -160,7 +160,7 @@ class ArrayImages(Images):
             self._digests = [hashlib.sha256(kind + image.tobytes()).digest() for chunk, _ in chunks for image in chunk]
         return [self._digests[row] for row in rows]
 
-    def readers(self, rows: np.ndarray, scale: Scale) -> Iterator[tuple[int, Callable[[], np.ndarray]]]:
+    def readers(self, rows: np.ndarray, scale: Scale, least_side: int | None = None) -> Iterator[tuple[int, Reader]]:
         for chunk, places in self._chunks(rows):
             for place, image in zip(places.tolist(), scale.flattened(scale.to_bytes(chunk)), strict=True):
                 yield place, image.view

@@ -19,6 +19,7 @@ BYTES_A_VALUE = 2  # The dataset, and one copy: padded for shifts, or in Ray's o
 MAX_NAMED = 200
 
 Shape = tuple[int, int, int]
+Reader = Callable[[], np.ndarray]  # Decodes one image.
 
 
 class BrokenImages(InputError):
@@ -78,8 +79,11 @@ class Images(ABC):
         """The SHA-256 of each image's content, found without decoding it."""
 
     @abstractmethod
-    def readers(self, rows: np.ndarray, scale: Scale) -> Iterator[tuple[int, Callable[[], np.ndarray]]]:
-        """In any order, each image's place among `rows`, and a function that gives its bytes (C, H, W) at full size."""
+    def readers(self, rows: np.ndarray, scale: Scale, least_side: int | None = None) -> Iterator[tuple[int, Reader]]:
+        """In any order, each image's place among `rows`, and a function that gives its bytes (C, H, W).
+
+        They have their full size, unless `least_side` lets a large JPEG be decoded at a smaller one.
+        """
 
     @abstractmethod
     def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:

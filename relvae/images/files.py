@@ -15,7 +15,7 @@ import numpy as np
 
 from relvae.errors import InputError
 from relvae.images import copies, formats, outputs, pixels, raster
-from relvae.images.base import BrokenImages, Decoded, Images, Shape
+from relvae.images.base import BrokenImages, Decoded, Images, Reader, Shape
 from relvae.images.pixels import Extremes, Header, Scale
 from relvae.progress import Progress
 
@@ -234,8 +234,8 @@ class FileImages(Images):
             self._digests = digests
         return [self._digests[row] for row in rows]
 
-    def readers(self, rows: np.ndarray, scale: Scale) -> Iterator[tuple[int, Callable[[], np.ndarray]]]:
-        return ((place, partial(raster.read, self.files[row], scale)) for place, row in enumerate(rows))
+    def readers(self, rows: np.ndarray, scale: Scale, least_side: int | None = None) -> Iterator[tuple[int, Reader]]:
+        return ((place, partial(raster.read, self.files[row], scale, least_side)) for place, row in enumerate(rows))
 
     def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:
         """The images have one channel if every file is grey."""

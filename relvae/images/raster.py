@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from relvae.errors import InputError
 from relvae.images import copies, formats, pixels, tiff
@@ -124,8 +125,8 @@ def header(file: File) -> Header:
         )
 
 
-def values(file: File) -> np.ndarray:
-    """The image as (C, H, W), upright, with all its bits."""
+def values(file: File, least_side: int | None = None) -> np.ndarray:
+    """The image as (C, H, W), upright, with all its bits. A JPEG may be shrunk, down to `least_side` pixels a side."""
     with _opened(file) as stream:
         start = _start(stream)
         series = tiff.main_series(stream) if start.startswith(tiff.MAGIC) else None
@@ -133,10 +134,20 @@ def values(file: File) -> np.ndarray:
             return tiff.values(series)
         image = Image.open(stream, formats=formats.pillow_formats())
         if not _deep_colour_format(start, image):
-            return pillow_values(image)
+            return pillow_values(_draft(image, least_side) if least_side else image)
         orientation = _orientation(image)
         stream.seek(0)
         return pixels.upright(_deep_colour(stream.read(), image).transpose(2, 0, 1), orientation)
+
+
+def _draft(image: Image.Image, least_side: int) -> Image.Image:
+    """A large JPEG at a half, a quarter or an eighth of its size, which is several times quicker to decode."""
+    is_lossy_jpeg = isinstance(image, JpegImageFile) and image.quantization  # A lossless one cannot be scaled.
+    drafted = image.draft(None, (least_side, least_side)) if is_lossy_jpeg else None
+    if drafted is None:
+        return image
+    _, box = drafted  # The draft's size is rounded up, so the picture may end within its last pixels.
+    return image.resize(image.size, Image.Resampling.BICUBIC, box)
 
 
 def pillow_values(image: Image.Image) -> np.ndarray:
@@ -192,8 +203,8 @@ def as_bytes(image: np.ndarray, scale: Scale) -> np.ndarray:
     return scaled
 
 
-def _finite_values(file: File) -> np.ndarray:
-    image = values(file)
+def _finite_values(file: File, least_side: int | None = None) -> np.ndarray:
+    image = values(file, least_side)
     if image.dtype.kind == "f" and not np.isfinite(image).all():
         raise UnreadableImage(f"in {file}, {pixels.NOT_FINITE}")
     return image
@@ -209,9 +220,9 @@ def fault(file: File) -> str | None:
     return None
 
 
-def read(file: File, scale: Scale) -> np.ndarray:
+def read(file: File, scale: Scale, least_side: int | None = None) -> np.ndarray:
     """Bytes (C, H, W), with one channel if the file's three are the same."""
-    image = scale.flattened(as_bytes(_finite_values(file), scale)[None])[0]
+    image = scale.flattened(as_bytes(_finite_values(file, least_side), scale)[None])[0]
     return image[:1] if _is_grey(image) else image
 
 

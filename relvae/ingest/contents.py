@@ -21,6 +21,7 @@ from relvae.parsing.documents import FieldError
 from relvae.progress import Progress
 
 if TYPE_CHECKING:
+    from relvae.backbones.backbone import Backbone
     from relvae.backbones.extraction import Computing
 
 MAX_IMAGE_VALUES = 3 * 256 * 256
@@ -100,11 +101,9 @@ class Fetcher:
 
     def _computed_features(self, wanted: Wanted) -> Contents:
         """The backbone's features. Only a few images are in memory at a time, and those in the cache are not read."""
-        from relvae.backbones.backbone import load_backbone
         from relvae.backbones.extraction import HERE, extract
 
-        with blaming("backbone"):
-            backbone = load_backbone(str(self.config.backbone), self.config.size)
+        backbone = backbone_of(self.config)
         check_size(len(wanted.images), (backbone.width, np.float32().itemsize))
         scale = self._scale(wanted, most=GROUND_SAMPLES)
         extracted = extract(backbone, wanted.images, wanted.positions, scale, self.progress, self.compute or HERE)
@@ -136,6 +135,15 @@ class Fetcher:
 
         fingerprints = [hashlib.sha256(row.data).digest() for row in values]
         return Contents(values, Scale(), fingerprints, thumbnails=thumbnails)
+
+
+def backbone_of(config: DataConfig) -> "Backbone":
+    """The backbone that a config names, with its preprocessing and its precision."""
+    from relvae.backbones.backbone import load_backbone
+
+    with blaming("backbone"):
+        backbone = load_backbone(str(config.backbone), config.size, config.jpeg_draft)
+    return backbone.in_precision(config.backbone_precision)
 
 
 def features_digest(features: Array) -> str:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from relvae.backbones.backbone import Backbone, load_backbone
+from relvae.backbones.backbone import Backbone
 from relvae.backbones.extraction import Computer, extract
 from relvae.config.data import DataConfig
 from relvae.data.assembly import Contents, assemble
@@ -21,7 +21,7 @@ from relvae.images.files import FileImages
 from relvae.images.pixels import Scale
 from relvae.ingest import dealing, stable
 from relvae.ingest.annotations import Annotations, blaming, read_annotations
-from relvae.ingest.contents import GROUND_SAMPLES
+from relvae.ingest.contents import GROUND_SAMPLES, backbone_of
 from relvae.ingest.features import find_features, read_rows
 from relvae.ingest.preparing import feature_rows, prepare
 from relvae.ingest.sources.choice import open_source
@@ -93,8 +93,7 @@ class GradualData:
         self.has_features = np.zeros(count, bool)
         self._backbone: Backbone | None = None
         if config.backbone:
-            with blaming("backbone"):
-                self._backbone = load_backbone(config.backbone, config.size)
+            self._backbone = backbone_of(config)
             check_size(count, (self._backbone.width, np.float32().itemsize))
         self._scale = self._scale_of_a_sample()
         self._features = np.empty((count, self._backbone.width if self._backbone else 0), np.float32)

@@ -184,7 +184,8 @@ def with_transfer_data(
     if dataset.backbone:
         from relvae.backbones.backbone import load_stored_backbone
 
-        kind = kind._replace(backbone=load_stored_backbone(str(config.backbone), dataset.backbone))
+        backbone = load_stored_backbone(str(config.backbone), dataset.backbone)
+        kind = kind._replace(backbone=backbone.in_precision(config.backbone_precision))
     splits = {name: other.split(rows, kind, progress, compute) for name, rows in parts.items()}
     sizes = ", ".join(f"{name} {len(rows):,}" for name, rows in parts.items())
     remark = ", ".join([f"transfer_data with {sizes} of {len(labels):,} images", *other.left_out()])

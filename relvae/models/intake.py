@@ -1,10 +1,10 @@
 """How a trained model turns new images into its inputs, in the way that its training images were."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,35 +14,36 @@ from relvae.backbones.pretrained import FOLDER
 from relvae.config import RunConfig
 from relvae.data.datasets import Dataset
 from relvae.data.inputs import Features, Inputs, Pixels, Shape, kind_of
+from relvae.engine.hardware import has_bf16
 from relvae.errors import InputError, notice
 from relvae.images.base import BrokenImages, Images
 from relvae.images.pixels import Scale
-from relvae.progress import Progress
+from relvae.progress import SILENT, Progress
 
 if TYPE_CHECKING:
     from relvae.backbones.backbone import Backbone
+
+FILES_AT_ONCE = 250
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Answered(Generic[Result]):
-    """What was computed for new images.
+class NewImages:
+    """Images that a model is to answer for.
 
     Attributes:
         names: Each image's name.
-        result: For those images that could be read, in order.
-        broken: Why each of the others could not, by its row.
+        inputs: Those of the images that can be read, in order. They come some at a time, and only once.
+        broken: Why each of the others cannot, by its row.
     """
 
     names: list[str]
-    result: Result
+    inputs: Iterable[Inputs]
     broken: Mapping[int, str]
 
-    @property
-    def rows(self) -> list[int]:
-        """The rows that `result` is for."""
-        return [row for row in range(len(self.names)) if row not in self.broken]
+    def readable(self, rows: range) -> list[int]:
+        return [row for row in rows if row not in self.broken]
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,11 @@ class Intake:
         vars(self)["backbone"] = backbone
 
     def answer(
-        self, compute: Callable[[Iterable[Inputs]], Result], given: Any, device: torch.device, progress: Progress
-    ) -> Answered[Result]:
-        """Call `compute` on the inputs of whatever `TrainedModel.encode` is given, which come some at a time.
+        self, compute: Callable[[NewImages], Result], given: Any, device: torch.device, progress: Progress
+    ) -> Result:
+        """Call `compute` on whatever `TrainedModel.encode` is given.
 
-        Files that cannot be read are left out, with a warning that names them.
+        If some files cannot be read, it is called once more without them, and a warning names them.
         """
         from relvae.images.files import FileImages
         from relvae.ingest.given import open_images, without_frame
@@ -107,37 +108,56 @@ class Intake:
         given = without_frame(given, self.config)
         takes_pixels = kind_of(self.shape) is Pixels
         if not takes_pixels and (self.backbone_info is None or _are_features(given)):
-            features = self._given_features(given)
-            return Answered([str(row) for row in range(len(features))], compute([Features(features)]), {})
+            return compute(self._given_features(given))
         images, names = open_images(given, self.config, progress, self.shape if takes_pixels else ())
         try:
-            return Answered(names, compute(self._inputs(images, device, progress)), {})
+            return compute(NewImages(names, self._inputs(images, device, progress), {}))
         except BrokenImages as error:
             if not isinstance(images, FileImages) or len(error.causes) == len(images):
                 raise
-            result = compute(self._inputs(images.without(error.causes), device, progress))
+            others = images.without(error.causes)
+            result = compute(NewImages(names, self._inputs(others, device, progress), error.causes))
             notice(f"{error}\nThe other images have their answers. The row of a broken one is left empty.")
-            return Answered(names, result, error.causes)
+            return result
 
     def _inputs(self, images: Images, device: torch.device, progress: Progress) -> Iterable[Inputs]:
         from relvae.ingest.given import read_for_model
 
         if kind_of(self.shape) is Pixels:
             return map(Pixels, read_for_model(images, self.shape, self.scale, progress))
+        return self._features(images, device, progress)
+
+    def backbone_on(self, device: torch.device) -> "Backbone":
+        """The backbone in the precision that it had in training, unless that would be slow on this device."""
+        return self.backbone.in_precision(self.config.backbone_precision if has_bf16(device) else "float32")
+
+    def _features(self, images: Images, device: torch.device, progress: Progress) -> Iterator[Features]:
         from relvae.backbones.extraction import OnThisMachine, extract
+        from relvae.images.files import FileImages
 
+        backbone = self.backbone_on(device)
+        compute = OnThisMachine(device)
         scale = images.checked_scale(self.scale, progress)
-        rows = np.arange(len(images))
-        extracted = extract(self.backbone, images, rows, scale, progress, OnThisMachine(device))
-        return [Features(extracted.features)]
+        everyone = np.arange(len(images))
+        if not isinstance(images, FileImages):  # An array may be compressed, and would be read again for each part.
+            yield Features(extract(backbone, images, everyone, scale, progress, compute).features)
+            return
+        digests = images.digests(everyone, progress)
+        with progress.counting("computing features", len(images)) as done:
+            for start in range(0, len(images), FILES_AT_ONCE):
+                part = slice(start, start + FILES_AT_ONCE)
+                extracted = extract(backbone, images, everyone[part], scale, SILENT, compute, digests[part])
+                yield Features(extracted.features)
+                done(min(part.stop, len(images)))
 
-    def _given_features(self, given: Any) -> np.ndarray:
-        from relvae.ingest.features import open_features
+    def _given_features(self, given: Any) -> NewImages:
+        from relvae.ingest.features import in_pieces, open_features
 
         features = open_features(given)
         if features.shape[1:] != self.shape:
             raise InputError(f"these have shape {features.shape}, and this model takes features {('N', *self.shape)}.")
-        return features
+        names = [str(row) for row in range(features.shape[0])]
+        return NewImages(names, map(Features, in_pieces(features)), {})
 
 
 def is_pandas(given: Any) -> bool:

@@ -1,6 +1,6 @@
 """A trained model, as `relvae.load` gives it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +17,7 @@ from relvae.engine.randomness import seeded
 from relvae.errors import InputError
 from relvae.images.pixels import Scale
 from relvae.metrics import Metrics
-from relvae.models.intake import Answered, Intake, is_pandas
+from relvae.models.intake import Intake, NewImages, is_pandas
 from relvae.models.joint import JointModel, build_decoder
 from relvae.models.kept import KeptFeatures, kept_width
 from relvae.parsing.fields import one_of
@@ -144,16 +144,16 @@ class TrainedModel(nn.Module):
                 "a trace of this method would return the example's result for every input. "
                 "`relvae export DIR --out FILE` writes the encoder as .onnx or .pt2."
             )
-        answered = self.intake.answer(self._codes, images, self.device, progress)
-        if not answered.broken:
-            return answered.names, answered.result
-        codes = answered.result.new_full((len(answered.names), self.code_size), torch.nan)
-        codes[answered.rows] = answered.result
-        return answered.names, codes
+        return self.intake.answer(self._named_codes, images, self.device, progress)
 
-    def _codes(self, parts: Iterable[Inputs]) -> Tensor:
+    def _named_codes(self, new: NewImages) -> tuple[list[str], Tensor]:
         with float_precision(self.config.precision):
-            return torch.cat([self.embed(part).cpu() for part in parts])
+            readable = torch.cat([self.embed(part).cpu() for part in new.inputs])
+        if not new.broken:
+            return new.names, readable
+        codes = readable.new_full((len(new.names), self.code_size), torch.nan)
+        codes[new.readable(range(len(codes)))] = readable
+        return new.names, codes
 
     def predict(self, images: Any, progress: Progress = SILENT) -> "DataFrame":
         """A row an image: `file`, `label`, `confidence`, `p_CLASS`, `score` and each factor, where they apply.
@@ -161,20 +161,43 @@ class TrainedModel(nn.Module):
         The table has the index of a Series or a DataFrame that it is given. If some files cannot be read, their
         answers are missing, and the column `unreadable` says why.
         """
+        self.check_can_predict()
+
+        def whole_table(new: NewImages) -> "DataFrame":
+            return _table(self.predictions(new.inputs), new, range(len(new.names)))
+
+        table = self.intake.answer(whole_table, images, self.device, progress)
+        if is_pandas(images):
+            table.index = images.index
+        return table
+
+    def check_can_predict(self) -> None:
         if self.predictor is None:
             raise InputError(
                 "this run has no predictor. If its data has labels, factors or judged pairs, "
                 "`relvae evaluate DIR` fits one."
             )
-        table = _table(self.intake.answer(self.predictions, images, self.device, progress))
-        if is_pandas(images):
-            table.index = images.index
-        return table
+
+    def tables(self, new: NewImages) -> Iterator["DataFrame"]:
+        """The table of `predict`, a few rows at a time."""
+        count = len(new.names)
+        readable = new.readable(range(count))
+        ends = [*readable[1:], count]  # The broken files go with the readable one before them.
+        answered = 0
+        start = 0
+        for part in new.inputs:
+            for chunk in part.chunks(self.device):
+                answered += len(chunk)
+                end = ends[answered - 1]
+                yield _table(self._predictions([chunk]), new, range(start, end))
+                start = end
 
     def predictions(self, parts: Iterable[Inputs]) -> Predictions:
+        return self._predictions(chunk for part in parts for chunk in part.chunks(self.device))
+
+    def _predictions(self, chunks: Iterable[Tensor]) -> Predictions:
         assert self.predictor is not None
         with float_precision(self.config.precision):
-            chunks = (chunk for part in parts for chunk in part.chunks(self.device))
             rows = (self.predictor_rows(chunk, self.joint.posterior(chunk)[0]) for chunk in chunks)
             return self.predictor.predict(rows)
 
@@ -231,16 +254,15 @@ class TrainedModel(nn.Module):
         return self.baseline(a, b)[:, 0]
 
 
-def _table(answered: Answered[Predictions]) -> "DataFrame":
-    """A row for every image, also for those that could not be read."""
-    rows = answered.rows
-    table = as_table(answered.result, [answered.names[row] for row in rows])
-    if not answered.broken:
+def _table(predictions: Predictions, new: NewImages, rows: range) -> "DataFrame":
+    """These rows of the table. The `predictions` are for those whose images could be read."""
+    readable = new.readable(rows)
+    table = as_table(predictions, [new.names[row] for row in readable])
+    if not new.broken:
         return table
     # Beside a missing value, pandas would turn the label 7 into 7.0.
     table = table.astype({name: object for name in table if table[name].dtype.kind in "biu"})
-    every_row = range(len(answered.names))
-    table = table.set_axis(rows).reindex(every_row)
-    table["file"] = answered.names
-    table[UNREADABLE] = [answered.broken.get(row) for row in every_row]
+    table = table.set_axis(readable).reindex(rows)
+    table["file"] = [new.names[row] for row in rows]
+    table[UNREADABLE] = [new.broken.get(row) for row in rows]
     return table

@@ -1,17 +1,23 @@
 """A model's answers on a user's images, written as a file."""
 
 import io
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from relvae import owned
 from relvae.errors import RunError
+from relvae.models.intake import NewImages
 from relvae.models.trained import UNREADABLE, TrainedModel
 from relvae.names import some
 from relvae.prediction.predictor import UNFAMILIAR
 from relvae.progress import Progress
 from relvae.spreadsheets import csv_bytes
+
+if TYPE_CHECKING:
+    from pandas import Series
 
 CODES_SUFFIXES = (".csv", ".npy", ".npz")
 PREDICTIONS_SUFFIXES = (".csv",)
@@ -48,21 +54,44 @@ def _codes_file(names: list[str], codes: np.ndarray, suffix: str) -> bytes:
 
 def predict(model: TrainedModel, source: Path, out: Path, progress: Progress) -> None:
     """Write the images' predictions. If some images cannot be read, that is an error once the file is written."""
-    table = model.predict(source, progress)
-    columns = []
-    for name in table:
-        cells = zip(table[name].to_numpy(), table[name].isna(), strict=True)
-        columns.append([name, *("" if is_missing else cell for cell, is_missing in cells)])
-    owned.write(out, csv_bytes(zip(*columns, strict=True)))
-    gaps = int(table[UNREADABLE].notna().sum()) if UNREADABLE in table else 0
-    progress.say(f"Wrote predictions for {len(table) - gaps:,} images to {out}")
-    if UNFAMILIAR.name in table:
-        progress.say(_unfamiliar_note(int(table[UNFAMILIAR.name].eq(True).sum())))
-    if gaps:
+    model.check_can_predict()
+    written = model.intake.answer(partial(_write_predictions, model, out), source, model.device, progress)
+    progress.say(f"Wrote predictions for {written.rows - written.broken:,} images to {out}")
+    if written.unfamiliar is not None:
+        progress.say(_unfamiliar_note(written.unfamiliar))
+    if written.broken:
         raise RunError(
-            f"{gaps:,} of the {len(table):,} images cannot be read. Their rows in {out} have no answers, "
+            f"{written.broken:,} of the {written.rows:,} images cannot be read. Their rows in {out} have no answers, "
             f"and give the cause in the column {UNREADABLE}."
         )
+
+
+class _Written(NamedTuple):
+    """The counts of a table's rows. `unfamiliar` is None if the model does not tell."""
+
+    rows: int
+    broken: int
+    unfamiliar: int | None
+
+
+def _write_predictions(model: TrainedModel, out: Path, new: NewImages) -> _Written:
+    """Few rows are in memory at a time."""
+    unfamiliar = []
+    with owned.writing(out) as append:
+        for number, table in enumerate(model.tables(new)):
+            if number == 0:
+                append(csv_bytes([table.columns]))
+            columns = [_cells(table[name]) for name in table]
+            append(csv_bytes(zip(*columns, strict=True)))
+            if UNFAMILIAR.name in table:
+                unfamiliar.append(int(table[UNFAMILIAR.name].eq(True).sum()))
+    return _Written(len(new.names), len(new.broken), sum(unfamiliar) if unfamiliar else None)
+
+
+def _cells(column: "Series") -> list[object]:
+    """Each value keeps its own type, so that a float32 is written with no more digits than it has."""
+    cells = zip(column.to_numpy(), column.isna(), strict=True)
+    return ["" if is_missing else cell for cell, is_missing in cells]
 
 
 def _unfamiliar_note(count: int) -> str:

@@ -96,7 +96,7 @@ class Run:
         self.sources = sources
         self.history: dict[int, Metrics] = {}
         self.seconds = 0.0
-        self._finished: EvaluationContext | None = None
+        self._last_scored: EvaluationContext | None = None
         with self._working():
             self.batches = Batches(config, dataset, "train", device)
             self.learner = new_learner(joint_task(self.batches, dataset, sources), mode or config.compile, sharers)
@@ -147,6 +147,7 @@ class Run:
                 raise FieldError(("evaluations",), f"none returned '{name}' this time. Return the same keys each time.")
 
     def _score(self, subject: EvaluationContext) -> Findings:
+        self._last_scored = subject
         with self._working():
             findings = scoring.score(subject)
             self._note(findings.scores)
@@ -174,7 +175,7 @@ class Run:
 
         Without `draw`, it leaves out the figures that can be drawn later from the weights.
         """
-        subject = self._finished = self._subject(("val", "test") if test else ("val",))
+        subject = self._subject(("val", "test") if test else ("val",))
         files = {f"figures/{name}.png": content() for name, content in self._score(subject).figures.items()}
         with self._working():
             predictors = [fitted.predictor for fitted in subject.fitted]
@@ -192,18 +193,27 @@ class Run:
                 files[folders.DOUBTFUL] = doubtful
         return files | folders.pack(models, predictors, self.history[self.step], self.environment(), self.fitted)
 
+    def files_without_weights(self) -> dict[str, bytes]:
+        """The folder of a run that has lost: its config, what `evaluate` has measured, and its weights' hash."""
+        assert self._last_scored
+        with self._working():
+            models = self._last_scored.models
+        files = folders.pack(models, [], self.history[self.step], self.environment(), self.fitted)
+        del files[folders.WEIGHTS]
+        return files
+
     def in_and_out_of_bag(self, metrics: Sequence[str]) -> list[list[float]] | None:
-        """A finished run's mean of these validation metrics: on fixed resamples, and on what each of those left out.
+        """The mean of these validation metrics as last scored: on fixed resamples, and on what each of those left out.
 
         None unless they are a predictor's, and all on the same images.
         """
         known = probe_metrics(self.dataset)
-        if self._finished is None or not metrics or not set(metrics) <= known.keys():
+        if self._last_scored is None or not metrics or not set(metrics) <= known.keys():
             return None
         parts = [
             resampling.in_and_out_of_bag(known[name], self.dataset, fitted.on_val)
             for name in metrics
-            for fitted in self._finished.fitted
+            for fitted in self._last_scored.fitted
         ]
         if len({part.shape for part in parts}) > 1:
             return None

@@ -13,7 +13,7 @@ import typer
 
 import relvae
 import search_spaces
-from relvae.errors import InputError, Notice, RunError
+from relvae.errors import InputError, RunError, for_the_user
 from sweeps.cli import label, run_commands, suggest, sweep_commands
 
 
@@ -44,7 +44,7 @@ app.add_typer(suggest.app)
 
 @app.command()
 def check_gpu(device: Annotated[str, typer.Option(help="cuda, or cuda:N.")] = "cuda") -> None:
-    """Try your GPU for about a minute, and print a table for a bug report."""
+    """Try your GPU for a few minutes, and print a table for a bug report."""
     import torch
 
     from relvae.engine import hardware
@@ -69,9 +69,9 @@ def _options(
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-    """Print our own warnings alone. Libraries' are about our use of them, which the user cannot act on."""
-    if category is Notice:
-        print(f"warning: {message}", file=sys.stderr)
+    text = for_the_user(message)
+    if text:
+        print(f"warning: {text}", file=sys.stderr)
 
 
 def main() -> None:

@@ -5,8 +5,9 @@ there at the driver's next call, which only the current attempt gets. A new atte
 """
 
 import gc
-import hashlib
+import json
 import os
+import statistics
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -160,13 +161,21 @@ class Attempt:
         return run
 
     def _finish(self, run: "Run") -> State:
-        files = run.finish(self.job.test, draw=False)
+        files = run.finish(self.job.test, draw=False) if self._reaches_the_bar(run) else run.files_without_weights()
         run.require(self.job.metrics)
         with checks.using(self.storage):
             self._stage(files)
-        self._weights_hash = hashlib.sha256(files[folders.WEIGHTS]).hexdigest()
+        self._weights_hash = json.loads(files[folders.INFO])["weights_sha256"]
         self._resamples = run.in_and_out_of_bag(self.job.metrics)
         return State.FINISHED
+
+    def _reaches_the_bar(self, run: "Run") -> bool:
+        job = self.job
+        if job.bar is None:
+            return True
+        scores = run.evaluate(job.metrics)
+        score = statistics.fmean(scores[f"val/{name}"] for name in job.metrics)
+        return score >= job.bar if job.maximise else score <= job.bar
 
     @contextmanager
     def _checkpointing(self) -> Iterator[None]:

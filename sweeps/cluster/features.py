@@ -1,16 +1,16 @@
-"""A backbone's features, computed on a cluster's nodes. The driver sends them the weights and the resized images."""
+"""A backbone's features, computed for a sweep by other processes. They are sent the weights and the resized images."""
 
 import operator
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
+from joblib.externals.loky import ProcessPoolExecutor
 
 from relvae.backbones import pickling
 from relvae.backbones.backbone import GPU_BATCH, Backbone
@@ -20,6 +20,62 @@ from relvae.errors import last_line
 from sweeps.cluster import connection, shipping, slots
 
 CPU_BATCH = 16
+
+Parcel = tuple[bytes, shipping.Bundle]  # A pickled backbone, and the user's code that it may need.
+
+
+class _Worker:
+    """Holds a backbone on one device, for as long as its process lasts."""
+
+    def __init__(self, parcel: Parcel, device: str) -> None:
+        pickled, code = parcel
+        self.code_folder = shipping.make_importable(code)
+        self.device = choose_device(device)
+        self.backbone: Backbone = pickle.loads(pickled)
+        self.backbone.check_unchanged()  # Another version of a library may compute other features.
+        self.backbone.to(self.device)
+
+    def features(self, images: list[np.ndarray]) -> np.ndarray:
+        with arithmetic(threads=1):
+            return self.backbone.features(images, self.device)
+
+
+def _resized(readers: Iterator[Reader], batch_size: int) -> Iterator[list[np.ndarray]]:
+    """Batches of images, which all cores decode."""
+    return batched(in_threads(operator.call, readers, joblib.cpu_count()), batch_size)
+
+
+@dataclass(frozen=True)
+class InChildProcess:
+    """A `Computer` for a GPU that the trials need next.
+
+    A process holds a part of a card until it ends, and a card in exclusive mode serves only one process.
+    """
+
+    modules: Mapping[str, Path]
+
+    def __call__(self, backbone: Backbone, readers: Iterator[Reader]) -> Iterator[np.ndarray]:
+        parcel = pickling.dumps(backbone), shipping.bundle(self.modules)
+        with ProcessPoolExecutor(1) as child:
+            child.submit(_start_the_child, parcel).result()
+            pending: deque[Any] = deque()
+            for images in _resized(readers, GPU_BATCH):
+                pending.append(child.submit(_features_in_the_child, images))
+                if len(pending) > 2:
+                    yield from pending.popleft().result()
+            for answer in pending:
+                yield from answer.result()
+
+
+_in_this_child: list[_Worker] = []
+
+
+def _start_the_child(parcel: Parcel) -> None:
+    _in_this_child.append(_Worker(parcel, "auto"))
+
+
+def _features_in_the_child(images: list[np.ndarray]) -> np.ndarray:
+    return _in_this_child[0].features(images)
 
 
 @dataclass(frozen=True)
@@ -49,50 +105,52 @@ class OnCluster:
     def _spread(
         self, backbone: Backbone, readers: Iterator[Reader], request: dict[str, float], count: int
     ) -> Iterator[np.ndarray]:
-        """Ray repeats the task of a node that is lost. A batch that fails on its node is computed here."""
+        """Each slot has an actor, which takes a batch whenever it is free. What one fails at is computed here."""
         import ray
 
-        task: Any = ray.remote(num_cpus=request["cpu"], num_gpus=request["gpu"], max_calls=0)(_features)
+        actor: Any = ray.remote(num_cpus=request["cpu"], num_gpus=request["gpu"])(_Worker)
         parcel = ray.put((pickling.dumps(backbone), shipping.bundle(self.modules)))
+        workers = [actor.remote(parcel, "cuda" if request["gpu"] else "cpu") for _ in range(count)]
+        busy = {worker.__ray_ready__.remote(): worker for worker in workers}  # By the answer that each one owes.
         pending: deque[tuple[Any, list[np.ndarray]]] = deque()
         faults: set[str] = set()
 
-        def oldest() -> np.ndarray:
-            answer, images = pending.popleft()
+        def has_come(answer: Any) -> bool:
             try:
-                return ray.get(answer)
+                ray.get(answer)
             except ray.exceptions.RayError as error:
                 cause = last_line(str(error))
                 if cause not in faults:
                     faults.add(cause)
-                    self.warn(f"a node could not compute features ({cause}), so this machine does its share.")
-                compute_here = OnThisMachine(choose_device("cpu"))
-                batch_readers = (image.copy for image in images)
-                return np.stack(list(compute_here(backbone, batch_readers)))
+                    self.warn(f"a node could not compute features ({cause}), so others do its share.")
+                return False
+            return True
 
-        resized = in_threads(operator.call, readers, joblib.cpu_count())
-        for images in batched(resized, GPU_BATCH if request["gpu"] else CPU_BATCH):
-            pending.append((task.remote((parcel,), images, "cuda" if request["gpu"] else "cpu"), images))
-            if len(pending) > 2 * count:
+        def hand_out(images: list[np.ndarray]) -> Any:
+            """The answer to come, or None if no worker is left. One that has failed gets no more."""
+            while busy:
+                (owed,), _ = ray.wait(list(busy))
+                worker = busy.pop(owed)
+                if has_come(owed):
+                    answer = worker.features.remote(images)
+                    busy[answer] = worker
+                    return answer
+            return None
+
+        def oldest() -> np.ndarray:
+            answer, images = pending.popleft()
+            if answer is not None and has_come(answer):
+                return ray.get(answer)
+            compute_here = OnThisMachine(choose_device("cpu"))
+            return np.stack(list(compute_here(backbone, (image.copy for image in images))))
+
+        try:
+            for images in _resized(readers, GPU_BATCH if request["gpu"] else CPU_BATCH):
+                pending.append((hand_out(images), images))
+                if len(pending) > 2 * count:
+                    yield from oldest()
+            while pending:
                 yield from oldest()
-        while pending:
-            yield from oldest()
-
-
-def _features(parcel: tuple[Any], images: list[np.ndarray], device: str) -> np.ndarray:
-    """Runs on a node. The parcel's reference is in a tuple, or Ray would fetch it again for each task."""
-    backbone, _ = _unpacked(*parcel, device)
-    with arithmetic(threads=1):
-        return backbone.features(images, choose_device(device))
-
-
-@lru_cache(maxsize=1)
-def _unpacked(parcel: Any, device: str) -> tuple[Backbone, object]:
-    """The backbone, and the folder of the user's code, which lasts as long as it is held."""
-    import ray
-
-    pickled, code = ray.get(parcel)
-    folder = shipping.make_importable(code)
-    backbone: Backbone = pickle.loads(pickled)
-    backbone.check_unchanged()  # Another version of a library may compute other features from the same weights.
-    return backbone.to(choose_device(device)), folder
+        finally:
+            for worker in workers:
+                ray.kill(worker)

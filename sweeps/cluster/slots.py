@@ -1,7 +1,8 @@
 """The cluster's nodes, and how many trials each can run."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from sweeps.spec.preflight import CheckedSweep
 
 DEFAULT_GPU_SHARE = 0.25
+APPLE_CHIP = re.compile(r"accelerator_type:M\d(?!\d)")  # NVIDIA has an M60.
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,18 @@ def nodes() -> list[Node]:
             node["NodeID"],
             f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, node {node['NodeID'][:8]})",
             node["Resources"].get("CPU", 0),
-            node["Resources"].get("GPU", 0),
+            cuda_gpus(node["Resources"]),
             node["Resources"].get("memory", math.inf),
         )
         for node in ray.nodes()
         if node["Alive"] and node["NodeID"] not in leaving
     ]
+
+
+def cuda_gpus(resources: Mapping[str, float]) -> float:
+    """Of a node's resources. Ray also counts the GPU of Apple's chips, on which relvae does not train."""
+    is_apple = any(map(APPLE_CHIP.match, resources))
+    return 0 if is_apple else resources.get("GPU", 0)
 
 
 def this_machine() -> Node:
@@ -125,6 +133,5 @@ def gpu_bytes(checked: "CheckedSweep") -> int:
 
 
 def _one_of_each_size(checked: "CheckedSweep") -> list[tuple[RunConfig, "Dataset"]]:
-
     sizes = {(config.data_key, config.values(GRAPH_FIELDS)): config for config in checked.configs()}
     return [(config, checked.datasets[config.data_key]) for config in sizes.values()]

@@ -9,7 +9,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from relvae.errors import Notice
+from relvae.errors import Notice, for_the_user
 from sweeps.cluster import shipping, slots
 from sweeps.record.messages import Job, Message, NodeFault
 
@@ -44,7 +44,8 @@ class RelvaeTrainable(tune.Trainable):
         self._leave_a_draining_node()
         with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
             update = self.attempt.work()
-        return Message(self.node, update, [str(warning.message) for warning in caught if warning.category is Notice])
+        notes = (for_the_user(warning.message) for warning in caught)
+        return Message(self.node, update, list(dict.fromkeys(filter(None, notes))))
 
     def _leave_a_draining_node(self) -> None:
         if time.monotonic() - self.checked_at > DRAIN_CHECK_SECONDS:

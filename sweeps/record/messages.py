@@ -42,6 +42,8 @@ class Job:
         sharers: How many trials are expected to share its gradient graph.
         code: The hashes of the user's modules.
         fitted: The fields whose values followed the data, since the spec leaves them out.
+        bar: If the mean of `metrics` ends up worse than this, it cannot keep its weights, and is scored no further.
+        maximise: Whether more of them is better.
     """
 
     config: dict[str, Any]
@@ -57,6 +59,8 @@ class Job:
     sharers: float
     code: dict[str, str]
     fitted: list[str]
+    bar: float | None = None
+    maximise: bool = True
 
 
 @dataclass(frozen=True)

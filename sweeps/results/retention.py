@@ -1,10 +1,13 @@
 """Bounds a sweep's disk use: optimiser state for live trials only, and weights for each cell's best."""
 
+import math
+
 from relvae.runs.folders import CHECKPOINT, PREDICTOR, WEIGHTS
 from sweeps.record.journal import Record
 from sweeps.record.storage import Storage, is_unfinished, trial_folder
-from sweeps.record.trial import Key, Role
+from sweeps.record.trial import Key, Role, Trial
 from sweeps.results.standings import standing
+from sweeps.spec.cells import Cell
 
 WEIGHT_FILES = (WEIGHTS, PREDICTOR)
 
@@ -19,6 +22,27 @@ def displaced(record: Record) -> set[Key]:
         losers += record.of(cell, Role.FINAL) + result.superseded
         keys |= {trial.key for trial in losers if trial.finished}
     return keys
+
+
+def bar_for_keeping(record: Record, cell: Cell, trial: Trial) -> float | None:
+    """The score that a run must reach to keep its weights, whatever later runs score. None if any may do.
+
+    Trials with the same values count once, as they do in a final.
+    """
+    spec = record.manifest.spec
+    objective = spec.objective
+    if trial.role is Role.FINAL:
+        return objective.merit(math.inf)
+    if trial.role is Role.CONFIRMATION or trial.number == 0:  # With `keep_first`, the first can win from behind.
+        return None
+    finished = [other for other in record.of(cell) if other.finished]
+    finished.sort(key=lambda other: objective.merit(other.metrics[objective.val]), reverse=True)
+    points = set()
+    for other in finished:
+        points.add(repr(cell.point(other.config)))
+        if len(points) == spec.keep_best:
+            return other.metrics[objective.val]
+    return None
 
 
 class Janitor:

@@ -11,6 +11,7 @@ from sweeps.record.journal import Record
 from sweeps.record.messages import AttemptLost, Job, Message, NodeFault, Raised, State, Update
 from sweeps.record.storage import Storage, trial_folder
 from sweeps.record.trial import Role, Trial
+from sweeps.results.retention import bar_for_keeping
 from sweeps.search.blame import Blame, Fleet
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
@@ -113,6 +114,8 @@ class Dispatcher:
             sharers=cell.sharers(self.spec),
             code=self.record.manifest.code_hashes,
             fitted=[field for field in FOLLOW_THE_DATA if field not in given],
+            bar=bar_for_keeping(self.record, cell, trial),
+            maximise=self.spec.objective.maximise,
         )
 
     def on_message(self, tune_id: str, message: Message) -> bool:

@@ -11,7 +11,7 @@ MEAN = "objective_mean"
 # Each covers whichever relations the context has, or lacks.
 OVER_THE_CONTEXT = {"relation_accuracy", "relation_loss", "loss", UNTAUGHT_ACCURACY, JOINT_CONSISTENCY}
 # These change how the same images are given to the model, which matters only to a loss.
-INPUT_FIELDS = {"image_size", "alpha", "backbone", "features"}
+INPUT_FIELDS = {"image_size", "alpha", "backbone", "jpeg_draft", "backbone_precision", "features"}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from sweeps.results import wording
 from sweeps.results.standings import Standing, Standings
 from sweeps.results.stored import are_sound, stored_files
 from sweeps.results.verdicts import verdict
-from sweeps.tracking import artifacts, descriptions, experiments, packaging
+from sweeps.tracking import artifacts, descriptions, experiments, packaging, waiting_for_upload
 from sweeps.tracking.runs import NOTE_DIGEST, MirroredRun, digest, is_our_note
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ class Registry:
         )
         with tempfile.TemporaryDirectory() as scratch, artifacts.repository(run.artifact_uri, self.uri) as repository:
             shape = packaging.save(Path(scratch), files, self.record.manifest.include)
-            repository.log_artifacts(f"{scratch}/model", "model")
+            with waiting_for_upload(Path(scratch, "model")):
+                repository.log_artifacts(f"{scratch}/model", "model")
         tags = {"cell": result.cell.name, SHAPE_TAG: json.dumps(shape)}
         source = f"{run.artifact_uri}/model"
         self.versions[run.id] = self.client.create_model_version(self.model.name, source, run.id, tags)

@@ -79,6 +79,22 @@ def test_the_commands_write_every_row_and_then_fail(run, new, tmp_path):
     assert np.isnan(np.load(tmp_path / "codes.npy")).any(axis=1).tolist() == [row in BROKEN for row in range(6)]
 
 
+@pytest.mark.parametrize("rows_at_once", [1, 2])
+def test_rows_that_are_written_a_few_at_a_time_make_the_whole_table(run, new, tmp_path, monkeypatch, rows_at_once):
+    (new / "0.png").write_bytes(b"")
+    (new / "z.png").write_bytes(b"")
+    with pytest.warns(Notice):
+        whole = relvae.load(run).predict(new)
+    monkeypatch.setattr("relvae.data.inputs.CHUNK", rows_at_once)
+    monkeypatch.setattr("relvae.models.intake.FILES_AT_ONCE", 2)
+    harness.relvae("predict", run, new, "--out", tmp_path / "answers.csv", code=1)
+    written = pandas.read_csv(tmp_path / "answers.csv")
+    assert list(written.columns) == list(whole.columns)
+    assert list(written.file) == list(whole.file)
+    np.testing.assert_allclose(written.filter(like="p_"), whole.filter(like="p_"), atol=1e-5)
+    assert [path.name for path in tmp_path.glob("*.csv*")] == ["answers.csv"]
+
+
 def test_training_names_all_broken_files_at_once(photos, new):
     shutil.copytree(photos, new.parent / "all")
     shutil.copytree(new, new.parent / "all/0", dirs_exist_ok=True)

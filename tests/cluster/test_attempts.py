@@ -4,9 +4,11 @@ import dataclasses
 import hashlib
 
 import pytest
+import torch
 
 from relvae.config import RunConfig
 from relvae.runs import folders
+from relvae.runs.run import Run
 from sweeps.cluster.attempt import Attempt
 from sweeps.record.messages import Job, NodeFault
 from sweeps.record.storage import MARKER
@@ -54,6 +56,28 @@ def test_an_earlier_attempt_cannot_overwrite_its_successor(attempt, tmp_path, ca
     assert folders.read_config(tmp_path / "trial").seed == 0
     assert folders.read_metrics(tmp_path / "trial")["val/loss"] == update.rows[20]["val/loss"]
     assert update.weights == hashlib.sha256(before[tmp_path / "trial" / folders.WEIGHTS]).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("bar", "maximise", "is_kept"), [(0.99, True, False), (0.01, True, True), (0.01, False, False)]
+)
+def test_only_a_trial_that_reaches_the_bar_is_scored_in_full(digits, tmp_path, bar, maximise, is_kept):
+    (tmp_path / MARKER).touch()
+    config = CONFIG.replace({"evaluations": ["latents"]})
+    job = Job(config.plain(), "0" * 8, str(tmp_path), "trial", 0, [], ["probe_accuracy"], False, False, 60, 1, {}, [])
+    attempt = Attempt(dataclasses.replace(job, bar=bar, maximise=maximise), {CONFIG.data_key: digits})
+    update = None
+    while update is None or update.outcome is None:
+        update = attempt.work()
+    whole = Run(config, digits, torch.device("cpu"))
+    whole.train(20)
+    expected = whole.finish(test=False, draw=False)
+    assert update.weights == hashlib.sha256(expected[folders.WEIGHTS]).hexdigest()
+    assert update.resamples == whole.in_and_out_of_bag(["probe_accuracy"])
+    assert update.rows[20].items() <= whole.history[20].items()
+    assert "val/probe_accuracy" in update.rows[20]
+    assert (update.rows[20] == whole.history[20]) == is_kept
+    assert (tmp_path / "trial" / folders.WEIGHTS).exists() == is_kept
 
 
 def test_an_attempt_that_is_told_to_stop_leaves_its_checkpoint(attempt):

@@ -114,3 +114,8 @@ def test_a_trial_that_fits_no_card_is_refused_before_training(nodes, card):
     nodes.replace_the_node(watching, "a")
     with pytest.raises(InputError, match=r"a has a GPU of 8\.0 GB, and a trial needs about 9\.5 GB"):
         watching.await_first_checks(lambda: False)
+
+
+@pytest.mark.parametrize(("chip", "count"), [("M2", 0), ("M3-Max", 0), ("M60", 1), ("A100", 1)])
+def test_the_gpu_of_an_apple_chip_is_not_counted(chip, count):
+    assert slots.cuda_gpus({"CPU": 8, "GPU": 1, f"accelerator_type:{chip}": 1}) == count

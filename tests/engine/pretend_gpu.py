@@ -221,7 +221,7 @@ def install():
     vars(torch.cuda).update(
         _lazy_init=lambda: None,
         is_available=lambda: True,
-        is_bf16_supported=lambda *_, **__: True,
+        is_bf16_supported=lambda including_emulation=True: including_emulation,
         is_current_stream_capturing=lambda: bool(capturing),
         device_count=lambda: 1,
         current_device=lambda: 0,

@@ -19,6 +19,7 @@ from relvae.runs import gpu_check
 from relvae.runs.run import Run
 from relvae.sampling.batches import Batches
 from tests import harness
+from tests.backbones import tiny
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
@@ -239,23 +240,43 @@ def test_a_gpu_that_fails_its_first_operation_is_not_used(monkeypatch):
         choose_device("cuda")
 
 
+def test_photographs_give_the_same_predictions_on_the_gpu(tmp_path, monkeypatch):
+    tiny.save_photographs(tmp_path / "photos", each=8)
+    fields = {"backbone": tiny.save_vit(tmp_path / "vit"), "steps": 8, "folds": 2}
+    tables = []
+    for device in ("cuda", "cpu"):
+        monkeypatch.setenv("RELVAE_CACHE", str(tmp_path / f"cache-{device}"))
+        model = relvae.train(tmp_path / "photos", set=fields, device=device)
+        tables.append(model.predict(tmp_path / "photos").filter(like="p_"))
+    np.testing.assert_allclose(*tables, atol=0.02)
+
+
+def test_on_a_real_gpu_the_whole_check_passes():
+    assert "FAILED" not in harness.relvae("check-gpu").out
+
+
 @pytest.fixture
 def short_check(monkeypatch):
     monkeypatch.setattr(gpu_check, "FIELDS", gpu_check.FIELDS | {"image_size": 8, "steps": 4})
     monkeypatch.setattr(gpu_check, "ARCHITECTURES", ["linear"])
     monkeypatch.setattr(gpu_check, "REPLICAS", [2])
+    monkeypatch.setattr(gpu_check, "VARIANTS", {"views": gpu_check.VARIANTS["views and shifts"]})
+    monkeypatch.setattr(gpu_check, "EVALUATED", gpu_check.EVALUATED | SHORT)
+    monkeypatch.setattr(gpu_check, "FEATURE_TOLERANCES", {"float32": gpu_check.FEATURE_TOLERANCES["float32"]})
+    monkeypatch.setattr(inductive, "PUZZLES", {"val": 200, "test": 200})
     monkeypatch.setattr(gpu_check, "TIMED_SECONDS", 0.01)
 
 
 def test_the_check_passes_a_sound_gpu(short_check):
     table = harness.relvae("check-gpu").out
-    assert table.count("| ok |") == 4
+    assert table.count("| ok |") == 8
     assert "FAILED" not in table
     assert torch.cuda.get_device_name() in table
 
 
 def test_the_check_fails_a_gpu_whose_graphs_do_nothing(short_check, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
+    monkeypatch.setattr(gpu_check, "EVALUATED", {"evaluations": ["latents"]})
     with pytest.raises(RunError, match="checks failed"):
         gpu_check.check_gpu(CUDA)
     assert "| linear, against the CPU | FAILED |" in capsys.readouterr().out

@@ -2,11 +2,14 @@
 
 import json
 import sys
+import warnings
 
 import pytest
 import torch
 
 from relvae.config import RunConfig
+from relvae.engine.hardware import _deterministic
+from relvae.errors import for_the_user
 from relvae.runs.run import Run
 from tests import harness
 
@@ -75,3 +78,13 @@ def test_a_precision_that_does_not_suit_the_cpu_is_remarked_on(tmp_path, monkeyp
         assert remark in out + err
     else:
         assert "bf16 instructions" not in out + err
+
+
+def test_torchs_warning_of_a_kernel_without_a_fixed_order_reaches_the_user():
+    with warnings.catch_warnings(record=True, action="always") as caught, _deterministic():
+        torch.zeros(3).put_(torch.tensor([0, 0]), torch.ones(2))
+        warnings.warn("an argument is deprecated", stacklevel=1)
+    ours, other = (for_the_user(warning.message) for warning in caught)
+    assert ours.startswith("this run may not repeat bit for bit")
+    assert ours.endswith("put_ does not have a deterministic implementation.")
+    assert other is None

@@ -8,6 +8,7 @@ import pytest
 
 from relvae.errors import InputError, RunError
 from sweeps.record.roots import store_uri
+from sweeps.tracking import waiting_for_upload
 from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.store import check_version, open_store
 from tests import harness
@@ -71,3 +72,14 @@ def test_missing_or_wrong_credentials_for_s3_are_named(record, tmp_path, monkeyp
         message = error_of_rerun(record, "s3://bucket/", tmp_path / "out")
     assert cause in message
     assert "AWS_ACCESS_KEY_ID" in message
+
+
+def test_a_large_model_gets_time_to_be_uploaded(tmp_path, monkeypatch):
+    from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT as timeout
+
+    monkeypatch.setenv(timeout.name, "20")
+    with (tmp_path / "backbone.pickle").open("wb") as file:
+        file.truncate(300_000_000)
+    with waiting_for_upload(tmp_path):
+        assert timeout.get() == 320
+    assert timeout.get() == 20
