@@ -5,7 +5,7 @@ import os
 
 import torch
 
-from benchmarks import few_labels, gpu, own_data, photos, pruning, release, rungs, search, steps, sweeping
+from benchmarks import few_labels, gpu, own_data, photos, predicting, pruning, release, rungs, search, steps, sweeping
 from relvae.engine import hardware
 
 PARTS = {
@@ -17,7 +17,8 @@ PARTS = {
     "wren": steps.wren,
     "gpu": gpu.replicas,
     "pruning": pruning.in_a_sweep,
-    "photos": photos.cost,
+    "photos": predicting.from_a_cold_cache,
+    "rows": predicting.many_rows,
 }
 ON_REQUEST = {
     "parity": steps.parity,

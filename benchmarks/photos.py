@@ -1,48 +1,23 @@
-"""What the preset `photos` costs on real photographs, and what judged pairs add to grades."""
+"""What training on photographs costs against the last release, and what judged pairs add to grades."""
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas
 from scipy.stats import spearmanr
 
 import relvae
-from benchmarks.label_budgets import BACKBONE, DRAWS, features
+from benchmarks.label_budgets import DRAWS, features
 from benchmarks.photo_sets import LEAVES, photographs, saved, with_labels
 from benchmarks.release import released_code
-from benchmarks.timing import Row
+from benchmarks.timing import Row, cost_of
 
 LABELS = 100
 GRADES = 150
 PAIRS = 300
-PLAIN_LOOP = """
-import sys, pandas, timm, torch
-from PIL import Image
-from sklearn.linear_model import Ridge
-table = pandas.read_csv(sys.argv[1])
-model = timm.create_model(sys.argv[2], pretrained=True, num_classes=0, img_size=224).eval()
-settings = timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224), "crop_mode": "squash"}
-transform, features = timm.data.create_transform(**settings), []
-with torch.inference_mode():
-    for start in range(0, len(table), 32):
-        images = [transform(Image.open(file).convert("RGB")) for file in table.file[start : start + 32]]
-        features.append(model(torch.stack(images)))
-features, known = torch.cat(features).numpy(), table.label.notna()
-Ridge().fit(features[known], table.label[known]).predict(features)
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int
 
 
 def judged_pairs(table: pandas.DataFrame, draw: int) -> pandas.DataFrame:
@@ -66,49 +41,6 @@ def grades_and_pairs() -> Iterator[Row]:
     for grades, has_pairs in ((GRADES, False), (0, True), (GRADES, True)):
         mean = np.mean([correlation(grades, has_pairs, draw) for draw in range(DRAWS)])
         yield Row(f"{grades} grades and {PAIRS * has_pairs} pairs: Spearman", "0.80", f"{mean:.3f}", "")
-
-
-def cost_of(*arguments: object, cache: Path, code: Path | None = None) -> Cost:
-    """Of Python with these arguments, in the folder of some other `code`."""
-    began = time.monotonic()
-    environment = os.environ | {"RELVAE_CACHE": str(cache)}
-    command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, cwd=code, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
-
-
-def cost() -> Iterator[Row]:
-    if "RELVAE_PHOTOS" not in os.environ:
-        yield Row("`photos`: time and memory", "", "not measured", f"set RELVAE_PHOTOS to a folder with {LEAVES}")
-        return
-    _, whole = photographs(LEAVES)
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-
-        def train(table: pandas.DataFrame, key: str, cache: str) -> Cost:
-            table.to_csv(path := scratch / f"{key}.csv", index=False)
-            return cost_of("-m", "sweeps", "train", path, "--out", scratch / key, cache=scratch / cache)
-
-        tenth = train(whole[: len(whole) // 10], "tenth", "other-cache")
-        cold, warm = (train(with_labels(whole, LABELS, draw), f"draw{draw}", "cache") for draw in (0, 1))
-        plain = cost_of("-c", PLAIN_LOOP, scratch / "draw0.csv", BACKBONE, cache=scratch)
-        search = cost_of(
-            "-m", "sweeps", "sweep", scratch / "draw1.csv", "--root", scratch / "root", cache=scratch / "cache"
-        )
-    detail = (
-        f"{cold.seconds:.0f} s against {plain.seconds:.0f} s; of CPU time {cold.cpu_seconds / plain.cpu_seconds:.2f}×"
-    )
-    yield Row(
-        "`photos` from a cold cache, over a plain timm loop", "≤ 1.3×", f"{cold.seconds / plain.seconds:.2f}×", detail
-    )
-    yield Row("`photos` with new labels", "< 30 s", f"{warm.seconds:.0f} s", f"{warm.cpu_seconds:.0f} s of CPU time")
-    yield Row("`photos-search` with new labels", "< 300 s", f"{search.seconds:.0f} s", "")
-    detail = f"{cold.peak_bytes / 1e6:.0f} MB against {tenth.peak_bytes / 1e6:.0f} MB"
-    yield Row(
-        "Peak memory with ten times the photographs", "≤ 2×", f"{cold.peak_bytes / tenth.peak_bytes:.2f}×", detail
-    )
 
 
 def against_the_release() -> Iterator[Row]:

@@ -1,8 +1,12 @@
 """Timings taken in turns, so that a machine's changing load falls on all of them alike."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -18,6 +22,23 @@ class Row(NamedTuple):
 
     def __str__(self) -> str:
         return f"| {' | '.join(self)} |"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def cost_of(*arguments: object, cache: Path, code: Path | None = None) -> Cost:
+    """Of Python with these arguments and this cache of features, in the folder of some other `code`."""
+    began = time.monotonic()
+    environment = os.environ | {"RELVAE_CACHE": str(cache)}
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, cwd=code, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
 def _after_the_gpu() -> float:

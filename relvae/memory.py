@@ -5,18 +5,40 @@ from pathlib import Path
 
 import psutil
 
+from relvae.errors import InputError
+
 CGROUPS = Path("/sys/fs/cgroup")
+ADDRESSES_FOR_TRAINING = 1_600_000_000
+SIGNS_OF_EXHAUSTION = ("can't allocate memory", "can't start new thread", "failed to map segment", "bad_alloc")
 
 
 def free() -> int:
     """The least of the machine's available memory, and what a container's, a job's or `ulimit -v`'s limit leaves."""
-    process = psutil.Process()
-    amounts = [psutil.virtual_memory().available, *_left_by_cgroups()]
-    with suppress(AttributeError):  # Not every system has the limit.
-        limit, _ = process.rlimit(psutil.RLIMIT_AS)
-        if limit != psutil.RLIM_INFINITY:
-            amounts.append(limit - process.memory_info().vms)
+    amounts = [psutil.virtual_memory().available, *_left_by_cgroups(), *_addresses_left()]
     return max(0, min(amounts))
+
+
+def check_addresses() -> None:
+    """Refuse a `ulimit -v` that the loaded data fits, but not the threads, libraries and probes that are to come."""
+    for left in _addresses_left():
+        if left < ADDRESSES_FOR_TRAINING:
+            raise InputError(
+                f"`ulimit -v` leaves {in_words(left)} of address space, and training needs about "
+                f"{in_words(ADDRESSES_FOR_TRAINING)} more than its data. Raise that limit."
+            )
+
+
+def is_exhausted(error: BaseException) -> bool:
+    """Whether an error says that memory has run out. Only Python and NumPy have a class for that."""
+    return isinstance(error, MemoryError) or any(words in str(error) for words in SIGNS_OF_EXHAUSTION)
+
+
+def _addresses_left() -> list[int]:
+    if not hasattr(psutil, "RLIMIT_AS"):  # Not every system has the limit.
+        return []
+    process = psutil.Process()
+    limit, _ = process.rlimit(psutil.RLIMIT_AS)
+    return [] if limit == psutil.RLIM_INFINITY else [limit - process.memory_info().vms]
 
 
 def _left_by_cgroups() -> list[int]:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import yaml
-
 SPEC_KEYS = ("base", "cells", "search")  # A run config has none of these.
 
 
@@ -13,5 +11,10 @@ def presets() -> dict[str, Path]:
 
 def names(configs: bool) -> list[str]:
     """The run configs, or else the sweeps."""
-    keys = {name: yaml.safe_load(path.read_bytes()).keys() for name, path in presets().items()}
-    return [name for name in keys if keys[name].isdisjoint(SPEC_KEYS) == configs]
+    return [name for name, path in presets().items() if _is_config(path) == configs]
+
+
+def _is_config(preset: Path) -> bool:
+    """By its lines. Parsing every preset would double the time of `relvae --help`."""
+    keys = {line.partition(":")[0] for line in preset.read_text("utf-8").splitlines()}
+    return keys.isdisjoint(SPEC_KEYS)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 # Penalties on the squared weights, for rows whose mean squared length is 1. The first serves if nothing can choose.
 RIDGE_PENALTIES = (0.3, 0.003, 0.01, 0.03, 0.1, 1.0, 3.0, 10.0)
@@ -101,6 +100,8 @@ def descend(
     loss: Callable[[np.ndarray], Evaluated], start: np.ndarray, lowest: Sequence[float | None] | None = None
 ) -> np.ndarray:
     """The minimum of a convex loss, by L-BFGS."""
+    from scipy.optimize import minimize  # `relvae predict` would wait half a second for it.
+
     bounds = [(low, None) for low in lowest] if lowest else None
     options = {"maxiter": ITERATIONS, "ftol": 1e-6}
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

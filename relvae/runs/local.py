@@ -141,6 +141,7 @@ def _check_memory(config: RunConfig, dataset: Dataset, device: torch.device) -> 
         footprint.check_fits(config, dataset, max(0, free), "free on the GPU beside the training images")
     else:
         footprint.check_fits(config, dataset, memory.free(), "free")
+    memory.check_addresses()
 
 
 def warn_if_training_differs(document: Document, checked: Checked) -> None:

@@ -13,7 +13,8 @@ import typer
 
 import relvae
 import search_spaces
-from relvae.errors import InputError, RunError, for_the_user
+from relvae import memory
+from relvae.errors import InputError, RunError, for_the_user, last_line
 from sweeps.cli import label, run_commands, suggest, sweep_commands
 
 
@@ -88,3 +89,10 @@ def main() -> None:
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        if not memory.is_exhausted(error):
+            raise
+        sys.exit(
+            f"error: the memory ran out ({type(error).__name__}: {last_line(str(error))}). Use fewer images or a "
+            "smaller model, or raise the limit of `ulimit -v` or of your job."
+        )

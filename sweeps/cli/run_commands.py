@@ -169,10 +169,11 @@ def load_model(
 ) -> "LoadedModel":
     """The model in a run folder or, if there is no such folder, the one that a REF names."""
     from relvae.runs import folders
-    from sweeps.cli import references
 
     if (Path(name).expanduser() / folders.INFO).exists():
         return relvae.load(name, replica=replica, device=device, include=include)
+    from sweeps.cli import references
+
     with tempfile.TemporaryDirectory() as scratch:
         uri = store_uri(find_root(root), named_tracking_uri(tracking_uri))
         references.get(name, find_root(root), uri, Path(scratch))

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+import sys
 
 import numpy as np
 import pandas
@@ -93,6 +94,14 @@ def test_rows_that_are_written_a_few_at_a_time_make_the_whole_table(run, new, tm
     assert list(written.file) == list(whole.file)
     np.testing.assert_allclose(written.filter(like="p_"), whole.filter(like="p_"), atol=1e-5)
     assert [path.name for path in tmp_path.glob("*.csv*")] == ["answers.csv"]
+
+
+def test_predict_imports_nothing_that_only_training_or_a_sweep_needs(run, new, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "sweeps", "predict", run, new / "a.png"]
+    output = harness.Process([*command, "--out", tmp_path / "a.csv"], tmp_path / "log", cwd=harness.REPOSITORY)
+    imported = {line.rpartition("|")[2].strip() for line in output.ends_with(0).splitlines()}
+    assert "torch" in imported
+    assert imported.isdisjoint({"ray", "mlflow", "optuna", "sklearn", "matplotlib", "scipy.optimize"})
 
 
 def test_training_names_all_broken_files_at_once(photos, new):

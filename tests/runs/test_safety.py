@@ -1,16 +1,20 @@
 """A run replaces no file of the user's, and runs no code that a stored folder has brought along."""
 
+import resource
 import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
+import torch
 import typer
 
 import relvae
-from relvae import extensions
+from relvae import extensions, memory
 from relvae.config import RunConfig
+from relvae.errors import InputError
 from relvae.runs import local
 from sweeps.cli import commands
 from tests import harness
@@ -128,3 +132,19 @@ def test_an_edit_to_a_module_that_the_users_code_imports_changes_its_hashes(tmp_
         (tmp_path / "inner.py").write_text(f"VALUE = {value}")
         assert relvae.train(TINY | {"evaluations": ["outer:score"]}).metrics["val/mine"] == value
     assert list(extensions.own_modules(["outer:score"])) == ["inner", "outer"]
+
+
+def test_a_limit_on_addresses_that_only_the_data_fits_is_refused_before_training(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    relvae.train({"steps": 1, "compile": "eager", "evaluations": []})  # All that loading needs is now imported.
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9, limits[1]))
+    try:
+        with pytest.raises(InputError, match="`ulimit -v` leaves"):
+            relvae.train({"steps": 1}, out=tmp_path / "run")
+        with pytest.raises(RuntimeError) as of_torch:
+            torch.empty(10**10)
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+    assert not (tmp_path / "run").exists()
+    assert memory.is_exhausted(of_torch.value)
+    assert not memory.is_exhausted(RuntimeError("shapes differ"))
