@@ -1,6 +1,8 @@
 """What is worth searching on photographs, and what `relvae sweep TABLE` gains over `relvae train TABLE`.
 
-python -m benchmarks.photo_search [fields|champions|all_signs] [SET...]
+python -m benchmarks.photo_search [fields|champions|all_signs] [SET...] [KEY=VALUE...]
+
+KEY=VALUE changes the sweeps, as after --set.
 """
 
 import sys
@@ -81,7 +83,8 @@ def _compare(name: str, given: pandas.DataFrame) -> tuple[float, float, float]:
     with saved(given) as table:
         trained = _on_test(name, relvae.train(table, progress=False))
         began = time.monotonic()
-        champion = sweeps.run(table, root=table.with_name("runs"), progress=False).load()
+        changes = [argument for argument in sys.argv if "=" in argument]
+        champion = sweeps.run(table, set=changes, root=table.with_name("runs"), progress=False).load()
         seconds = time.monotonic() - began
         swept = _on_test(name, champion)
     config = champion.config

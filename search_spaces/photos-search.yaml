@@ -1,12 +1,32 @@
-# A search around the preset `photos`: relvae sweep TABLE_OR_FOLDER
+# Can anything beat the preset `photos` on your photographs? relvae sweep TABLE_OR_FOLDER
 name: photos-search
 base:
   backbone: vit_small_patch14_dinov2.lvd142m
-search:
-  lambda: {low: 3000, high: 300000, log: true}
-  learning_rate: {low: 5e-4, high: 5e-3, log: true}
-start_from: [{lambda: 76800, learning_rate: 2e-3}]  # What `photos` takes with this backbone.
+cells:
+  model:
+    features: {}
+    pixels:  # Learns from warped views, which can beat a backbone on simple shapes.
+      backbone: null
+      features: null
+      image_size: 32
+      architecture: conv-mlp
+      standardise: true
+      initial_log_variance: -6
+      context: [Eq]
+      lambda: 3000
+      triples_per_image: 16
+      view_weight: 1
+      shift: 2
+      learning_rate: 2e-3
+      steps: 1000
+      evaluations: [latents, relations]
+    no-relations: {context: []}
+optional: [pixels, no-relations]
+search:  # On features, the VAE's own fields hardly move the score.
+  early_weight: [null, 0, 0.5, 2]
+  guess_labels: [true, false]
+start_from: [{early_weight: null, guess_labels: true}]  # What `photos` takes.
 keep_first: true  # With few labels, most differences between trials are noise.
-trials: 12
+trials: 8
 asha: null  # Scoring at a rung takes longer than the training that pruning would save.
-confirm_seeds: 3
+confirm_seeds: 2

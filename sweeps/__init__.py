@@ -98,7 +98,7 @@ def run(
         included = extensions.include(include)
         parsed, stored, preset, earlier = complete(document, folder, arrays, stored_data)
         parsed = parsed.model_copy(update={"resources": slots.on_device(parsed.resources, device)})
-        for field in sorted(parsed.base.keys() & {*parsed.search, *parsed.cells}):
+        for field in sorted(filter(parsed.overrides, parsed.base)):
             shown.warn(f"base.{field} is overridden, since the sweep varies {field}.")
         uri = roots.named_tracking_uri(tracking_uri)
         cluster = connection.check_address(address)
@@ -117,6 +117,7 @@ def run(
         from sweeps.launch import dry_run as rehearsal
         from sweeps.launch import launch
         from sweeps.spec import preflight
+        from sweeps.spec.loading import Loading
         from sweeps.tracking.store import check_version
 
         def computer(modules: Mapping[str, Path]) -> Computer:
@@ -129,7 +130,7 @@ def run(
 
         kept = [folder / parsed.name] if stored else []
         finder = SourceFinder(included, document.folder, kept, fetcher(root=folder, tracking_uri=uri), shown)
-        loading = preflight.Loading(arrays, earlier.data, computer, finder)
+        loading = Loading(arrays, earlier.data, computer, finder)
         with migration.explaining_other_data(folder / parsed.name / manifest.FILE):
             with document.blame():
                 checked = preflight.check_sweep(parsed, stored, included, loading, shown)

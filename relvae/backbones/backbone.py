@@ -20,12 +20,12 @@ from relvae.backbones import pattern
 from relvae.backbones.pretrained import Pretrained, load_pretrained
 from relvae.engine.randomness import CPU, seeded
 from relvae.errors import InputError, last_line
+from relvae.images.raster import draft_side
 
 OWN_SIZE = (224, 224)
 OWN_INTERPOLATION = "bicubic"
 FEATURES_VERSION = 1  # Raise it if the same weights and image come to give other features.
 GPU_BATCH = 32
-DRAFT_MARGIN = 3  # A draft this many times the final size gives nearly the pixels of a whole decoding.
 FEATURES_CHANGED = (
     "the backbone has the same weights as in training, but now gives other features for a fixed test pattern, so the "
     "answers would be wrong. The usual cause is another release of timm, or an edit to the backbone's code or "
@@ -59,7 +59,7 @@ class BackboneInfo:
     @property
     def least_side(self) -> int | None:
         """How few pixels a side are enough to decode of a JPEG. None if it must be decoded whole."""
-        return DRAFT_MARGIN * max(self.size) if self.jpeg_draft else None
+        return draft_side(self.size) if self.jpeg_draft else None
 
     def computes_like(self, other: "BackboneInfo") -> bool:
         """Whether two backbones give an image the same features, as far as that is known."""

@@ -155,7 +155,7 @@ class DataConfig(Strict):
     )
     jpeg_draft: bool = Field(
         default=True,
-        description="For a backbone, decode a large JPEG at a fraction of its size, which is several times quicker",
+        description="Decode a large JPEG at a fraction of its size, which is several times quicker",
     )
     backbone_precision: Annotated[str, BeforeValidator(one_of(("float32", "bf16")))] = Field(
         default="float32", description="Or `bf16`, which is quicker on a CPU or a GPU that has it, and less exact"

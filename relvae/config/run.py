@@ -84,7 +84,7 @@ class RunConfig(EvaluationConfig, TransferConfig, TrainingConfig, ModelConfig, D
         if not (self.backbone or self.features):
             idle.add("guess_labels")
         if not self.backbone:
-            idle |= {"early_weight", "jpeg_draft", "backbone_precision"}
+            idle |= {"early_weight", "backbone_precision"}
         if not (self.context or self.fits_baseline):
             idle.add("relation_learning_rate")
         if not (self.decoded_relations or self.fits_baseline):

@@ -39,7 +39,7 @@ def evaluate_on(
         notice("this model's folder does not list its images, so any that it has learned from cannot be left out.")
     progress.say(f"Data: {', '.join([f'{len(other.rows):,} images to score', *other.left_out()])}.")
     backbone = model.intake.backbone_on(model.device) if model.intake.backbone_info else None
-    kind = InputKind(model.shape, model.scale, backbone)
+    kind = InputKind(model.shape, model.scale, backbone, model.config.jpeg_draft)
     images = other.split(other.rows, kind, progress, OnThisMachine(model.device))
 
     with float_precision(model.config.precision):

@@ -165,7 +165,9 @@ class ArrayImages(Images):
             for place, image in zip(places.tolist(), scale.flattened(scale.to_bytes(chunk)), strict=True):
                 yield place, image.view
 
-    def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:
+    def decode(
+        self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress, draft: bool = False
+    ) -> Decoded:
         """The images, without fingerprints: in arrays, equal values have equal digests."""
         images = np.empty((len(rows), self.shape(scale.alpha, progress)[0], *size), np.uint8)
         has_sketches = copies.can_be_sketched(self.shape(scale.alpha, progress))

@@ -86,8 +86,10 @@ class Images(ABC):
         """
 
     @abstractmethod
-    def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:
-        """The images at this height and width."""
+    def decode(
+        self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress, draft: bool = False
+    ) -> Decoded:
+        """The images at this height and width. With `draft`, a large JPEG is not decoded at its full size."""
 
     def naming_all_broken(self, progress: Progress) -> AbstractContextManager[None]:
         """A block in which one file that cannot be read raises `BrokenImages`, with all such files."""

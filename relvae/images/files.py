@@ -237,12 +237,15 @@ class FileImages(Images):
     def readers(self, rows: np.ndarray, scale: Scale, least_side: int | None = None) -> Iterator[tuple[int, Reader]]:
         return ((place, partial(raster.read, self.files[row], scale, least_side)) for place, row in enumerate(rows))
 
-    def decode(self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress) -> Decoded:
+    def decode(
+        self, rows: np.ndarray, size: Sequence[int], scale: Scale, progress: Progress, draft: bool = False
+    ) -> Decoded:
         """The images have one channel if every file is grey."""
         images = np.empty((len(rows), 1, *size), np.uint8)
         fingerprints = []
         sketches = np.empty((len(rows), copies.SKETCH_BYTES), np.uint8)
-        decoded = self._each(partial(raster.read_resized, scale=scale, size=size), rows, "reading images", progress)
+        read = partial(raster.read_resized, scale=scale, size=size, draft=draft)
+        decoded = self._each(read, rows, "reading images", progress)
         for place, (image, fingerprint, sketch) in enumerate(decoded):
             if len(image) > images.shape[1]:
                 grey = images[:place]

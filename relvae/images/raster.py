@@ -20,6 +20,8 @@ from relvae.images.pixels import Header, Scale
 ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # In other formats, further frames are previews or layers.
 PPM_HEADER = re.compile(rb"P([36])(?:(?:\s|#.*\n)+(\d+)){3}\s")  # Its last number is the value of white.
 JPEG2000_SIZES = b"\xff\x4f\xff\x51"
+DRAFT_MARGIN = 3  # A draft this many times the final size gives nearly the pixels of a whole decoding.
+LEAST_DRAFTED_SIZE = 32  # A smaller draft would save no time.
 # Places in a header.
 JPEG2000_DEPTH = 42
 PNG_DEPTH = 24
@@ -140,6 +142,11 @@ def values(file: File, least_side: int | None = None) -> np.ndarray:
         return pixels.upright(_deep_colour(stream.read(), image).transpose(2, 0, 1), orientation)
 
 
+def draft_side(size: Sequence[int]) -> int:
+    """How few pixels a side are enough to decode of a JPEG that will be resized to this height and width."""
+    return DRAFT_MARGIN * max(*size, LEAST_DRAFTED_SIZE)
+
+
 def _draft(image: Image.Image, least_side: int) -> Image.Image:
     """A large JPEG at a half, a quarter or an eighth of its size, which is several times quicker to decode."""
     is_lossy_jpeg = isinstance(image, JpegImageFile) and image.quantization  # A lossless one cannot be scaled.
@@ -233,9 +240,9 @@ def _is_grey(image: np.ndarray) -> bool:
     return np.array_equal(red, green) and np.array_equal(red, blue)
 
 
-def read_resized(file: File, scale: Scale, size: Sequence[int]) -> tuple[np.ndarray, bytes, np.ndarray]:
-    """Bytes (C, *size), and the fingerprint and the sketch of the whole image."""
-    image = read(file, scale)
+def read_resized(file: File, scale: Scale, size: Sequence[int], draft: bool) -> tuple[np.ndarray, bytes, np.ndarray]:
+    """Bytes (C, *size), and the fingerprint and the sketch of the image before it was resized."""
+    image = read(file, scale, draft_side(size) if draft else None)
     return pixels.resize(image, size), pixels.fingerprint(image), copies.sketch(image)
 
 

@@ -90,7 +90,7 @@ class Fetcher:
     def _pixels(self, wanted: Wanted) -> Contents:
         assert wanted.size
         scale = self._scale(wanted)
-        decoded = wanted.images.decode(wanted.positions, wanted.size, scale, self.progress)
+        decoded = wanted.images.decode(wanted.positions, wanted.size, scale, self.progress, self.config.jpeg_draft)
         _check_shape(decoded.images.shape[1:])
         highest = decoded.images[: wanted.training].max()
         if highest <= pixels.NEARLY_BLACK:

@@ -161,7 +161,7 @@ def _training_places(config: DataConfig, new_table: Path) -> set[Path]:
 
 
 def read_for_model(
-    images: Images, shape: Sequence[int], scale: Scale, progress: Progress = SILENT
+    images: Images, shape: Sequence[int], scale: Scale, progress: Progress = SILENT, draft: bool = False
 ) -> Iterator[np.ndarray]:
     """The images in order, as a model of pixels takes them: bytes (n, *shape), some at a time."""
     images.checked_scale(scale, progress)
@@ -169,4 +169,4 @@ def read_for_model(
     step = max(1, VALUES_AT_ONCE // math.prod(shape))
     for start in range(0, len(images), step):
         rows = np.arange(start, min(start + step, len(images)))
-        yield pixels.with_channels(images.decode(rows, shape[1:], scale, progress).images, shape[0])
+        yield pixels.with_channels(images.decode(rows, shape[1:], scale, progress, draft).images, shape[0])

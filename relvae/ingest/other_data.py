@@ -45,6 +45,7 @@ class InputKind(NamedTuple):
     shape: Shape
     scale: Scale
     backbone: "Backbone | None"
+    jpeg_draft: bool
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ class OtherData:
 
             return Features(extract(kind.backbone, images, rows, scale, progress, compute or HERE).features)
         images.shape(scale.alpha, progress)  # Files that differ in their bands are refused.
-        return Pixels(pixels.with_channels(images.decode(rows, kind.shape[1:], scale, progress).images, kind.shape[0]))
+        decoded = images.decode(rows, kind.shape[1:], scale, progress, kind.jpeg_draft)
+        return Pixels(pixels.with_channels(decoded.images, kind.shape[0]))
 
 
 def open_other(
@@ -180,7 +182,7 @@ def with_transfer_data(
                 f"labelled images in all{''.join(f', having {remark}' for remark in other.left_out())}. Label more."
             )
 
-    kind = InputKind(dataset.shape, dataset.scale, None)
+    kind = InputKind(dataset.shape, dataset.scale, None, config.jpeg_draft)
     if dataset.backbone:
         from relvae.backbones.backbone import load_stored_backbone
 

@@ -124,7 +124,7 @@ class Intake:
         from relvae.ingest.given import read_for_model
 
         if kind_of(self.shape) is Pixels:
-            return map(Pixels, read_for_model(images, self.shape, self.scale, progress))
+            return map(Pixels, read_for_model(images, self.shape, self.scale, progress, self.config.jpeg_draft))
         return self._features(images, device, progress)
 
     def backbone_on(self, device: torch.device) -> "Backbone":

@@ -65,14 +65,13 @@ def complete(document: Document, root: Path, arrays: Arrays, use_rows: bool = Fa
 
 def _array_fields(spec: Spec, saved: Path, arrays: Arrays) -> dict[str, str | None]:
     """The fields that name the arrays that were passed in, or else those that the sweep has saved."""
-    varied = {*spec.cells, *spec.search}
     if arrays:
         fields = fields_for(arrays, saved)
-        for field in varied.intersection(fields):
+        for field in filter(spec.overrides, fields):
             raise InputError(f"the spec varies `{field}`, so it cannot take arrays too.")
         return fields
     fields = fields_for(open_arrays(saved), saved) if saved.exists() else {}
-    return {field: value for field, value in fields.items() if field not in {*varied, *spec.base}}
+    return {field: value for field, value in fields.items() if not (spec.overrides(field) or field in spec.base)}
 
 
 def _replace_preset(document: Document, preset: dict[str, Any]) -> None:

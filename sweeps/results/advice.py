@@ -3,13 +3,16 @@
 import statistics
 from typing import Any, NamedTuple
 
+from relvae.metrics import REFERENCE
 from sweeps.record.journal import Record
 from sweeps.record.manifest import sweep_names
 from sweeps.record.messages import State
 from sweeps.record.trial import Trial
 from sweeps.results import edges
+from sweeps.results.clear_leads import is_unbeaten
+from sweeps.results.intervals import over_images
 from sweeps.results.standings import Standing, Standings
-from sweeps.results.verdicts import Flaw, Placing, Verdict, mostly_collapsed, verdicts
+from sweeps.results.verdicts import Flaw, Placing, Verdict, mostly_collapsed, trivial_objective, verdicts
 from sweeps.results.wording import cell_title, counted, get_command, resume_command
 from sweeps.spec.objective import Objective
 from sweeps.spec.ranges import shown
@@ -161,6 +164,10 @@ def _nothing_learned(record: Record, ranking: Standings, judged: dict[str, Verdi
         is_trivial_champion = finding.flaw is Flaw.TRIVIAL and result is ranking.champion
         if not (is_trivial_champion or finding.flaw is Flaw.AT_CHANCE):
             continue
+        evidence = [f"See the winner of {cell_title(result.cell)}. {finding.sentence}"]
+        if is_trivial_champion and _probe_is_trivial_too(record.manifest.spec.objective, result.ranked[0]):
+            evidence.append("The plain probe is no better, so other settings are unlikely to help.")
+            return Answer("No. Check that each label belongs to its image, or label more images.", evidence)
         config = result.ranked[0].config
         if config["learning_rate"] > TOO_HIGH_RATE:
             change = "a lower learning_rate"
@@ -171,10 +178,19 @@ def _nothing_learned(record: Record, ranking: Standings, judged: dict[str, Verdi
         else:
             change = "more steps"
             values = {"steps": 4 * config["steps"]}
-        evidence = [f"See the winner of {cell_title(result.cell)}. {finding.sentence}"]
         verdict = f"No, not with these settings. Start a new sweep with {change}."
         return Answer(verdict, evidence, _new_sweep(record, values))
     return None
+
+
+def _probe_is_trivial_too(objective: Objective, winner: Trial) -> bool:
+    """Whether the plain probe's score is as near to the trivial one as the winner's noise reaches."""
+    reference = winner.metrics.get(f"val/{REFERENCE}/{objective.metric}")
+    trivial = trivial_objective(objective, winner.metrics)
+    interval = over_images(winner.metrics, objective.val)
+    if reference is None or trivial is None or interval is None:
+        return False
+    return objective.merit(reference - trivial.score) <= interval.margin
 
 
 class _Trend(NamedTuple):
@@ -215,6 +231,12 @@ def _is_exhausted(result: Standing) -> bool:
     return len({repr(result.cell.point(trial.config)) for trial in result.trials}) >= result.cell.size
 
 
+def _is_flat(objective: Objective, result: Standing) -> bool:
+    """Whether several trials have finished, and none is clearly better than the first of them."""
+    first = min(result.ranked, key=lambda trial: trial.number)
+    return len(result.ranked) > 1 and is_unbeaten(objective, first, result.ranked)
+
+
 def _trials_lacking(result: Standing) -> int:
     """How many more scored trials it takes before the cell's search can be said to have levelled off."""
     enough = max(LEAST_TRIALS, LEAST_TRIALS_PER_FIELD * len(result.cell.search))
@@ -248,12 +270,14 @@ def _worth_more_trials(record: Record, searched: list[Standing], contenders: lis
         matters = result.cell.config.context or result in contenders
         if matters and len(result.ranked) == 1 and len(result.trials) < min(FEW_TRIALS, result.cell.size):
             too_few.append(f"{cell_title(result.cell)}: only one of {counted(len(result.trials), 'trial')} finished.")
+    # Where the trials differ by noise alone, so do a late gain and a winner at an edge.
+    telling = [result for result in contenders if not _is_flat(objective, result)]
     rising = []
-    for result in contenders:
+    for result in telling:
         trend = _trend(objective, result)
         if trend and trend.is_rising and not _is_exhausted(result):
             rising.append(_trend_sentence(objective, result, trend))
-    at_edges = [edge for result in contenders for edge in edges.edges(result)]
+    at_edges = [edge for result in telling for edge in edges.edges(result)]
     reasons = {
         "too few trials finished": too_few,
         "the best score was still improving": rising,
@@ -302,6 +326,8 @@ def _enough(record: Record, champion: Standing, contenders: list[Standing], judg
         why = "the best cell has no range to search"
     elif all(map(_is_exhausted, contenders)):
         why = "there is no value left to try"
+    elif all(_is_flat(objective, result) for result in contenders):
+        why = "no trial beat the first by more than the noise"
     elif any(record.early_end(result.cell) for result in contenders):
         why = "the last trials gained next to nothing"
     else:

@@ -1,7 +1,6 @@
 """Where each cell stands, and the order of the cells. Every choice here reads `val/` metrics alone."""
 
 import math
-import operator
 import statistics
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from sweeps.record.journal import Record
 from sweeps.record.messages import State
 from sweeps.record.trial import Key, Role, Trial
+from sweeps.results.clear_leads import is_hopeless, is_unbeaten
 from sweeps.results.intervals import Estimate, difference, estimate, over_images
 from sweeps.spec.cells import Cell
 from sweeps.spec.objective import Objective
@@ -20,7 +20,6 @@ from sweeps.spec.spec import Spec
 FIRST_FRESH_SEED = 1000
 FIRST_FINAL_SEED = 100_000
 FINAL_SEEDS = 2
-CLEAR_LEAD = 0.95  # The share of resamples on which a trial must be ahead, with `keep_first`.
 
 # The cells that are scored on the same questions, named by the values that set them apart, such as `held_out=2+5+7`.
 # The name is empty if a sweep has one group. JSON and MLflow have it under the key `exam`.
@@ -61,7 +60,7 @@ class Standing:
         searched: Whether its whole budget of trials has ended.
         finalists: Its best trials, and those that were in the final of an earlier launch.
         decided: Whether the final, if any, has ended too.
-        seeds: Those on which its present winner is to be confirmed.
+        seeds: Those on which its present winner is to be confirmed. With `keep_first`, a hopeless one has none.
         retrainings: The confirmation runs of that winner, in any state. Only these count.
         superseded: The confirmation runs of earlier winners.
     """
@@ -173,21 +172,6 @@ def _finalists(record: Record, cell: Cell, ranked: list[Trial]) -> list[Finalist
     return finalists if len(finalists) > 1 else []
 
 
-def is_unbeaten(objective: Objective, first: Trial, others: list[Trial]) -> bool:
-    """Whether no other trial is ahead of the first on nearly all resamples of the validation images.
-
-    Only a predictor's scores have resamples. For any other score, each lead counts.
-    """
-    if not (first.finished and first.resamples):
-        return False
-    own = [objective.merit(score) for score in first.resamples[0]]
-    for trial in others:
-        theirs = map(objective.merit, trial.resamples[0] if trial.resamples else [])
-        if sum(map(operator.gt, theirs, own)) >= CLEAR_LEAD * len(own):
-            return False
-    return True
-
-
 def standing(record: Record, cell: Cell) -> Standing:
     """Where a cell stands, by the record."""
     spec = record.manifest.spec
@@ -214,13 +198,24 @@ def standing(record: Record, cell: Cell) -> Standing:
         ranked = [trials[0], *(trial for trial in ranked if trial is not trials[0])]
     winner = ranked[0]
     retrainings = record.of(cell, Role.CONFIRMATION)
-    seeds = _seeds(winner.config["seed"] + FIRST_FRESH_SEED, spec.confirm_seeds, spec.confirm.get("replicas", 1))
+    count = 0 if _is_out_of_the_running(record, cell, winner) else spec.confirm_seeds
+    seeds = _seeds(winner.config["seed"] + FIRST_FRESH_SEED, count, spec.confirm.get("replicas", 1))
     of_the_winner = [run for run in retrainings if run.retrains == winner.number]
     # Only runs whose replicas share no seed are independent samples.
     independent = [run for run in of_the_winner if (run.config["seed"] - seeds.start) % seeds.step == 0]
     superseded = [run for run in retrainings if run.retrains != winner.number]
     decided = searched and final_is_over
     return Standing(cell, trials, ranked, searched, finalists, decided, seeds, independent, superseded)
+
+
+def _is_out_of_the_running(record: Record, cell: Cell, winner: Trial) -> bool:
+    """Whether, with `keep_first`, a cell's winner is so far behind the sweep's first trial that no seed could help."""
+    spec = record.manifest.spec
+    first_cell = record.manifest.cells[0]
+    if not (spec.keep_first and record.of(first_cell)):
+        return False
+    is_comparable = comparison_group(spec, cell) == comparison_group(spec, first_cell)
+    return is_comparable and is_hopeless(spec.objective, winner, record.of(first_cell)[0])
 
 
 def comparison_group(spec: Spec, cell: Cell) -> ComparisonGroup:
@@ -235,7 +230,8 @@ class Standings:
     """The cells of each comparison group: those with a winner, best first, then those without.
 
     Search scores are biased upward and confirmed ones are not, so the two are never mixed: `confirmed`
-    says which kind ordered the cells. `tied` are within the noise of the best cell of their group.
+    says which kind ordered the cells. With `keep_first`, an unbeaten first cell leads.
+    `tied` are within the noise of the best cell of their group.
     """
 
     groups: dict[ComparisonGroup, list[Standing]]
@@ -295,6 +291,8 @@ def standings(record: Record) -> Standings:
     def ties(best: Standing, other: Standing) -> bool:
         if not (confirmed and other.confirmations and merit(other)[0] == merit(best)[0]):
             return False
+        if merit(other) > merit(best):  # The best one leads only since it was the first, and is unbeaten.
+            return True
         gap = best.less(other, objective.val)
         return gap.margin is None or abs(gap.mean) <= gap.margin
 
@@ -302,6 +300,10 @@ def standings(record: Record) -> Standings:
     for result in results:
         groups.setdefault(comparison_group(spec, result.cell), []).append(result)
     for members in groups.values():
+        first = members[0]
         members.sort(key=merit, reverse=True)
+        winners = [result.winner for result in members if result.winner]
+        if spec.keep_first and first.winner and not first.lost_seeds and is_unbeaten(objective, first.winner, winners):
+            members.sort(key=lambda result: result is not first)
     tied = [other for best, *rest in groups.values() for other in rest if ties(best, other)]
     return Standings(groups, confirmed, tied)

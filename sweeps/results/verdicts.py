@@ -219,6 +219,17 @@ def placing(ranking: Standings, result: Standing) -> Placing:
     return Placing.TIED_IN_GROUP
 
 
+def _is_kept(record: Record, ranking: Standings, result: Standing) -> bool:
+    """Whether the winner is its cell's first trial, and stays although another trial has a better score."""
+    objective = record.manifest.spec.objective
+    winner = result.ranked[0]
+    if not (record.manifest.spec.keep_first and winner is result.trials[0]):
+        return False
+    cells = ranking.groups[ranking.group_of(result)] if result is ranking.champion else [result]
+    best = max(objective.merit(trial.metrics[objective.val]) for cell in cells for trial in cell.ranked)
+    return best > objective.merit(winner.metrics[objective.val])
+
+
 def _scores(objective: Objective, result: Standing, expected: Corrected | None, is_kept: bool) -> list[str]:
     metrics = result.ranked[0].metrics
     sentences = [f"Its own {objective} is {metrics[objective.val]:.3f} ({better(objective.maximise)})."]
@@ -226,8 +237,7 @@ def _scores(objective: Objective, result: Standing, expected: Corrected | None, 
     if interval:
         sentences.append(f"The 95% interval over the images is {interval}.")
     scored = sum(trial.state in (State.FINISHED, State.PRUNED) for trial in result.trials)
-    best = max(objective.merit(trial.metrics[objective.val]) for trial in result.ranked)
-    if is_kept and best > objective.merit(metrics[objective.val]):
+    if is_kept:
         sentences.append("It is the first trial. Others scored better, but none by more than the noise, so it stays.")
     elif expected and expected.trials > 1:
         sentences.append(f"It was the best of {expected.trials:,} trials, which flatters it. Expect {expected}.")
@@ -244,11 +254,10 @@ def verdict(record: Record, ranking: Standings, result: Standing) -> Verdict:
     """The verdict on a cell that has a winner."""
     objective = record.manifest.spec.objective
     winner = result.ranked[0]
-    is_kept = record.manifest.spec.keep_first and winner is result.trials[0]
     return Verdict(
         placing=placing(ranking, result),
         score=winner.metrics[objective.val],
-        scores=_scores(objective, result, corrected(record, result), is_kept),
+        scores=_scores(objective, result, corrected(record, result), _is_kept(record, ranking, result)),
         probe=probe.comparisons(objective, winner, _confirmations(result)),
         finding=finding(record, result, winner),
         is_decided=result.decided,

@@ -20,6 +20,7 @@ def parse_axis(name: str, written: Any) -> Axis:
         return distinct(name, written, (name,))
     if name.lower() in RESERVED_NAMES or not re.fullmatch(r"[A-Za-z]\w*", name):
         raise FieldError((name,), "cannot name sets of fields. Use another single word, such as network.")
+    written = {label: fields for label, fields in written.items() if fields is not None}  # `--set` took those out.
     if not written:
         raise FieldError((name,), "needs one or more named sets of fields, such as {small: {latent_size: 4}}.")
     return {str(label): _parse_set(fields, (name, str(label))) for label, fields in written.items()}

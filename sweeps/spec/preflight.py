@@ -1,12 +1,13 @@
 """Everything about a spec that needs its data or the user's code to check, done before Ray starts."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from relvae import extensions
-from relvae.backbones.extraction import Computing, Postponed
+from relvae.backbones.extraction import Postponed
 from relvae.config import RunConfig
 from relvae.config.run import DATA_FIELDS
 from relvae.config.transfer import SOURCE_FIELDS
@@ -14,7 +15,6 @@ from relvae.data.datasets import DataKey, Dataset
 from relvae.data.summary import summary
 from relvae.errors import InputError, collected_notices, suggest
 from relvae.evaluation import catalogue
-from relvae.ingest.loading import load_dataset
 from relvae.ingest.sources.npz import Arrays
 from relvae.metrics import METRICS, built_in
 from relvae.models.source import SourceModel
@@ -24,11 +24,9 @@ from relvae.runs import defaults, source_models
 from relvae.runs.checks import check_pairs_are_used, check_run
 from relvae.runs.source_models import SourceFinder, SourceKey
 from sweeps.spec.cells import Cell, expand, import_paths, in_spec
-from sweeps.spec.kept_data import KeptData
+from sweeps.spec.loading import Datasets, Loading, Show
 from sweeps.spec.spec import Spec
 from sweeps.spec.stored import Stored
-
-Show = Callable[[Dataset], None]
 
 
 @dataclass(frozen=True)
@@ -65,22 +63,6 @@ class CheckedSweep:
         return sorted({path.partition(":")[0] for path in paths})
 
 
-class Loading(NamedTuple):
-    """How a sweep's data is to be loaded.
-
-    Attributes:
-        arrays: Those that were passed in.
-        kept: The stored datasets whose splits are kept.
-        computer: Says where a backbone's features are computed, given the user's modules.
-        finder: Finds the trained models that runs start from. Without it, only run folders are found.
-    """
-
-    arrays: Arrays
-    kept: KeptData
-    computer: Callable[[Mapping[str, Path]], Computing] | None = None
-    finder: SourceFinder | None = None
-
-
 def check_sweep(
     spec: Spec, stored: Stored | None, included: Mapping[str, Path], loading: Loading, progress: Progress
 ) -> CheckedSweep:
@@ -97,63 +79,100 @@ def check_sweep(
         shown.add(summary(dataset))
 
     with collected_notices() as notices:
-        checked = _checked(spec, stored, included, loading._replace(computer=lambda _: postponed), progress, show)
+        _check_search(spec)
+        checker = _Checker(spec, stored, included, loading, progress, show)
+        checker.datasets.compute = postponed
+        checked = checker.with_suitable_sets(spec)
         if postponed.was_needed:
+            spec = checked.spec
             del checked  # Its stand-ins take as much memory as the features will.
-            checked = _checked(spec, stored, included, loading, progress, show)
+            checker.datasets.forget_features()
+            checker.datasets.compute = loading.computer(checker.modules) if loading.computer else None
+            checked = checker.check(spec)
     return replace(checked, warnings=tuple(dict.fromkeys(notices)))
 
 
-def _checked(
-    spec: Spec, stored: Stored | None, included: Mapping[str, Path], loading: Loading, progress: Progress, show: Show
-) -> CheckedSweep:
-    _check_search(spec)
-    kept = stored.config_fields if stored else None
-    modules = extensions.own_modules(import_paths(spec, expand(spec, kept))) | dict(included)
-    extensions.trust(modules.values())
-    code_hashes = extensions.refresh(modules)
-    datasets = _Datasets(loading, modules, progress, show)
-    measures = _Measures()
-    finder = loading.finder or SourceFinder(included)
-    written = {*spec.base, *spec.cells, *spec.search}
+class _Checker:
+    """Checks a spec, or a part of it. Each dataset and each source is loaded only once."""
 
-    def fitting(config: RunConfig, given: set[str]) -> dict[str, Any]:
-        inherited = finder.inherited(config, stated=given & written)
+    def __init__(
+        self,
+        spec: Spec,
+        stored: Stored | None,
+        included: Mapping[str, Path],
+        loading: Loading,
+        progress: Progress,
+        show: Show,
+    ) -> None:
+        self.stored = stored
+        self.kept = stored.config_fields if stored else None
+        self.arrays = loading.arrays
+        self.progress = progress
+        self.modules = extensions.own_modules(import_paths(spec, expand(spec, self.kept))) | dict(included)
+        extensions.trust(self.modules.values())
+        self.code_hashes = extensions.refresh(self.modules)
+        self.datasets = Datasets(loading, progress, show)
+        self.measures = _Measures()
+        self.finder = loading.finder or SourceFinder(included)
+
+    def with_suitable_sets(self, spec: Spec) -> CheckedSweep:
+        """The sweep without those optional sets that would be refused. The other cells choose the objective."""
+        left_out = set(spec.optional_sets())
+        checked = self.check(spec.without_sets(left_out))
+        settled = {"objective_name": checked.spec.objective_name, "direction": checked.spec.direction}
+        for name in spec.optional_sets():
+            try:
+                checked = self.check(spec.model_copy(update=settled).without_sets(left_out - {name}))
+                left_out.remove(name)
+            except InputError as error:
+                self.progress.say(f"Leaving out the optional cell {name}, which would be refused: {error}")
+        return checked
+
+    def check(self, spec: Spec) -> CheckedSweep:
+        datasets = self.datasets
+        cells = expand(spec, self.kept, partial(self._fitting, spec))
+        corners = {cell.name: cell.corners() for cell in cells}
+        configs = [config for of_a_cell in corners.values() for config in of_a_cell]
+        with in_spec(spec):
+            self._check_runs(configs)
+            measured = [self.measures.of(config, datasets.of(config)) for config in configs]
+        if not all(measured):
+            raise InputError(
+                "there are too few labels to score a model, and so to rank trials. Label more, or use `train`."
+            )
+        if "objective_name" not in spec.model_fields_set:
+            shared = [name for name in measured[0] if all(name in names for names in measured)]
+            objective = catalogue.default_objective(shared, configs[0], datasets.of(configs[0]))
+            spec = spec.model_copy(update={"objective_name": f"val/{objective}"})
+        for config, names in zip(configs, measured, strict=True):
+            spec = _with_objective_among(spec, names, config, datasets.of(config))
+        _check_search(spec)  # Again, now that the objective is known.
+        if spec.confirm_seeds:
+            for winner, *_ in corners.values():
+                _check_confirmation(spec, winner, datasets.of(winner), self.measures)
+        hashes = {name: sorted({datasets.of(config).hash for config in ends}) for name, ends in corners.items()}
+        used = {config.data_key: datasets.of(config) for config in configs}
+        return CheckedSweep(spec, cells, used, hashes, self.modules, self.code_hashes, self.arrays, self.finder.found)
+
+    def _fitting(self, spec: Spec, config: RunConfig, given: set[str]) -> dict[str, Any]:
+        stored = self.stored
+        written = {*spec.base, *spec.cells, *spec.search}
+        inherited = self.finder.inherited(config, stated=given & written)
         config = config.replace(inherited)
-        source_models.check_fields(config, finder.of(config))
+        source_models.check_fields(config, self.finder.of(config))
         if stored and "dataset" in spec.cells and not any(cell.config.names_same_data(config) for cell in stored.cells):
             given = written  # What fitted the stored cells' data may not fit this.
-        return inherited | defaults.fitting(config, datasets.of(config), {*given, *inherited})
+        return inherited | defaults.fitting(config, self.datasets.of(config), {*given, *inherited})
 
-    cells = expand(spec, kept, fitting)
-    corners = {cell.name: cell.corners() for cell in cells}
-    configs = [config for of_a_cell in corners.values() for config in of_a_cell]
-    with in_spec(spec):
+    def _check_runs(self, configs: list[RunConfig]) -> None:
         source_models.check_freezing(configs)
         for config in configs:
-            check_run(config, datasets.of(config))
-            source_models.check_sources(config, datasets.of(config), finder.of(config))
-        if not stored:
-            for key, dataset in datasets.by_key.items():
-                if readers := [config for config in configs if config.data_key == key]:
-                    check_pairs_are_used(readers, dataset)
-        measured = [measures.of(config, datasets.of(config)) for config in configs]
-    if not all(measured):
-        raise InputError(
-            "there are too few labels to score a model, and so to rank trials. Label more, or use `train`."
-        )
-    if "objective_name" not in spec.model_fields_set:
-        shared = [name for name in measured[0] if all(name in names for names in measured)]
-        objective = catalogue.default_objective(shared, configs[0], datasets.of(configs[0]))
-        spec = spec.model_copy(update={"objective_name": f"val/{objective}"})
-    for config, names in zip(configs, measured, strict=True):
-        spec = _with_objective_among(spec, names, config, datasets.of(config))
-    _check_search(spec)  # Again, now that the objective is known.
-    if spec.confirm_seeds:
-        for winner, *_ in corners.values():
-            _check_confirmation(spec, winner, datasets.of(winner), measures)
-    hashes = {name: sorted({datasets.of(config).hash for config in ends}) for name, ends in corners.items()}
-    return CheckedSweep(spec, cells, datasets.by_key, hashes, modules, code_hashes, loading.arrays, finder.found)
+            check_run(config, self.datasets.of(config))
+            source_models.check_sources(config, self.datasets.of(config), self.finder.of(config))
+        if not self.stored:
+            for key in dict.fromkeys(config.data_key for config in configs):
+                readers = [config for config in configs if config.data_key == key]
+                check_pairs_are_used(readers, self.datasets.of(readers[0]))
 
 
 def _check_search(spec: Spec) -> None:
@@ -168,38 +187,6 @@ def _check_search(spec: Spec) -> None:
             raise FieldError(("search", field), "decides other fields too, such as the decoder. Put it under cells.")
         if field in DATA_FIELDS and not bounds.choices and bounds.size > 2:
             raise FieldError(("search", field), "each of its values is another dataset. Write {choices: [...]}.")
-
-
-class _Datasets:
-    """A sweep's datasets, each loaded once. Those that differ only in their label budget share their images."""
-
-    def __init__(self, loading: Loading, modules: Mapping[str, Path], progress: Progress, show: Show) -> None:
-        self.loading = loading
-        self._show = show
-        self.progress = progress
-        self._compute = loading.computer(modules) if loading.computer else None
-        self.by_key: dict[DataKey, Dataset] = {}
-        self._whole: dict[DataKey, Dataset] = {}
-
-    def of(self, config: RunConfig) -> Dataset:
-        if config.data_key not in self.by_key:
-            whole = config.replace({"label_budget": None})
-            if whole.data_key not in self._whole:
-                _remember(self._whole, whole, self._load(whole))
-            dataset = self._whole[whole.data_key].with_label_budget(config.label_budget)
-            _remember(self.by_key, config, dataset)
-            self._show(dataset)
-        return self.by_key[config.data_key]
-
-    def _load(self, config: RunConfig) -> Dataset:
-        earlier = self.loading.kept.for_config(config)
-        return load_dataset(config, self.loading.arrays, self.progress, earlier, self._compute)
-
-
-def _remember(datasets: dict[DataKey, Dataset], config: RunConfig, dataset: Dataset) -> None:
-    """Keep a dataset for the config that loaded it, and for that config once its `folds` are settled."""
-    settled = config.replace(defaults.of_the_split(config, dataset))
-    datasets[config.data_key] = datasets[settled.data_key] = dataset
 
 
 class _Measures:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -145,6 +146,10 @@ def _excluded(axes: dict[str, Any], name: str, value: Any) -> Any:
     return str(value)
 
 
+def _set_twice(axis: str) -> str:
+    return f"is set under cells.{axis} too. Keep it in one of the two: `--set cells.{axis}=null` takes that one out."
+
+
 Fields = Annotated[dict[str, Any], BeforeValidator(_or_empty)]
 
 
@@ -163,6 +168,10 @@ class Spec(Strict):
     )
     exclude: list[dict[str, Any]] = Field(
         default_factory=list, description="Cells to leave out, such as `[{context: [Eq], decoder: dc-shared}]`"
+    )
+    optional: list[str] = Field(
+        default_factory=list,
+        description="Named sets whose cells are left out, not refused, if they do not suit the data",
     )
     search: Annotated[dict[str, Range], BeforeValidator(_without_nulls)] = Field(
         default_factory=dict,
@@ -186,7 +195,8 @@ class Spec(Strict):
         default=24, ge=1, le=MAX_TRIALS, description="Trials per cell. A cell with nothing to search runs one."
     )
     keep_first: bool = Field(
-        default=False, description="A cell's first trial stays its winner until another beats it beyond the noise"
+        default=False,
+        description="The first trial and the first cell lead until another beats them beyond the noise",
     )
     patience: Annotated[Whole, Field(ge=1)] | None = Field(
         default=None, description="End a cell's search after this many trials in a row without a gain"
@@ -240,6 +250,19 @@ class Spec(Strict):
                 raise FieldError((key,), f"is a run config field. Put it under base, as base.{key}.")
         return data
 
+    @model_validator(mode="before")
+    @classmethod
+    def _optional_sets_exist(cls, data: Any) -> Any:
+        """A set that `--set cells.model.pixels=null` has taken out still counts as known."""
+        if not (isinstance(data, dict) and isinstance(data.get("optional"), list)):
+            return data
+        axes = data["cells"].values() if isinstance(data.get("cells"), dict) else ()
+        known = [str(name) for sets in axes if isinstance(sets, dict) for name in sets]
+        for index, name in enumerate(data["optional"]):
+            if known and str(name) not in known:
+                raise FieldError(("optional", index), f"no set under cells is named {name}: {suggest(name, known)}")
+        return data
+
     @field_validator("base", "confirm")
     @classmethod
     def _values(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -266,10 +289,9 @@ class Spec(Strict):
         for name, axis in self.axes.items():
             for field in fields_of(name, axis):
                 if self.axis_of(field) != name:
-                    problem = f"{field} is set under cells.{self.axis_of(field)} too. Keep it in one of the two."
-                    raise FieldError(("cells", name), problem)
+                    raise FieldError(("cells", name), f"{field} {_set_twice(str(self.axis_of(field)))}")
                 if field in self.search:
-                    raise FieldError(("search", field), "is in cells too. Keep it in one of the two.")
+                    raise FieldError(("search", field), _set_twice(name))
         for field in self.confirm:
             if field == "seed" or self.varies(field):
                 raise FieldError(("confirm", field), "the winner decides this field. Remove it.")
@@ -304,6 +326,29 @@ class Spec(Strict):
     def axis_of(self, field: str) -> str | None:
         """The key of `cells` under which a run config field is set, if there is one."""
         return next((name for name, axis in self.axes.items() if field in fields_of(name, axis)), None)
+
+    def overrides(self, field: str) -> bool:
+        """Whether no run has the base's value of a field. A named set that leaves the field out has."""
+        axis = self.axes.get(self.axis_of(field) or "")
+        if isinstance(axis, dict):
+            return all(field in fields for fields in axis.values())
+        return self.varies(field)
+
+    def optional_sets(self) -> list[str]:
+        """Those of `optional` that are among the cells, unless an axis has no other."""
+        names = []
+        for sets in self.axes.values():
+            if isinstance(sets, dict) and not sets.keys() <= set(self.optional):
+                names += [name for name in sets if name in self.optional]
+        return names
+
+    def without_sets(self, names: Collection[str]) -> "Spec":
+        axes = dict(self.axes)
+        for key, sets in self.axes.items():
+            if isinstance(sets, dict):
+                axes[key] = {name: fields for name, fields in sets.items() if name not in names}
+        optional = [name for name in self.optional_sets() if name not in names]
+        return self.model_copy(update={"axes": axes, "optional": optional})
 
     def varies(self, field: str) -> bool:
         return field in self.search or self.axis_of(field) is not None

@@ -10,6 +10,7 @@ NOT_KEPT = {
     "base",
     "cells",
     "exclude",
+    "optional",
     "search",
     "start_from",
     "confirm",

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sweeps.record.trial import State, Trial
+from sweeps.results.clear_leads import is_unbeaten
 from sweeps.results.correction import among
-from sweeps.results.standings import is_unbeaten
 from sweeps.spec.spec import Spec
 
 OBJECTIVE = Spec.parse({"name": "demo", "objective": "val/probe_accuracy", "direction": "maximise"}).objective
