@@ -106,7 +106,7 @@ class Estimator:
         confirmations = spec.confirm_seeds
         if result.decided:
             finals = 0
-            confirmations = confirmations - len(result.retrainings) if result.winner else 0
+            confirmations = len(result.seeds) - len(result.retrainings)
         return {
             Role.SEARCH: (trials - self.record.spent(cell), trial_steps),
             Role.FINAL: (finals, steps),
@@ -128,8 +128,8 @@ class Estimator:
 
 def _most_alike(cell: Cell, role: Role, begun: list[Trial]) -> list[Trial]:
     """The runs that say most about the cell's next run of this role. Only a finished one has had its evaluations."""
-    finished = [trial for trial in begun if trial.finished]
+    candidates = [trial for trial in begun if trial.cell == cell.name] or begun
+    finished = [trial for trial in candidates if trial.finished]
     confirms = role is Role.CONFIRMATION
     of_its_kind = [trial for trial in finished if (trial.role is Role.CONFIRMATION) == confirms]
-    runs = of_its_kind or finished or begun
-    return [trial for trial in runs if trial.cell == cell.name] or runs
+    return of_its_kind or finished or candidates

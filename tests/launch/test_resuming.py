@@ -26,7 +26,8 @@ from sweeps.results.stored import stored_files, whole_files
 from sweeps.search.dispatch import Dispatcher
 from sweeps.search.planner import Planner
 from sweeps.search.progress import SweepProgress
-from sweeps.spec.preflight import Loading, check_sweep
+from sweeps.spec.loading import Loading
+from sweeps.spec.preflight import check_sweep
 from tests.harness import BETA, relvae
 from tests.search.test_dispatch import Nodes, play
 

@@ -33,10 +33,11 @@ def _run_folder():
         }
 
 
-def recorded(folder, outcome, runs=10**6, weights=False, unjudged=False, base=None, **fields):
+def recorded(folder, outcome, runs=10**6, weights=False, unjudged=False, base=None, resamples=None, **fields):
     """`outcome(trial)` is its score, its row of metrics, or its state and error. It stops after so many `runs`.
 
     With `unjudged`, a trial without rungs is recorded as it reports itself, however unfit.
+    `resamples(trial)` gives a finished run's.
     """
     plain = {"name": folder.name, "base": BASE | (base or {}), "cells": {}, "finalists": 1, "objective": F1}
     driver = dispatcher(folder, **plain | fields)
@@ -56,6 +57,7 @@ def recorded(folder, outcome, runs=10**6, weights=False, unjudged=False, base=No
                 if step == last:
                     checksum = json.loads(_run_folder()[folders.INFO])["weights_sha256"] if weights else None
                     update = replace(update, outcome=State.FINISHED, weights=checksum)
+                    update = replace(update, resamples=resamples and resamples(trial))
             if unjudged:
                 record.update(driver.live.pop("slot"), update)
                 break

@@ -44,6 +44,17 @@ def test_before_any_run_the_drivers_timings_tell_and_more_slots_cannot_skip_a_st
     assert Estimator(record, lambda: 10_000, timed).seconds_left() == pytest.approx(one_of_each_stage, rel=0.01)
 
 
+def test_a_slow_cell_is_judged_by_its_own_run_before_that_has_finished(tmp_path):
+    driver = dispatcher(tmp_path, trials=1, asha=None, confirm_seeds=0)
+    driver.fleet.capacity = lambda: 2
+    steps = driver.next_job("quick").config["steps"]
+    driver.next_job("slow")
+    finished = Update(steps, {steps: {driver.spec.objective.val: 0.9}}, 1.0, State.FINISHED)
+    driver.on_message("quick", Message("node", finished))
+    driver.on_message("slow", Message("node", Update(steps // 4, seconds=100.0)))
+    assert Estimator(driver.record, lambda: 2).seconds_left() == pytest.approx(300 + HANDOVER_SECONDS)
+
+
 def test_a_log_gets_lines_while_a_long_run_goes_on(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(progress, "LINE_SECONDS", 0.01)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)  # Another test may have imported it.
