@@ -29,4 +29,4 @@ start_from: [{early_weight: null, guess_labels: true}]  # What `photos` takes.
 keep_first: true  # With few labels, most differences between trials are noise.
 trials: 8
 asha: null  # Scoring at a rung takes longer than the training that pruning would save.
-confirm_seeds: 2
+confirm_seeds: 3

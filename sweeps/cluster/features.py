@@ -3,7 +3,8 @@
 import operator
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,52 +106,68 @@ class OnCluster:
     def _spread(
         self, backbone: Backbone, readers: Iterator[Reader], request: dict[str, float], count: int
     ) -> Iterator[np.ndarray]:
-        """Each slot has an actor, which takes a batch whenever it is free. What one fails at is computed here."""
+        """A batch that fails on its node is computed here."""
         import ray
 
         actor: Any = ray.remote(num_cpus=request["cpu"], num_gpus=request["gpu"])(_Worker)
         parcel = ray.put((pickling.dumps(backbone), shipping.bundle(self.modules)))
-        workers = [actor.remote(parcel, "cuda" if request["gpu"] else "cpu") for _ in range(count)]
-        busy = {worker.__ray_ready__.remote(): worker for worker in workers}  # By the answer that each one owes.
+        device = "cuda" if request["gpu"] else "cpu"
+        pool = _Pool([actor.remote(parcel, device) for _ in range(count)], self.warn)
         pending: deque[tuple[Any, list[np.ndarray]]] = deque()
-        faults: set[str] = set()
 
-        def has_come(answer: Any) -> bool:
-            try:
-                ray.get(answer)
-            except ray.exceptions.RayError as error:
-                cause = last_line(str(error))
-                if cause not in faults:
-                    faults.add(cause)
-                    self.warn(f"a node could not compute features ({cause}), so others do its share.")
-                return False
-            return True
-
-        def hand_out(images: list[np.ndarray]) -> Any:
-            """The answer to come, or None if no worker is left. One that has failed gets no more."""
-            while busy:
-                (owed,), _ = ray.wait(list(busy))
-                worker = busy.pop(owed)
-                if has_come(owed):
-                    answer = worker.features.remote(images)
-                    busy[answer] = worker
-                    return answer
-            return None
-
-        def oldest() -> np.ndarray:
+        def oldest() -> Iterable[np.ndarray]:
             answer, images = pending.popleft()
-            if answer is not None and has_come(answer):
+            if answer is not None and pool.has_come(answer):
                 return ray.get(answer)
-            compute_here = OnThisMachine(choose_device("cpu"))
-            return np.stack(list(compute_here(backbone, (image.copy for image in images))))
+            return OnThisMachine(choose_device("cpu"))(backbone, (image.copy for image in images))
 
-        try:
+        with closing(pool):
             for images in _resized(readers, GPU_BATCH if request["gpu"] else CPU_BATCH):
-                pending.append((hand_out(images), images))
+                pending.append((pool.hand_out(images), images))
                 if len(pending) > 2 * count:
                     yield from oldest()
             while pending:
                 yield from oldest()
-        finally:
-            for worker in workers:
-                ray.kill(worker)
+
+
+class _Pool:
+    """Actors that each take a batch whenever they are free. One that has yet to start, or has failed, takes none."""
+
+    def __init__(self, actors: list[Any], warn: Callable[[str], None]) -> None:
+        self.actors = actors
+        self.warn = warn
+        self._busy = {actor.__ray_ready__.remote(): actor for actor in actors}  # By the answer that each one owes.
+        self._faults: set[str] = set()
+
+    def hand_out(self, images: list[np.ndarray]) -> Any:
+        """Ray's reference to their features, or None if no actor is left."""
+        import ray
+
+        while self._busy:
+            (owed,), _ = ray.wait(list(self._busy))
+            actor = self._busy.pop(owed)
+            if self.has_come(owed):
+                answer = actor.features.remote(images)
+                self._busy[answer] = actor
+                return answer
+        return None
+
+    def has_come(self, answer: Any) -> bool:
+        """Wait for an answer. If it is an error, the user is told."""
+        import ray
+
+        try:
+            ray.get(answer)
+        except ray.exceptions.RayError as error:
+            cause = last_line(str(error))
+            if cause not in self._faults:
+                self._faults.add(cause)
+                self.warn(f"a node could not compute features ({cause}), so others do its share.")
+            return False
+        return True
+
+    def close(self) -> None:
+        import ray
+
+        for actor in self.actors:
+            ray.kill(actor)

@@ -69,7 +69,7 @@ def winners_table(record: Record, standings: Standings) -> Table:
             row.append(number(winner.score))
             row += [str(result.confirmed(name) or "") for name in retrained.values()]
             if is_retrained:
-                row.append(seeds(result))
+                row.append(seeds(result) if result.seeds_tried else "")
             view.add_row(result.cell.name, *row)
         view.add_section()
     order = (

@@ -211,7 +211,9 @@ class Spec(Strict):
         default=Asha(), description="Where the rungs are, and how many trials pass each. `null` turns pruning off."
     )
     keep_best: Whole = Field(
-        default=5, ge=1, description="How many of a cell's trials keep their weights. Any other can be re-run."
+        default=5,
+        ge=1,
+        description="How many of a cell's trials keep their weights, and get every metric. Any other can be re-run.",
     )
     finalists: Whole = Field(
         default_factory=_usual_finalists,

@@ -45,8 +45,7 @@ def test_before_any_run_the_drivers_timings_tell_and_more_slots_cannot_skip_a_st
 
 
 def test_a_slow_cell_is_judged_by_its_own_run_before_that_has_finished(tmp_path):
-    driver = dispatcher(tmp_path, trials=1, asha=None, confirm_seeds=0)
-    driver.fleet.capacity = lambda: 2
+    driver = dispatcher(tmp_path, slots=2, trials=1, asha=None, confirm_seeds=0)
     steps = driver.next_job("quick").config["steps"]
     driver.next_job("slow")
     finished = Update(steps, {steps: {driver.spec.objective.val: 0.9}}, 1.0, State.FINISHED)
