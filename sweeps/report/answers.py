@@ -12,8 +12,9 @@ from sweeps.results.wording import better, cell_title, resume_command
 from sweeps.spec.ranges import shown
 
 MOST_NAMED = 4
+NOT_OF_A_SETTING = {"context", "decoder", "evaluations"}  # The last two follow from the first.
 
-Setting = frozenset[tuple[str, str]]  # A cell's values of the fields that vary, but for its context and its decoder.
+Setting = frozenset[tuple[str, str]]  # A cell's values of the other fields that vary.
 Context = tuple[str, ...]
 
 
@@ -69,7 +70,7 @@ def supervision(record: Record, ranking: Standings) -> Answer:
     for result in ranking.results:
         if result.winner and "context" not in result.cell.search:
             config = result.cell.config
-            fields = record.manifest.spec.cells.keys() - {"context", "decoder"} - config.idle_fields()
+            fields = record.manifest.spec.cells.keys() - NOT_OF_A_SETTING - config.idle_fields()
             setting = frozenset((field, shown(config.plain()[field])) for field in fields)
             settings.setdefault(setting, {}).setdefault(result.cell.config.context, result)
     comparisons = []

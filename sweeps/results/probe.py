@@ -1,11 +1,12 @@
 """Whether a winner beats its reference: on the validation images, which chose it, and on the test images."""
 
 import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from relvae.metrics import LEAD_MARGIN, REFERENCE, is_about_distances
 from sweeps.record.trial import Trial
-from sweeps.results.intervals import NEGLIGIBLE, Estimate
+from sweeps.results.intervals import NEGLIGIBLE, Estimate, over_images
 from sweeps.spec.objective import Objective
 
 # Compared where the plain probe has no score in the objective. Kappa would take numbered classes for grades.
@@ -63,29 +64,56 @@ class ProbeComparison(NamedTuple):
         return "did not clearly beat" if self.lead.mean > 0 else "did not beat"
 
 
-def comparisons(objective: Objective, trial: Trial, confirmations: list[Trial]) -> list[ProbeComparison]:
-    """The trial's own on validation images, and its confirmations' on test images. The last one there is decides."""
+class Runs(NamedTuple):
+    """A model's runs: the trial, which has validation scores, and its confirmations, which have test scores."""
+
+    trial: Trial
+    confirmations: list[Trial]
+
+
+def comparisons(objective: Objective, ours: Runs, of_other_cells: Sequence[Runs] = ()) -> list[ProbeComparison]:
+    """The comparisons on the validation images and on the test images. The last one there is decides.
+
+    Another cell's reference counts if it is better on the validation images, as a probe on a backbone's features is
+    beside a model of pixels.
+    """
     for metric in (*objective.parts, STAND_IN):
-        on_val = _compare(objective, metric, "val", [trial])
-        on_test = _compare(objective, metric, "test", confirmations)
+        rival = _strongest(objective, metric, ours, of_other_cells)
+        on_val = _compare(objective, metric, "val", [ours.trial], [rival.trial])
+        on_test = _compare(objective, metric, "test", ours.confirmations, rival.confirmations or ours.confirmations)
         if on_val or on_test:
             return [comparison for comparison in (on_val, on_test) if comparison]
     return []
 
 
-def _compare(objective: Objective, metric: str, split: str, runs: list[Trial]) -> ProbeComparison | None:
-    our_name = f"{split}/{metric}"
-    their_name = f"{split}/{REFERENCE}/{metric}"
-    margin_name = f"{split}/{LEAD_MARGIN}/{metric}"
-    rows = [run.metrics for run in runs if our_name in run.metrics and their_name in run.metrics]
-    if not rows:
+def _merit(objective: Objective, metric: str, score: float) -> float:
+    return objective.merit(score) if metric in objective.parts else score
+
+
+def _strongest(objective: Objective, metric: str, ours: Runs, others: Sequence[Runs]) -> Runs:
+    name = f"val/{REFERENCE}/{metric}"
+    candidates = [runs for runs in (ours, *others) if name in runs.trial.metrics]
+    return max(candidates, key=lambda runs: _merit(objective, metric, runs.trial.metrics[name]), default=ours)
+
+
+def _mean(runs: list[Trial], name: str) -> float | None:
+    values = [run.metrics[name] for run in runs if name in run.metrics]
+    return statistics.fmean(values) if values else None
+
+
+def _compare(
+    objective: Objective, metric: str, split: str, runs: list[Trial], rivals: list[Trial]
+) -> ProbeComparison | None:
+    """The score of `runs` against the reference that `rivals` measured."""
+    ours = _mean(runs, f"{split}/{metric}")
+    theirs = _mean(rivals, f"{split}/{REFERENCE}/{metric}")
+    if ours is None or theirs is None:
         return None
-    ours = statistics.fmean(row[our_name] for row in rows)
-    theirs = statistics.fmean(row[their_name] for row in rows)
-    margins = [row[margin_name] for row in rows if margin_name in row]
-    lead = objective.merit(ours - theirs) if metric in objective.parts else ours - theirs
-    margin = statistics.fmean(margins) if margins else None
-    return ProbeComparison(metric, split, ours, theirs, Estimate(lead, margin))
+    margin = _mean(runs, f"{split}/{LEAD_MARGIN}/{metric}")
+    if rivals != runs:  # No run has measured this lead, so it takes the margin of our own score.
+        interval = over_images(runs[0].metrics, f"{split}/{metric}")
+        margin = interval.margin if interval else None
+    return ProbeComparison(metric, split, ours, theirs, Estimate(_merit(objective, metric, ours - theirs), margin))
 
 
 def what_to_take(found: list[ProbeComparison]) -> str | None:

@@ -145,7 +145,7 @@ def _finding(
     trivial = _no_better_than_trivial(objective, trial.metrics, confirmations, expected)
     if trivial:
         return trivial
-    compared = probe.comparisons(objective, trial, confirmations)
+    compared = probe.comparisons(objective, probe.Runs(trial, confirmations))
     if compared and compared[-1].sign < 0 and compared[-1].metric in objective.parts:
         flaw = Flaw.BEHIND_FEATURES if is_about_distances(compared[-1].metric) else Flaw.BEHIND_PROBE
         return Finding(flaw, str(compared[-1]))
@@ -158,6 +158,10 @@ def _finding(
 def _confirmations(result: Standing) -> list[Trial]:
     """The confirmation runs that speak for a winner: none until all have ended."""
     return result.confirmations if result.complete else []
+
+
+def _runs(result: Standing) -> probe.Runs:
+    return probe.Runs(result.ranked[0], _confirmations(result))
 
 
 def finding(record: Record, result: Standing, trial: Trial) -> Finding | None:
@@ -254,11 +258,12 @@ def verdict(record: Record, ranking: Standings, result: Standing) -> Verdict:
     """The verdict on a cell that has a winner."""
     objective = record.manifest.spec.objective
     winner = result.ranked[0]
+    others = ranking.groups[ranking.group_of(result)] if result is ranking.champion else []
     return Verdict(
         placing=placing(ranking, result),
         score=winner.metrics[objective.val],
         scores=_scores(objective, result, corrected(record, result), _is_kept(record, ranking, result)),
-        probe=probe.comparisons(objective, winner, _confirmations(result)),
+        probe=probe.comparisons(objective, _runs(result), [_runs(other) for other in others if other.winner]),
         finding=finding(record, result, winner),
         is_decided=result.decided,
         is_final=ranking.complete,

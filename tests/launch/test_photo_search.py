@@ -39,13 +39,15 @@ def dry_run(data, root, **changes):
 
 def test_pixels_and_features_are_ranked_by_the_same_folds_and_the_sweep_resumes(table, tmp_path):
     with training_here():
-        sweep = sweeps.run(table, set=QUICK | {"cells.model.no-relations": None}, root=tmp_path, progress=False)
+        sweep = sweeps.run(table, set=QUICK, root=tmp_path, progress=False)
         harness.relvae("resume", "colours", "--root", tmp_path)
     folder = tmp_path / "colours"
-    assert {cell.name: cell.config.folds for cell in read_manifest(folder).cells} == {"features": 5, "pixels": 5}
+    folds = {cell.name: cell.config.folds for cell in read_manifest(folder).cells}
+    assert folds == {"features": 5, "pixels": 5, "no-relations": 5}
     first, second = (pandas.read_parquet(path) for path in folder.rglob("rows.parquet") if "trials" not in path.parts)
     assert first.fold.equals(second.fold)
-    assert len(sweep.trials()) == 2
+    assert len(sweep.trials()) == 3
+    assert "features against no-relations" in (folder / "report.html").read_text()
     assert sweep.load(cell="features").config.early_weight is None
 
 
@@ -67,11 +69,11 @@ def test_cells_that_cannot_learn_from_pairs_are_left_out_and_do_not_change_the_o
 def test_features_without_images_have_no_cell_of_pixels(tmp_path, capsys):
     labels = np.arange(30) % 3
     features = np.random.default_rng(0).normal(labels[:, None], size=(30, 8))
-    changes = {"trials": 1, "base.steps": 20, "base.compile": "eager"}
+    changes = {"cells.model.no-relations": None, "trials": 1, "base.steps": 20, "base.compile": "eager"}
     sweeps.run("photos-search", features=features, labels=labels, set=changes, root=tmp_path, dry_run=True)
     shown = capsys.readouterr().out
     assert "Leaving out the optional cell pixels" in shown
-    assert "2 cells" in shown
+    assert "1 cell," in shown
 
 
 def test_a_misspelt_optional_set_and_a_field_that_is_set_twice_name_the_fix(table, tmp_path):

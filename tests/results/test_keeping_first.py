@@ -16,7 +16,8 @@ def sweep(folder, right_answers, reference=0.8, **fields):
     """Each run gets the first `right_answers(trial)` of the images right."""
 
     def outcome(trial):
-        return probed(right_answers(trial) / IMAGES, reference, "val", margin=0.08)
+        its_reference = reference[trial.cell] if isinstance(reference, dict) else reference
+        return probed(right_answers(trial) / IMAGES, its_reference, "val", margin=0.08)
 
     def resamples(trial):
         return scored(1.0 * (np.arange(IMAGES) < right_answers(trial))).resamples
@@ -37,6 +38,14 @@ def test_a_cell_with_a_clear_lead_becomes_the_champion(tmp_path):
     _, ranking = sweep(tmp_path, lambda trial: {"usual": 80, "other": 92}[trial.cell], **CELLS)
     assert ranking.champion.cell.name == "other"
     assert [len(result.confirmations) for result in ranking.results] == [2, 2]
+
+
+def test_a_champion_is_set_against_the_best_probe_of_any_cell(tmp_path):
+    references = {"usual": 0.86, "other": 0.5}
+    record, ranking = sweep(tmp_path, lambda trial: {"usual": 80, "other": 92}[trial.cell], references, **CELLS)
+    headline, on_val = verdict(record, ranking, ranking.champion).against_the_probe
+    assert headline == "It does not clearly beat the plain probe."
+    assert "0.920 against 0.860" in on_val
 
 
 def test_a_hopeless_cell_is_not_confirmed(tmp_path):
