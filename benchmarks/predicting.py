@@ -17,7 +17,8 @@ from benchmarks.timing import Cost, Row, cost_of
 from relvae.engine.hardware import cpu_has_bf16
 
 TRAINING_LEAVES = 60
-NEW_LEAVES = 600
+NEW_LEAVES = 400
+ROUNDS = 2
 LARGE_PHOTOGRAPHS = 200
 LARGE_SIZE = (4000, 3000)
 SCENES = 10
@@ -67,6 +68,16 @@ def _predict(model: Path, images: Path) -> Cost:
         return cost_of("-m", "sweeps", "predict", model, images, "--out", f"{scratch}/out.csv", cache=Path(scratch))
 
 
+def _against_the_plain_loop(model: Path, table: Path) -> tuple[Cost, Cost]:
+    """Ours and the loop's. They take turns, and each one's quickest round counts, since a machine's speed varies."""
+    ours = []
+    plain = []
+    for _ in range(ROUNDS):
+        plain.append(cost_of("-c", PLAIN_LOOP, table, BACKBONE, cache=table.parent))
+        ours.append(_predict(model, table))
+    return min(ours), min(plain)
+
+
 def _ratio(measure: str, target: str, ours: Cost, theirs: Cost) -> Row:
     detail = f"{ours.seconds:.0f} s against {theirs.seconds:.0f}"
     return Row(measure, target, f"{ours.seconds / theirs.seconds:.2f}×", detail)
@@ -89,13 +100,11 @@ def from_a_cold_cache() -> Iterator[Row]:
         relvae.train(training, out=model, progress=False)
 
         large = _table(large_photographs(list(leaves.file), scratch), scratch)
-        plain = cost_of("-c", PLAIN_LOOP, large, BACKBONE, cache=scratch)
         what = f"`predict` on {LARGE_PHOTOGRAPHS} JPEGs of 12 megapixels, over a plain timm loop"
-        yield _ratio(what, "at most 0.4×", _predict(model, large), plain)
+        yield _ratio(what, "at most 0.4×", *_against_the_plain_loop(model, large))
 
         small = _table(leaves.file[:NEW_LEAVES], scratch)
-        plain = cost_of("-c", PLAIN_LOOP, small, BACKBONE, cache=scratch)
-        ours = _predict(model, small)
+        ours, plain = _against_the_plain_loop(model, small)
         yield _ratio(f"the same on {NEW_LEAVES} small leaves", "at most 0.7×", ours, plain)
         if cpu_has_bf16():
             in_bf16 = scratch / "bf16"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 import torch
 
 
@@ -36,9 +37,14 @@ def cost_of(*arguments: object, cache: Path, code: Path | None = None) -> Cost:
     environment = os.environ | {"RELVAE_CACHE": str(cache)}
     command = [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, cwd=code, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    peak = 0  # Its usage has a peak too, but that starts from this process's own size.
+    while True:
+        peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+        ended, status, usage = os.wait4(process.pid, os.WNOHANG)
+        if ended:
+            assert status == 0, arguments
+            return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, peak)
+        time.sleep(0.05)
 
 
 def _after_the_gpu() -> float:

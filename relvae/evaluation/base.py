@@ -90,6 +90,12 @@ class EvaluationContext:
     def wants(self, metric: str) -> bool:
         return self.wanted is None or metric in self.wanted
 
+    def want_all(self) -> None:
+        """Ask for every metric from now on. The codes and the predictors that it has are kept."""
+        self.wanted = None
+        for fold in (*self.folds, *self.class_folds):
+            fold.want_all()
+
     def coded(self, name: str) -> Coded:
         if name not in self._coded:
             split = self.dataset.splits[name]

@@ -96,7 +96,7 @@ class Run:
         self.sources = sources
         self.history: dict[int, Metrics] = {}
         self.seconds = 0.0
-        self._last_scored: EvaluationContext | None = None
+        self._last_scored: EvaluationContext | None = None  # Only while the weights are still those.
         with self._working():
             self.batches = Batches(config, dataset, "train", device)
             self.learner = new_learner(joint_task(self.batches, dataset, sources), mode or config.compile, sharers)
@@ -123,6 +123,7 @@ class Run:
 
     def train(self, until: int) -> None:
         """Train up to a step. Raises `Diverged` at the first point of the curve whose loss is not finite."""
+        self._last_scored = None
         with self._working():
             for step in curve_steps(self.config.steps):
                 if self.step < step <= until:
@@ -175,7 +176,11 @@ class Run:
 
         Without `draw`, it leaves out the figures that can be drawn later from the weights.
         """
-        subject = self._subject(("val", "test") if test else ("val",))
+        splits = ("val", "test") if test else ("val",)
+        subject = self._last_scored
+        if subject is None or subject.asked_splits != splits:
+            subject = self._subject(splits)
+        subject.want_all()
         files = {f"figures/{name}.png": content() for name, content in self._score(subject).figures.items()}
         with self._working():
             predictors = [fitted.predictor for fitted in subject.fitted]
@@ -275,6 +280,7 @@ class Run:
             learner.load_state_dict(its_state)
         self.learner, *self._fold_learners = learners
         self.history = state["history"]
+        self._last_scored = None
 
     @cached_property
     def _data_summary(self) -> str:

@@ -63,7 +63,7 @@ def test_an_earlier_attempt_cannot_overwrite_its_successor(attempt, tmp_path, ca
 )
 def test_only_a_trial_that_reaches_the_bar_is_scored_in_full(digits, tmp_path, bar, maximise, is_kept):
     (tmp_path / MARKER).touch()
-    config = CONFIG.replace({"evaluations": ["latents"]})
+    config = CONFIG.replace({"evaluations": ["transductive", "latents"], "context": ["Gr"], "baseline_steps": 5})
     job = Job(config.plain(), "0" * 8, str(tmp_path), "trial", 0, [], ["probe_accuracy"], False, False, 60, 1, {}, [])
     attempt = Attempt(dataclasses.replace(job, bar=bar, maximise=maximise), {CONFIG.data_key: digits})
     update = None
