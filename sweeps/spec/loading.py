@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 from relvae.backbones.extraction import Computing
 from relvae.config import RunConfig
 from relvae.data.datasets import DataKey, Dataset
+from relvae.data.summary import summary
 from relvae.ingest.loading import load_dataset
 from relvae.ingest.sources.npz import Arrays
 from relvae.progress import Progress
 from relvae.runs import defaults
 from relvae.runs.source_models import SourceFinder
 from sweeps.spec.kept_data import KeptData
-
-Show = Callable[[Dataset], None]
 
 
 class Loading(NamedTuple):
@@ -40,11 +39,11 @@ class Datasets:
     otherwise be ranked by other images.
     """
 
-    def __init__(self, loading: Loading, progress: Progress, show: Show) -> None:
+    def __init__(self, loading: Loading, progress: Progress, say: Callable[[str], None]) -> None:
         self.loading = loading
-        self._show = show
+        self._say = say
         self.progress = progress
-        self.compute: Computing | None = None
+        self._compute: Computing | None = None
         self._by_key: dict[DataKey, Dataset] = {}
         self._whole: dict[DataKey, Dataset] = {}
         self._folds: dict[str, dict[str, Any]] = {}  # What the first load of some images settled.
@@ -56,10 +55,12 @@ class Datasets:
                 _remember(self._whole, whole, self._load(whole))
             dataset = self._whole[whole.data_key].with_label_budget(config.label_budget)
             _remember(self._by_key, config, dataset)
-            self._show(dataset)
+            self._say(summary(dataset))
         return self._by_key[config.data_key]
 
-    def forget_features(self) -> None:
+    def compute_features_with(self, compute: Computing | None) -> None:
+        """The datasets that have a backbone's features are forgotten, and loaded again when they are asked for."""
+        self._compute = compute
         self._by_key = {key: dataset for key, dataset in self._by_key.items() if not dataset.backbone}
         self._whole = {key: dataset for key, dataset in self._whole.items() if not dataset.backbone}
 
@@ -67,7 +68,7 @@ class Datasets:
         images = repr(config.request() | {"features": None})
         settled = config.replace(self._folds.get(images, {}))
         earlier = self.loading.kept.for_config(settled)
-        dataset = load_dataset(settled, self.loading.arrays, self.progress, earlier, self.compute)
+        dataset = load_dataset(settled, self.loading.arrays, self.progress, earlier, self._compute)
         self._folds.setdefault(images, defaults.of_the_split(config, dataset))
         return dataset
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from relvae import extensions
-from relvae.backbones.extraction import Postponed
+from relvae.backbones.extraction import Computing, Postponed
 from relvae.config import RunConfig
 from relvae.config.run import DATA_FIELDS
 from relvae.config.transfer import SOURCE_FIELDS
 from relvae.data.datasets import DataKey, Dataset
-from relvae.data.summary import summary
 from relvae.errors import InputError, collected_notices, suggest
 from relvae.evaluation import catalogue
 from relvae.ingest.sources.npz import Arrays
@@ -24,7 +23,7 @@ from relvae.runs import defaults, source_models
 from relvae.runs.checks import check_pairs_are_used, check_run
 from relvae.runs.source_models import SourceFinder, SourceKey
 from sweeps.spec.cells import Cell, expand, import_paths, in_spec
-from sweeps.spec.loading import Datasets, Loading, Show
+from sweeps.spec.loading import Datasets, Loading
 from sweeps.spec.spec import Spec
 from sweeps.spec.stored import Stored
 
@@ -71,38 +70,21 @@ def check_sweep(
     Features take long, so every cell is checked without those that the cache lacks, before any is computed.
     """
     postponed = Postponed()
-    shown: set[str] = set()
-
-    def show(dataset: Dataset) -> None:
-        if summary(dataset) not in shown:
-            progress.say(summary(dataset))
-        shown.add(summary(dataset))
-
     with collected_notices() as notices:
         _check_search(spec)
-        checker = _Checker(spec, stored, included, loading, progress, show)
-        checker.datasets.compute = postponed
-        checked = checker.with_suitable_sets(spec)
-        if postponed.was_needed:
-            spec = checked.spec
+        checker = _Checker(spec, stored, included, loading, progress)
+        checked = checker.check_all(spec, postponed)
+        if postponed.was_needed:  # The objective and some defaults follow the features, so all is decided again.
             del checked  # Its stand-ins take as much memory as the features will.
-            checker.datasets.forget_features()
-            checker.datasets.compute = loading.computer(checker.modules) if loading.computer else None
-            checked = checker.check(spec)
+            checked = checker.check_all(spec, loading.computer(checker.modules) if loading.computer else None)
     return replace(checked, warnings=tuple(dict.fromkeys(notices)))
 
 
 class _Checker:
-    """Checks a spec, or a part of it. Each dataset and each source is loaded only once."""
+    """Checks a spec with ever more of its optional sets, which share what has been loaded."""
 
     def __init__(
-        self,
-        spec: Spec,
-        stored: Stored | None,
-        included: Mapping[str, Path],
-        loading: Loading,
-        progress: Progress,
-        show: Show,
+        self, spec: Spec, stored: Stored | None, included: Mapping[str, Path], loading: Loading, progress: Progress
     ) -> None:
         self.stored = stored
         self.kept = stored.config_fields if stored else None
@@ -111,24 +93,32 @@ class _Checker:
         self.modules = extensions.own_modules(import_paths(spec, expand(spec, self.kept))) | dict(included)
         extensions.trust(self.modules.values())
         self.code_hashes = extensions.refresh(self.modules)
-        self.datasets = Datasets(loading, progress, show)
+        self.datasets = Datasets(loading, progress, self._say_once)
         self.measures = _Measures()
         self.finder = loading.finder or SourceFinder(included)
+        self._said: set[str] = set()
 
-    def with_suitable_sets(self, spec: Spec) -> CheckedSweep:
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.progress.say(message)
+
+    def check_all(self, spec: Spec, compute: Computing | None) -> CheckedSweep:
         """The sweep without those optional sets that would be refused. The other cells choose the objective."""
+        self.datasets.compute_features_with(compute)
+        self.measures = _Measures()
         left_out = set(spec.optional_sets())
-        checked = self.check(spec.without_sets(left_out))
+        checked = self._check(spec.without_sets(left_out))
         settled = {"objective_name": checked.spec.objective_name, "direction": checked.spec.direction}
         for name in spec.optional_sets():
             try:
-                checked = self.check(spec.model_copy(update=settled).without_sets(left_out - {name}))
+                checked = self._check(spec.model_copy(update=settled).without_sets(left_out - {name}))
                 left_out.remove(name)
             except InputError as error:
-                self.progress.say(f"Leaving out the optional cell {name}, which would be refused: {error}")
+                self._say_once(f"Leaving out the optional cell {name}, which would be refused: {error}")
         return checked
 
-    def check(self, spec: Spec) -> CheckedSweep:
+    def _check(self, spec: Spec) -> CheckedSweep:
         datasets = self.datasets
         cells = expand(spec, self.kept, partial(self._fitting, spec))
         corners = {cell.name: cell.corners() for cell in cells}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas
 import pytest
+from PIL import Image
 
 import sweeps
 from relvae.errors import InputError
@@ -64,6 +65,17 @@ def test_cells_that_cannot_learn_from_pairs_are_left_out_and_do_not_change_the_o
     assert "Leaving out the optional cell no-relations" in shown.out
     assert "1 cell, maximising val/relation_accuracy" in shown.out
     assert "overridden" not in shown.err
+
+
+def test_grades_are_ranked_by_kappa_also_while_the_cache_is_cold(tmp_path, monkeypatch):
+    monkeypatch.setenv("RELVAE_CACHE", str(tmp_path / "cache"))
+    random = np.random.default_rng(0)
+    for number in range(80):
+        grade = number % 5
+        (tmp_path / f"graded/{grade}").mkdir(parents=True, exist_ok=True)
+        pixels = random.normal(60 + 30 * grade, 30, (20, 20, 3)).clip(0, 255)
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"graded/{grade}/{number}.png")
+    assert "3 cells, maximising val/probe_kappa" in dry_run(tmp_path / "graded", tmp_path / "root").out
 
 
 def test_features_without_images_have_no_cell_of_pixels(tmp_path, capsys):
