@@ -35,7 +35,7 @@ def test_a_backbone_has_the_pixels_split_and_reads_its_cache(save, grey, tmp_pat
         np.testing.assert_allclose(split.images[:, :128], grey[numbers].reshape(-1, 128) / 255, atol=1e-6)
     decoded = []
     decode = raster.values
-    monkeypatch.setattr(raster, "values", lambda file: decoded.append(file) or decode(file))
+    monkeypatch.setattr(raster, "values", lambda file, least_side: decoded.append(file) or decode(file))
     warm = load_quietly(folder, **BACKBONE, folds=0)
     assert len(decoded) == 1  # It shows that the images are not masks.
     val = warm.splits["val"]

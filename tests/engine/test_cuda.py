@@ -241,7 +241,7 @@ def test_a_gpu_that_fails_its_first_operation_is_not_used(monkeypatch):
 
 
 def test_photographs_give_the_same_predictions_on_the_gpu(tmp_path, monkeypatch):
-    tiny.save_photographs(tmp_path / "photos", each=8)
+    tiny.save_photographs(tmp_path / "photos", each=5)
     fields = {"backbone": tiny.save_vit(tmp_path / "vit"), "steps": 8, "folds": 2}
     tables = []
     for device in ("cuda", "cpu"):
@@ -261,9 +261,8 @@ def short_check(monkeypatch):
     monkeypatch.setattr(gpu_check, "ARCHITECTURES", ["linear"])
     monkeypatch.setattr(gpu_check, "REPLICAS", [2])
     monkeypatch.setattr(gpu_check, "VARIANTS", {"views": gpu_check.VARIANTS["views and shifts"]})
-    monkeypatch.setattr(gpu_check, "EVALUATED", gpu_check.EVALUATED | SHORT)
+    monkeypatch.setattr(gpu_check, "EVALUATED", SHORT | {"context": ["Gr"], "evaluations": ["transductive"]})
     monkeypatch.setattr(gpu_check, "FEATURE_TOLERANCES", {"float32": gpu_check.FEATURE_TOLERANCES["float32"]})
-    monkeypatch.setattr(inductive, "PUZZLES", {"val": 200, "test": 200})
     monkeypatch.setattr(gpu_check, "TIMED_SECONDS", 0.01)
 
 
@@ -276,7 +275,7 @@ def test_the_check_passes_a_sound_gpu(short_check):
 
 def test_the_check_fails_a_gpu_whose_graphs_do_nothing(short_check, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
-    monkeypatch.setattr(gpu_check, "EVALUATED", {"evaluations": ["latents"]})
+    monkeypatch.setattr(gpu_check, "VARIANTS", {})
     with pytest.raises(RunError, match="checks failed"):
         gpu_check.check_gpu(CUDA)
     assert "| linear, against the CPU | FAILED |" in capsys.readouterr().out

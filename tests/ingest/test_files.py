@@ -93,7 +93,7 @@ def test_a_large_transparent_image_takes_little_more_memory_than_its_pixels(tmp_
     Image.new("RGBA", (3000, 3000), (10, 200, 30, 128)).save(path, compress_level=1)
     tracemalloc.start()
     try:
-        image, *_ = raster.read_resized(path, Scale(), (4, 4))
+        image, *_ = raster.read_resized(path, Scale(), (4, 4), draft=True)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -90,7 +90,8 @@ def test_a_folds_answers_depend_on_neither_its_labels_nor_its_other_images():
 
     def answers(data):
         run, _ = finished(config, data)
-        return np.concatenate([values.reshape(60, -1) for values in run._finished.fitted[0].on_val.values()], axis=1)
+        on_val = run._last_scored.fitted[0].on_val
+        return np.concatenate([values.reshape(60, -1) for values in on_val.values()], axis=1)
 
     # The folds share one array, so this also reaches whatever else reads it.
     before = answers(dataset)
