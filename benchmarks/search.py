@@ -40,7 +40,7 @@ SEARCHES: dict[str, Callable[[int], dict[str, Any]]] = {
 }
 WITH_ONE_SEED = ("random", "plain")  # These searches give all their trials the same seed.
 # Trials, and a third of them as patience. That share was chosen on the tuning tables.
-PATIENCES = {24: 8, 48: 16}
+PATIENCES = {24: 8, 48: 16, 60: 20}
 PATIENCE_REPLAYS = 60
 
 
