@@ -12,6 +12,7 @@ from relvae.evaluation.base import Evaluation, EvaluationContext, Findings
 from relvae.evaluation.disentanglement import POINTS, FactorCodes, entropy
 from relvae.metrics import Metrics, metric_part, on_split
 from relvae.models.decoders import DynamicComparator
+from relvae.models.joint import JointModel
 from relvae.prediction.scores import probe_metrics, score
 
 ACTIVE_VARIANCE = 0.01
@@ -69,9 +70,8 @@ class Latents(Evaluation):
                 metrics |= on_split(split, _probe_scores(subject, replica, split))
             for split in subject.splits:
                 metrics |= on_split(split, self._unit_scores(subject, replica, split))
-            if isinstance(joint.relations, DynamicComparator) and subject.predicted_splits:
-                for relation, mask in zip(joint.decoded_relations, joint.relations.masks().tolist(), strict=True):
-                    metrics |= {f"val/mask/{metric_part(relation)}/dim{unit}": share for unit, share in enumerate(mask)}
+            if subject.predicted_splits and subject.wanted is None:
+                metrics |= on_split("val", _masks(joint))
         return Findings(scores)
 
     def _unit_scores(self, subject: EvaluationContext, replica: int, split: str) -> Metrics:
@@ -93,6 +93,16 @@ class Latents(Evaluation):
         if "mi_joint" in wanted:
             metrics["mi_joint"] = joint_information(trains[0], samples[0])
         return metrics
+
+
+def _masks(joint: JointModel) -> Metrics:
+    """Each unit's share in each relation, if the decoder has masks."""
+    if not isinstance(joint.relations, DynamicComparator):
+        return {}
+    masks = zip(joint.decoded_relations, joint.relations.masks().tolist(), strict=True)
+    return {
+        f"mask/{metric_part(relation)}/dim{unit}": share for relation, mask in masks for unit, share in enumerate(mask)
+    }
 
 
 def _probe_scores(subject: EvaluationContext, replica: int, split: str) -> Metrics:

@@ -29,10 +29,16 @@ def start(includes: Sequence[Path], **options: Any) -> None:
         environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} | NO_SPARE_WORKERS | _paths(includes)),
         # Without a dashboard, the API server's one job is usage statistics. Even if those are turned off, it asks
         # the clouds' metadata addresses where it runs, and `ray.init` has no option to leave it out.
-        replaced(Node, start_api_server=lambda *_, **__: None),
+        replaced(Node, start_api_server=_left_out),
+        # One machine has nothing to autoscale, and the workers' logs are not shown. Each takes seconds to start.
+        replaced(Node, start_monitor=_left_out, start_log_monitor=_left_out),
     ):
         # Ray's own count takes in cores that are not allowed, and GPUs that torch has no use for.
         ray.init(address="local", num_cpus=cores, num_gpus=gpus, include_dashboard=False, **options)
+
+
+def _left_out(*arguments: object, **options: object) -> None:
+    """Stands in for a method that would start one of Ray's processes."""
 
 
 @contextmanager
