@@ -53,6 +53,7 @@ ADDED: dict[int, dict[str, Any]] = {
         "source_relations": [],
         "freeze": [],
         "feature_share": 0.0,
+        "takes_photographs": False,
     },
 }
 # The fields that format 4 no longer has, each with what is done now.

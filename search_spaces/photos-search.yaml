@@ -20,6 +20,7 @@ cells:
       learning_rate: 2e-3
       steps: 1000
       evaluations: [latents, relations]
+      takes_photographs: true  # So that the champion is used in the same way, whichever cell wins.
     no-relations: {context: []}
 optional: [pixels, no-relations]
 search:  # On features, the VAE's own fields hardly move the score.

@@ -9,7 +9,7 @@ import torch
 
 import relvae
 from relvae.backbones.preparation import Preparation
-from relvae.data.inputs import Features, Pixels, kind_of
+from relvae.data.inputs import Features, Inputs
 from relvae.errors import InputError
 from relvae.images.pixels import Extremes, Scale
 from relvae.models.trained import TrainedModel
@@ -19,7 +19,7 @@ BACKBONE = "backbone.pickle"
 
 
 class Encoder:
-    """A registered model. One of pixels gives an array of codes, and any other a table of predictions and codes."""
+    """A registered model. It gives a table of predictions and codes, or else an array of codes alone."""
 
     def __init__(self, folder: str) -> None:
         self.model = relvae.load(folder)
@@ -29,15 +29,14 @@ class Encoder:
             self.model.intake.hold(backbone)
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
-        if kind_of(self.model.shape) is Pixels:
+        intake = self.model.intake
+        if intake.hands_over_codes_alone:
             return self.model.encode_unit(model_input).numpy()
-        if self.model.intake.backbone_info is None:
-            return answers(self.model, model_input)
-        backbone = self.model.intake.backbone
-        _check_values(np.asarray(model_input), self.model.scale)
-        images = Preparation(self.model.scale).to_bytes(torch.from_numpy(np.array(model_input))).numpy()
-        resized = [backbone.info.resize(image.transpose(2, 0, 1)) for image in images]
-        return answers(self.model, backbone.features(resized, self.model.device))
+        if not intake.takes_photographs:
+            return answers(self.model, Features(model_input))
+        _check_values(np.asarray(model_input), intake.scale)
+        images = Preparation(intake.scale).to_bytes(torch.from_numpy(np.array(model_input))).numpy()
+        return answers(self.model, intake.of_photographs(images.transpose(0, 3, 1, 2), self.model.device))
 
     def get_raw_model(self) -> Any:
         return self.model
@@ -58,13 +57,10 @@ def _check_values(images: np.ndarray, scale: Scale) -> None:
         scale.check(Extremes(colours.min(axis=(1, 2, 3)), colours.max(axis=(1, 2, 3)), images.dtype))
 
 
-def answers(model: TrainedModel, features: np.ndarray) -> Any:
+def answers(model: TrainedModel, inputs: Inputs) -> Any:
     """A DataFrame with the columns of `relvae predict`, and then `code_0`, `code_1` and so on."""
-    codes = model.embed(Features(features))
-    predictions = {}
-    if model.predictor:
-        predictions = model.predictor.predict([model.predictor_rows(torch.tensor(features), codes)])
-    table = as_table(predictions)
+    codes = model.embed(inputs)
+    table = as_table(model.predictions([inputs]) if model.predictor else {})
     return table.assign(**{f"code_{unit}": values for unit, values in enumerate(codes.numpy().T)})
 
 

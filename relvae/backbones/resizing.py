@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 ONE = 1 << 22  # In Pillow's fixed-point weights.
+LUMA = (19595, 38470, 7471)  # Its weights of red, green and blue in a grey.
 
 
 def _bilinear(distance: Tensor) -> Tensor:
@@ -29,6 +30,12 @@ def resize(images: Tensor, size: tuple[int, int], interpolation: str) -> Tensor:
         sums = planes.double() @ _weights(planes.shape[3], side, KERNELS[interpolation])
         planes = (sums / ONE + 0.5).int().clamp(0, 255).transpose(2, 3)
     return planes.permute(0, 2, 3, 1)
+
+
+def to_grey(images: Tensor) -> Tensor:
+    """RGB bytes (N, H, W, 3) as (N, H, W, 1), equal to Pillow's."""
+    weighted = (images * torch.tensor(LUMA)).sum(dim=3, keepdim=True)
+    return (weighted + sum(LUMA) // 2) // sum(LUMA)
 
 
 def _weights(before: int, after: int, kernel: Callable[[Tensor], Tensor]) -> Tensor:

@@ -1,4 +1,4 @@
-"""The fields that say how a trained model is scored."""
+"""The fields that say how a trained model is scored and handed over."""
 
 from typing import Annotated
 
@@ -28,3 +28,7 @@ class EvaluationConfig(Strict):
     )
     rows_steps: Steps = Field(default=3000, description="Steps to train `rows`")
     wren_steps: Steps = Field(default=24_000, description="Steps to train `wren`")
+    takes_photographs: bool = Field(
+        default=False,
+        description="Export and register a model of pixels as one with a backbone: from photographs to predictions",
+    )

@@ -83,6 +83,8 @@ class RunConfig(EvaluationConfig, TransferConfig, TrainingConfig, ModelConfig, D
             idle |= {"lambda", "triples_per_image", "mask_sparsity"}
         if not (self.backbone or self.features):
             idle.add("guess_labels")
+        else:
+            idle.add("takes_photographs")
         if not self.backbone:
             idle |= {"early_weight", "backbone_precision"}
         if not (self.context or self.fits_baseline):

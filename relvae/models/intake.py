@@ -17,7 +17,7 @@ from relvae.data.inputs import Features, Inputs, Pixels, Shape, kind_of
 from relvae.engine.hardware import has_bf16
 from relvae.errors import InputError, notice
 from relvae.images.base import BrokenImages, Images
-from relvae.images.pixels import Scale
+from relvae.images.pixels import Scale, resize, with_channels
 from relvae.progress import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -73,6 +73,30 @@ class Intake:
     def plain(self) -> dict[str, Any]:
         backbone = self.backbone_info and asdict(self.backbone_info)
         return {"shape": self.shape, "scale": asdict(self.scale), "backbone": backbone}
+
+    @property
+    def takes_photographs(self) -> bool:
+        """Whether the model, once exported or registered, takes photographs of any size."""
+        return self.config.takes_photographs if kind_of(self.shape) is Pixels else self.backbone_info is not None
+
+    @property
+    def hands_over_codes_alone(self) -> bool:
+        return kind_of(self.shape) is Pixels and not self.takes_photographs
+
+    def resizing(self) -> tuple[tuple[int, int], str]:
+        """The height and width to which an image is resized, and Pillow's filter for that."""
+        if self.backbone_info:
+            return self.backbone_info.size, self.backbone_info.interpolation
+        _, height, width = self.shape
+        return (height, width), "bilinear"
+
+    def of_photographs(self, images: np.ndarray, device: torch.device) -> Inputs:
+        """The inputs for RGB bytes (N, 3, H, W)."""
+        if self.backbone_info:
+            resized = [self.backbone_info.resize(image) for image in images]
+            return Features(self.backbone.features(resized, device))
+        small = np.stack([resize(image, self.shape[1:]) for image in images])
+        return Pixels(with_channels(small, self.shape[0]))
 
     @cached_property
     def backbone(self) -> "Backbone":

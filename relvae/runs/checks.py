@@ -67,6 +67,9 @@ def check_pairs_are_used(configs: Collection[RunConfig], dataset: Dataset) -> No
 def _check_pixel_options(config: RunConfig, dataset: Dataset) -> None:
     if config.shift >= min(dataset.shape[1:]):
         raise FieldError(("shift",), f"{config.shift} pixels would move a {dataset.shape} image out of view.")
+    if config.takes_photographs and dataset.shape[0] not in (1, 3):
+        bands = dataset.shape[0]
+        raise FieldError(("takes_photographs",), f"needs grey or colour images, not {bands} bands. Set it to false.")
     if config.feature_share:
         raise FieldError(("feature_share",), "needs a `backbone` or `features`. Set it to 0.")
     if config.guess_labels:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from relvae import owned
 from relvae.backbones.preparation import Preparation
-from relvae.backbones.resizing import resize
+from relvae.backbones.resizing import resize, to_grey
 from relvae.config.classes import ClassName
 from relvae.data.inputs import Pixels, kind_of
 from relvae.errors import InputError, RunError, last_line
@@ -51,18 +51,26 @@ class _Answers(nn.Module):
         self.backbone = model.intake.backbone if model.intake.backbone_info else None
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
-        if self.backbone is not None:
-            images = Preparation(self.model.scale).to_bytes(inputs)
-            inputs = self.backbone(resize(images, self.backbone.info.size, self.backbone.info.interpolation))
+        if self.model.intake.takes_photographs:
+            inputs = self._of_photographs(inputs)
         codes = self.model.codes(inputs)
         predictor = self.model.predictor
         predictions = predictor(self.model.predictor_rows(inputs, codes)) if predictor else []
         return dict(zip(_output_names(self.model), [codes, *predictions], strict=True))
 
+    def _of_photographs(self, photographs: Tensor) -> Tensor:
+        intake = self.model.intake
+        images = resize(Preparation(intake.scale).to_bytes(photographs), *intake.resizing())
+        if self.backbone is not None:
+            return self.backbone(images)
+        if intake.shape[0] == 1:
+            images = to_grey(images)
+        return Pixels.as_floats(images.permute(0, 3, 1, 2))
+
 
 def _outputs(model: TrainedModel) -> dict[str, Output]:
-    """The predictions that are handed over, by name. A model of pixels gives its codes alone."""
-    if kind_of(model.shape) is Pixels or model.predictor is None:
+    """The predictions that are handed over, by name."""
+    if model.intake.hands_over_codes_alone or model.predictor is None:
         return {}
     return {exported_name(output): output for output in model.predictor.outputs}
 
@@ -73,14 +81,12 @@ def _output_names(model: TrainedModel) -> list[str]:
 
 def describe(intake: Intake, classes: Sequence[ClassName], outputs: Mapping[str, Output]) -> dict[str, Any]:
     """What a user of the exported file must know, as its own metadata holds it."""
-    info = intake.backbone_info
-    if info:
-        height, width = info.size
+    if intake.takes_photographs:
+        (height, width), interpolation = intake.resizing()
         about: dict[str, Any] = {
             "input": Preparation(intake.scale).describe(),
             "resizing": f"The model resizes each whole image to a width of {width} and then a height of {height}, as "
-            f"Pillow's {info.interpolation} filter does.",
-            "backbone_sha256": info.weights,
+            f"Pillow's {interpolation} filter does.",
         }
     elif kind_of(intake.shape) is Pixels:
         black, white = pixel_range(intake.scale)
@@ -92,6 +98,8 @@ def describe(intake: Intake, classes: Sequence[ClassName], outputs: Mapping[str,
         }
     else:
         about = {"input": f"float32 features (N, {intake.shape[0]}), as in training"}
+    if intake.backbone_info:
+        about["backbone_sha256"] = intake.backbone_info.weights
     about["classes"] = list(classes)
     for name, output in outputs.items():
         if output.kind is not OutputKind.LABEL and output.levels:
@@ -122,7 +130,7 @@ def export(model: TrainedModel, out: Path) -> str:
     """Write the file, and say what it takes and gives."""
     about = describe(model.intake, model.classes, _outputs(model))
     name, example, axes = _example(model)
-    module = _Encoder(model) if kind_of(model.shape) is Pixels else _Answers(model)
+    module = _Encoder(model) if model.intake.hands_over_codes_alone else _Answers(model)
     is_onnx = out.suffix.lower() == ".onnx"
     size = sum(tensor.nbytes for tensor in module.state_dict().values())
     if is_onnx and size > MAX_ONNX_BYTES:
@@ -145,7 +153,7 @@ def export(model: TrainedModel, out: Path) -> str:
 def _example(model: TrainedModel) -> tuple[str, Tensor, dict[int, Any]]:
     """The input's name, an example of it, and its axes that may have any length."""
     any_count = {0: torch.export.Dim("N")}
-    if model.intake.backbone_info:
+    if model.intake.takes_photographs:
         sides = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
         preparation = Preparation(model.scale)
         example = torch.zeros(2, 37, 41, preparation.channels, dtype=getattr(torch, preparation.dtype))

@@ -37,7 +37,7 @@ def save(scratch: Path, files: dict[str, bytes], included: list[str]) -> list[in
 
     from relvae.backbones import pickling
     from relvae.backbones.preparation import Preparation
-    from relvae.data.inputs import Pixels, kind_of
+    from relvae.data.inputs import kind_of
     from relvae.engine.randomness import CPU
     from relvae.models.intake import Intake
     from relvae.runs import portable
@@ -54,20 +54,22 @@ def save(scratch: Path, files: dict[str, bytes], included: list[str]) -> list[in
     about = portable.describe(intake, info["classes"], {})
     shape = list(intake.shape)
     dtype = "float32"
-    if kind_of(intake.shape) is Pixels:
+    if intake.hands_over_codes_alone:
         about["input"] = f"float32 images (N, {', '.join(map(str, shape))}) with values from 0 (black) to 1 (white)"
         black, white = portable.pixel_range(intake.scale)
         about["input"] += f", which were {black:g} and {white:g} in training{portable.transparency_step(intake.scale)}"
         outputs = Schema([TensorSpec(np.dtype(dtype), (-1, config.latent_size))])
     else:
-        example = pyfunc.answers(folders.read_model(run, 0, CPU), np.zeros((1, *shape), dtype))
+        blank = kind_of(intake.shape)(np.zeros((1, *shape), dtype))
+        example = pyfunc.answers(folders.read_model(run, 0, CPU), blank)
         outputs = infer_signature(None, example).outputs
     if config.backbone:
         folders.write(run, {pyfunc.BACKBONE: pickling.dumps(intake.backbone)})
+        requirements += FOR_A_BACKBONE
+    if intake.takes_photographs:
         preparation = Preparation(intake.scale)
         shape = [-1, -1, preparation.channels]
         dtype = preparation.dtype
-        requirements += FOR_A_BACKBONE
     folders.write(run, {folders.CONFIG: folders.config_bytes(_without_paths(config))})
     _pack_code(run / "code.zip")
     has_own_networks = any(map(extensions.is_import_path, (config.architecture, config.decoder, config.backbone)))

@@ -83,6 +83,34 @@ def test_deep_and_transparent_images_get_the_answers_of_predict(tmp_path, kind):
                 encode(spoilt)
 
 
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_model_of_pixels_that_takes_photographs_gives_the_answers_of_predict(tmp_path, mode):
+    for path in tiny.save_photographs(tmp_path / "images", each=10):
+        Image.open(path).convert(mode).save(path)
+    fields = {"dataset": str(tmp_path / "images"), "backbone": None, "image_size": [8, 12], "takes_photographs": True}
+    model = relvae.train(QUICK | fields, out=tmp_path / "run", device="cpu")
+    assert model.shape == (len(mode), 8, 12)
+    blocks = np.random.default_rng(0).integers(256, size=(3, 5, 7, 3), dtype=np.uint8)
+    photographs = blocks.repeat(9, axis=1).repeat(8, axis=2)
+    expected = model.predict(list(map(Image.fromarray, photographs)))
+    probabilities = expected.filter(like="p_")
+
+    answers = mlflow.pyfunc.load_model(register(tmp_path)).predict(photographs)
+    assert list(answers.label) == list(expected.label)
+    np.testing.assert_allclose(answers.filter(like="p_"), probabilities, atol=1e-5)
+    portable.export(model, tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    codes, exported = session.run(["codes", "probabilities"], {"images": photographs})
+    np.testing.assert_allclose(exported, probabilities, atol=1e-4)
+    np.testing.assert_allclose(codes, answers.filter(like="code_"), atol=1e-4)
+
+
+def test_bands_that_no_photograph_has_are_refused_before_training():
+    images = np.random.default_rng(0).integers(256, size=(30, 5, 8, 8), dtype=np.uint8)
+    with pytest.raises(relvae.InputError, match=r"takes_photographs.*not 5 bands"):
+        relvae.train({"takes_photographs": True}, images=images, labels=np.arange(30) % 2)
+
+
 def test_a_model_of_cut_outs_on_the_default_ground_takes_their_opacity_too(tmp_path):
     model, _ = train_on(tmp_path, "cut out")
     assert model.scale.ground == 0

@@ -1,5 +1,6 @@
 """The preset that `relvae sweep TABLE` runs, and its optional cells."""
 
+import mlflow.pyfunc
 import numpy as np
 import pandas
 import pytest
@@ -50,6 +51,12 @@ def test_pixels_and_features_are_ranked_by_the_same_folds_and_the_sweep_resumes(
     assert len(sweep.trials()) == 3
     assert "features against no-relations" in (folder / "report.html").read_text()
     assert sweep.load(cell="features").config.early_weight is None
+
+    photograph = np.array(Image.open(pandas.read_csv(table).file[0]))[None]
+    registered = [mlflow.pyfunc.load_model(path.parent) for path in (tmp_path / "mlartifacts").rglob("MLmodel")]
+    assert len(registered) == 3
+    for model in registered:
+        assert model.predict(photograph).filter(like="p_").to_numpy().sum() == pytest.approx(1)
 
 
 def test_cells_that_cannot_learn_from_pairs_are_left_out_and_do_not_change_the_objective(table, tmp_path):
