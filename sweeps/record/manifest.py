@@ -15,7 +15,8 @@ from relvae.parsing.fields import Strict
 from relvae.runs import folders
 from sweeps.record.migration import FORMAT, upgrade_manifest
 from sweeps.spec.cells import Cell, with_unique_name
-from sweeps.spec.spec import Spec, check_name
+from sweeps.spec.spec import Spec
+from sweeps.spec.written import check_name
 
 FILE = "sweep.json"
 

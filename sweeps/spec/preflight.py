@@ -204,7 +204,10 @@ class _Measures:
 
 def _with_objective_among(spec: Spec, measured: list[str], config: RunConfig, dataset: Dataset) -> Spec:
     names = [_spelled(asked, measured, config, dataset) for asked in spec.objective.parts]
-    known = {name: "maximise" if metric.maximise else "minimise" for name in names if (metric := built_in(name))}
+    known = {}
+    for name in names:
+        if metric := built_in(name):
+            known[name] = "maximise" if metric.maximise else "minimise"
     if len(set(known.values())) > 1:
         ways = " and ".join(f"val/{name} is to {direction}" for name, direction in known.items())
         raise FieldError(("objective",), f"{ways}, so their mean says nothing. Choose two that point the same way.")

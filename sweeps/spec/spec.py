@@ -1,8 +1,6 @@
-"""A sweep spec, with every value in its one canonical form."""
+"""A sweep spec: its fields, and the rules between them."""
 
 import math
-import re
-import unicodedata
 from collections.abc import Collection
 from typing import Annotated, Any
 
@@ -13,14 +11,13 @@ from relvae.errors import suggest
 from relvae.metrics import built_in
 from relvae.parsing.documents import FieldError
 from relvae.parsing.fields import Number, Strict, Whole, one_of
+from sweeps.spec import written
 from sweeps.spec.axes import fields_of, parse_axis
 from sweeps.spec.objective import Objective
 from sweeps.spec.ranges import Range, canonical, without_repeats
 
 MAX_CELLS = 1000
 MAX_TRIALS = 100_000
-RESERVED_NAMES = ("mlartifacts", "mlflow.db")
-SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Asha(Strict):
@@ -46,87 +43,6 @@ class Resources(Strict):
     gpu: Annotated[Number, Field(ge=0, le=1)] | None = None
 
 
-def check_name(name: Any) -> str:
-    name = unicodedata.normalize("NFC", str(name or ""))
-    if not re.fullmatch(r"\w([\w .+=@-]{0,78}\w)?", name) or ".." in name:
-        raise FieldError(
-            (),
-            f"{name!r} cannot name a sweep's folder. Use up to 80 letters, digits, spaces, '.', '-' and '_'.",
-        )
-    if name.lower().startswith(RESERVED_NAMES):
-        raise FieldError((), f"'{name}' is kept for MLflow's own files. Choose another name.")
-    return name
-
-
-def _metric(value: Any) -> str:
-    """A metric's name with `val/`. Whether there is such a metric depends on the data, so the preflight says."""
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("needs a metric's name, such as val/zero_shot_f1")
-    split, _, metric = value.strip().partition("/")
-    if split.lower() == "test":
-        raise ValueError(f"choosing on test images would bias every reported figure. Use val/{metric}")
-    return f"val/{metric if split.lower() == 'val' else value.strip()}"
-
-
-def _objective(value: Any) -> str | list[str]:
-    written = value if isinstance(value, list) else [value]
-    metrics = [_metric(item) for item in written]
-    has_repeats = len({metric.lower() for metric in metrics}) < len(metrics)
-    if len(metrics) not in (1, 2) or has_repeats:
-        raise ValueError("needs one metric or two different ones, such as [val/zero_shot_f1, val/rpm_accuracy]")
-    return metrics[0] if len(metrics) == 1 else metrics
-
-
-def _seconds(duration: str) -> float:
-    """A duration in seconds. Each number needs its unit: 8:00 is eight minutes to Slurm, and hours to others."""
-    part = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
-    if not re.fullmatch(f"(?:{part})+", duration.lower()):
-        raise ValueError(f"needs a time with its unit, such as 8h, 90m or 1h30m, not {duration!r:.80}")
-    seconds = 0.0
-    for number, unit in re.findall(part, duration.lower()):
-        seconds += float(number) * SECONDS_IN[unit[0]]
-    return seconds
-
-
-def _duration(value: Any) -> str:
-    if not _seconds(str(value).strip()):
-        raise ValueError("must be longer than 0. For no limit, leave it out")
-    return str(value).strip()
-
-
-def _points_or_name(value: Any) -> list[dict[str, Any]] | str:
-    if isinstance(value, str) and value:
-        return check_name(value)
-    points = [value] if isinstance(value, dict) else value or []
-    if not (isinstance(points, list) and all(isinstance(point, dict) for point in points)):
-        raise ValueError("needs a list of values, such as [{beta: 0.4}], or an earlier sweep's name")
-    return [_canonical_fields(point) for point in points]
-
-
-def _canonical_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    return {field: canonical(field, value, (field,)) for field, value in fields.items()}
-
-
-_direction = one_of(
-    ("maximise", "minimise"), {"maximize": "maximise", "max": "maximise", "minimize": "minimise", "min": "minimise"}
-)
-
-
-def _or_empty(value: Any) -> Any:
-    return {} if value is None else value
-
-
-def _without_nulls(value: Any) -> Any:
-    """The mapping without its nulls, so that `--set search.beta=null` takes a field out."""
-    if not isinstance(value, dict):
-        return _or_empty(value)
-    return {key: item for key, item in value.items() if item is not None}
-
-
-def _or_off(value: Any) -> Any:
-    return None if str(value).lower() in ("none", "false", "off", "no") else value
-
-
 def _usual_finalists(spec: dict[str, Any]) -> int:
     """The default of `finalists`. A final would take too much from a small search."""
     if spec["trials"] <= 15:
@@ -150,17 +66,17 @@ def _set_twice(axis: str) -> str:
     return f"is set under cells.{axis} too. Keep it in one of the two: `--set cells.{axis}=null` takes that one out."
 
 
-Fields = Annotated[dict[str, Any], BeforeValidator(_or_empty)]
+Fields = Annotated[dict[str, Any], BeforeValidator(written.or_empty)]
 
 
 class Spec(Strict):
     """A sweep as its user describes it."""
 
-    name: Annotated[str, BeforeValidator(check_name)] = Field(
+    name: Annotated[str, BeforeValidator(written.check_name)] = Field(
         description="The sweep's folder, its MLflow experiment and its registered model. By default the file's name."
     )
     base: Fields = Field(default_factory=dict, description="Run config fields that all cells share")
-    axes: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = Field(
+    axes: Annotated[dict[str, Any], BeforeValidator(written.without_nulls)] = Field(
         default_factory=dict,
         alias="cells",
         description="What to compare: a list of values for any field, or named sets of fields. "
@@ -173,22 +89,22 @@ class Spec(Strict):
         default_factory=list,
         description="Named sets whose cells are left out, not refused, if they do not suit the data",
     )
-    search: Annotated[dict[str, Range], BeforeValidator(_without_nulls)] = Field(
+    search: Annotated[dict[str, Range], BeforeValidator(written.without_nulls)] = Field(
         default_factory=dict,
         description="A range for any run config field: `{low, high, log}`, `{low, high, step}` or a list of choices",
     )
-    start_from: Annotated[list[dict[str, Any]] | str, BeforeValidator(_points_or_name)] = Field(
+    start_from: Annotated[list[dict[str, Any]] | str, BeforeValidator(written.points_or_name)] = Field(
         default_factory=list,
         description="Each cell's first trials, such as `[{beta: 0.4, lambda: 60}]`. Fields left out are sampled. "
         "Or the name of an earlier sweep, whose winners go first and whose split is kept.",
     )
-    objective_name: Annotated[str | list[str], BeforeValidator(_objective)] = Field(
+    objective_name: Annotated[str | list[str], BeforeValidator(written.objective_names)] = Field(
         default="val/zero_shot_f1",
         alias="objective",
         description="A metric on validation images, built in or your own. Of a list of two, the mean decides. "
         "Left out, it is one that the data supports.",
     )
-    direction: Annotated[str, BeforeValidator(_direction)] | None = Field(
+    direction: Annotated[str, BeforeValidator(written.direction)] | None = Field(
         default=None, description="`maximise` or `minimise`, for an objective of your own. A built-in one knows."
     )
     trials: Whole = Field(
@@ -207,7 +123,7 @@ class Spec(Strict):
     sampler: Annotated[str, BeforeValidator(one_of(("tpe", "random", "qmc")))] = Field(
         default="tpe", description="Or `random` or `qmc`. TPE's first third of the trials is random (3 to 10 of them)."
     )
-    asha: Annotated[Asha | None, BeforeValidator(_or_off)] = Field(
+    asha: Annotated[Asha | None, BeforeValidator(written.or_off)] = Field(
         default=Asha(), description="Where the rungs are, and how many trials pass each. `null` turns pruning off."
     )
     keep_best: Whole = Field(
@@ -228,10 +144,10 @@ class Spec(Strict):
     confirm: Fields = Field(
         default_factory=dict, description="Run config fields for those runs alone, such as `{reasoners: [rows, wren]}`"
     )
-    time_limit: Annotated[str, BeforeValidator(_duration)] | None = Field(
+    time_limit: Annotated[str, BeforeValidator(written.duration)] | None = Field(
         default=None, description="Of one launch, such as `8h`. The search ends early enough to confirm its winners."
     )
-    resources: Annotated[Resources, BeforeValidator(_or_empty)] = Field(
+    resources: Annotated[Resources, BeforeValidator(written.or_empty)] = Field(
         default=Resources(), description="Per trial. `gpu` runs from 0 to 1. Left out, it is 0.25 if there are GPUs."
     )
     checkpoint_seconds: Number = Field(default=20.0, gt=0, description="How much training a crash can cost")
@@ -268,12 +184,12 @@ class Spec(Strict):
     @field_validator("base", "confirm")
     @classmethod
     def _values(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        return _canonical_fields(fields)
+        return written.canonical_fields(fields)
 
     @field_validator("axes")
     @classmethod
     def _axes(cls, axes: dict[str, Any]) -> dict[str, Any]:
-        return {name: parse_axis(name, written) for name, written in axes.items()}
+        return {name: parse_axis(name, axis) for name, axis in axes.items()}
 
     @field_validator("exclude")
     @classmethod
@@ -388,7 +304,7 @@ class Spec(Strict):
 
     @property
     def seconds_allowed(self) -> float | None:
-        return _seconds(self.time_limit) if self.time_limit else None
+        return written.seconds_in(self.time_limit) if self.time_limit else None
 
     @property
     def objective(self) -> Objective:
