@@ -153,7 +153,8 @@ def wilson(share: float, count: float, z: float) -> tuple[float, float]:
     """The centre and the half-width of Wilson's interval, for a share of `count` independent cases."""
     divisor = 1 + z**2 / count
     variance = share * (1 - share) / count + (z / count) ** 2 / 4
-    return (share + z**2 / (2 * count)) / divisor, float(z * variance**0.5 / divisor)
+    centre = (share + z**2 / (2 * count)) / divisor
+    return centre, float(z * variance**0.5 / divisor)
 
 
 def on_split(split: str, metrics: Metrics) -> Metrics:

@@ -73,9 +73,9 @@ class TrainingConfig(WarpOptions, _Training):
 
     @model_validator(mode="after")
     def _held_out_once(self) -> Self:
-        both = {str(name).lower() for name in self.held_out}.intersection(
-            str(name).lower() for name in self.selection_held_out
-        )
+        held_out = {str(name).lower() for name in self.held_out}
+        for_selection = {str(name).lower() for name in self.selection_held_out}
+        both = held_out & for_selection
         if both:
             raise FieldError(("selection_held_out",), f"{min(both)} is in held_out too. Use other classes")
         return self

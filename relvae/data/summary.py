@@ -99,7 +99,8 @@ def splits_csv(dataset: Dataset) -> bytes:
         if name == "train" and dataset.fold_numbers is not None:
             folds = np.where(dataset.fold_numbers >= 0, dataset.fold_numbers, blank)
         columns = (split.names, np.full(len(blank), name), classes[split.labels], split.groups, split.contents, folds)
-        rows += zip(*((blank if column is None else column).tolist() for column in columns), strict=True)
+        filled = [blank if column is None else column for column in columns]
+        rows += zip(*(column.tolist() for column in filled), strict=True)
     return csv_bytes([("image", "split", "label", "group", "content", "fold"), *rows])
 
 

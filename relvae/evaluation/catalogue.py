@@ -95,10 +95,15 @@ def _gives(path: str, config: RunConfig, dataset: Dataset) -> list[str]:
     return [name for name in judge.gives(config, dataset) if name in of_folds or name in probe_metrics(dataset)]
 
 
+def _are_confusable(a: str, b: str) -> bool:
+    """Whether two metrics' names are the same, or would be with a suffix that relvae adds."""
+    shorter, longer = sorted((a, b), key=len)
+    return any(longer == shorter + suffix for suffix in ("", *SUFFIXES))
+
+
 def _check_clash(path: str, name: str, earlier: list[str]) -> None:
     for other in (*METRICS, "mi", "mask", REFERENCE, MAJORITY, LEAD, LEAD_MARGIN, LOW, HIGH, *earlier):
-        a = (family(name) if other not in earlier else name).lower()
-        b = other.lower()
-        if a == b or any(a == b + suffix or b == a + suffix for suffix in SUFFIXES):
+        compared = name if other in earlier else family(name)
+        if _are_confusable(compared.lower(), other.lower()):
             whose = "another of your metrics" if other in earlier and not built_in(other) else "the built-in"
             raise FieldError(("evaluations",), f"'{name}' of {path} clashes with {whose} '{other}'. Rename it.")

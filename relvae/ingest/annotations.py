@@ -164,7 +164,8 @@ def _point_out_unused(unused: list[str], config: DataConfig, labelling: bool) ->
             f"there is no column `label`. Does {likely[0]} hold the labels so far? Then set `label: {likely[0]}`. "
             "To start without labels, set `label: false`.",
         )
-    if tags := [name for name in unused if folded(name) == "tags" and config.tags is None]:
+    tags = [name for name in unused if folded(name) == "tags"]
+    if tags and config.tags is None:
         notice(f"the column {tags[0]} is not used. To predict it, set `tags: {tags[0]}`. If not, set `tags: false`.")
     elif unused and not (config.factors or config.pairs):
         notice(

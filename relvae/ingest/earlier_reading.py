@@ -20,10 +20,15 @@ def config_as_then(config: DataConfig, folder: Path) -> DataConfig:
         stated["group"] = False
 
     labelled = [line for line in lines if line.get("label")]
-    are_folders = all(class_key(line["label"]) in map(class_key, Path(line["image"]).parts) for line in labelled)
+    are_folders = all(map(_lies_in_its_labels_folder, labelled))
     if config.label is None and Path(config.dataset).is_dir() and are_folders and (labelled or not lines):
         stated["label"] = FOLDER_COLUMN
     return config.model_copy(update=stated)
+
+
+def _lies_in_its_labels_folder(line: dict[str, str]) -> bool:
+    folders = map(class_key, Path(line["image"]).parts)
+    return class_key(line["label"]) in folders
 
 
 def source_as_then(source: Source) -> Source:

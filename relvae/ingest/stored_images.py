@@ -71,4 +71,9 @@ def _positions(rows: Rows, images: Images, fetcher: Fetcher) -> np.ndarray:
     by_digest: dict[bytes, list[int]] = {}
     for position, digest in enumerate(images.digests(np.arange(len(images)), fetcher.progress)):
         by_digest.setdefault(digest, []).append(position)
-    return np.array([by_digest[digest].pop(0) if by_digest.get(digest) else -1 for digest in rows.digest])
+    positions = np.full(len(rows), -1)
+    for row, digest in enumerate(rows.digest):
+        unused = by_digest.get(digest)
+        if unused:
+            positions[row] = unused.pop(0)
+    return positions

@@ -82,11 +82,15 @@ def read_split_list(folder: Path) -> list[dict[str, str]] | None:
     try:
         with open(path, newline="", encoding="utf-8") as file:
             lines = list(csv.DictReader(file))
-        if not lines or not all(line.get("image") and line.get("split") in SPLITS for line in lines):
+        if not lines or not all(map(_is_whole, lines)):
             raise ValueError("a line lacks its image or its split")
     except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"cannot read the stored split {path} ({error}). Copy it again.") from error
     return lines
+
+
+def _is_whole(line: dict[str, str]) -> bool:
+    return bool(line.get("image")) and line.get("split") in SPLITS
 
 
 def count_moved(folder: Path, dataset: Dataset) -> int | None:
@@ -104,6 +108,11 @@ def count_moved(folder: Path, dataset: Dataset) -> int | None:
 def _moved(paths: Sequence[str], others: Sequence[str], unmatched: str) -> list[object]:
     """For each path that is not among `others`, its file's name, if no other such path has that."""
     kept = set(others)
-    names = [None if path in kept else posixpath.splitext(posixpath.basename(path))[0] for path in paths]
+    names = [None if path in kept else _stem(path) for path in paths]
     counts = Counter(names)
     return [name if name and counts[name] == 1 else (unmatched,) for name in names]
+
+
+def _stem(path: str) -> str:
+    stem, _ = posixpath.splitext(posixpath.basename(path))
+    return stem

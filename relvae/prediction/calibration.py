@@ -118,22 +118,22 @@ class _Head:
     def _number(self, rows: np.ndarray, pairs: np.ndarray) -> Linear:
         """Each source's best-correlated regression, and their sum with the least squared error."""
         values = self.target.val.values[rows]
-        count = max(1, rows.sum())
-        wanted = np.concatenate([values - values.sum() / count, self.target.gaps(self.target.val)[pairs]])
+        gaps = self.target.gaps(self.target.val)[pairs]
+        wanted = np.concatenate([_centred(values), gaps])
         probes = []
         columns = []
         for source, (of_rows, of_pairs) in enumerate(self._numbers):
-            predicted = np.concatenate([of_rows[rows] - of_rows[rows].sum(axis=0) / count, of_pairs[pairs]])
-            best = np.argmax(wanted @ predicted / np.maximum(np.linalg.norm(predicted, axis=0), np.finfo(float).tiny))
+            predicted = np.concatenate([_centred(of_rows[rows]), of_pairs[pairs]])
+            lengths = np.maximum(np.linalg.norm(predicted, axis=0), np.finfo(float).tiny)
+            best = np.argmax(wanted @ predicted / lengths)
             probes.append(self._widened(source, self.sources[source].of_number[best]))
             columns.append(predicted[:, best])
-        prior_weight = np.sqrt(PRIOR_ROWS) * self.target.deviation
-        design = np.concatenate([np.column_stack(columns), prior_weight * np.eye(len(probes))])
-        shares, _ = nnls(design, np.append(wanted, np.full(len(probes), prior_weight / len(probes))))
+        shares = _least_squares_shares(columns, wanted, np.sqrt(PRIOR_ROWS) * self.target.deviation)
         blend = _weighted(probes, shares)
         # With few validation values, the blend's mean stays near that of the training values.
         prior = (1 - shares.sum()) * self.target.mean
-        offset = ((values - blend(self.rows[rows])[:, 0]).sum() + PRIOR_ROWS * prior) / (rows.sum() + PRIOR_ROWS)
+        residuals = values - blend(self.rows[rows])[:, 0]
+        offset = (residuals.sum() + PRIOR_ROWS * prior) / (len(residuals) + PRIOR_ROWS)
         return Linear(blend.weight, blend.bias + offset)
 
     @cached_property
@@ -190,6 +190,20 @@ def sharpness_for(logits: np.ndarray, truth: np.ndarray, log_range: float = 1.0)
         return error + (log_sharpness / log_range) ** 2 / 2
 
     return float(np.exp(minimize_scalar(loss, bounds=(-log_range, log_range), options={"xatol": 0.01}).x))
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    """Less their mean over the first axis, which may be empty."""
+    return values - values.sum(axis=0) / max(1, len(values))
+
+
+def _least_squares_shares(columns: Sequence[np.ndarray], wanted: np.ndarray, prior_weight: float) -> np.ndarray:
+    """The columns' shares, none negative, in the sum that is closest to `wanted`. A prior keeps them near equal."""
+    count = len(columns)
+    design = np.concatenate([np.column_stack(columns), prior_weight * np.eye(count)])
+    equal_shares = np.full(count, prior_weight / count)
+    shares, _ = nnls(design, np.append(wanted, equal_shares))
+    return shares
 
 
 def _weighted(maps: Sequence[Linear], shares: Sequence[float] | np.ndarray) -> Linear:

@@ -72,19 +72,30 @@ class Uncalibrated(NamedTuple):
 @threadpool_limits.wrap(limits=1)
 def fit_inputs(dataset: Dataset, inputs: Inputs, scaling: Scaling, guesses: Guesses | None = None) -> InputFits:
     """`inputs` has a row for each training image. With `guesses`, the label's classifier learns from those too."""
-    fits = []
-    for target in targets_of(dataset):
-        of_classes = None
-        is_graded = target.classes is not None and grades.is_graded(dataset, target)
-        if target.classes and not is_graded and target.kind.probe is not Probe.PRESENCE:
-            its_guesses = guesses if target.classes.kind is OutputKind.LABEL else None
-            of_classes = scaling.on_centred_inputs(_classifier(target, inputs, scaling, its_guesses))
-        of_number, typical = _regression(target, inputs, scaling, is_graded) if target.is_ordered else (None, None)
-        if of_number and target.classes and guesses and guesses.tags and target.kind.probe is Probe.PRESENCE:
-            of_guesses = _guessed_tag_score(target.classes.name, inputs, scaling, guesses)
-            of_number = Linear((of_number.weight + of_guesses.weight) / 2, (of_number.bias + of_guesses.bias) / 2)
-        fits.append(TargetFit(of_classes, of_number, typical))
+    fits = [_fit_target(dataset, target, inputs, scaling, guesses) for target in targets_of(dataset)]
     return InputFits(scaling.centre, fits)
+
+
+def _fit_target(
+    dataset: Dataset, target: Target, inputs: Inputs, scaling: Scaling, guesses: Guesses | None
+) -> TargetFit:
+    """A tag, grades and a number get a regression. Other classes get a classifier, and on an order both."""
+    if target.classes is None:
+        return TargetFit(None, *_regression(target, inputs, scaling, with_cuts=False))
+    if target.kind.probe is Probe.PRESENCE:
+        score, typical = _regression(target, inputs, scaling, with_cuts=False)
+        if guesses and guesses.tags:
+            guessed = _guessed_tag_score(target.classes.name, inputs, scaling, guesses)
+            score = Linear((score.weight + guessed.weight) / 2, (score.bias + guessed.bias) / 2)
+        return TargetFit(None, score, typical)
+    if grades.is_graded(dataset, target):
+        return TargetFit(None, *_regression(target, inputs, scaling, with_cuts=True))
+
+    its_guesses = guesses if target.classes.kind is OutputKind.LABEL else None
+    of_classes = scaling.on_centred_inputs(_classifier(target, inputs, scaling, its_guesses))
+    if target.is_ordered:
+        return TargetFit(of_classes, *_regression(target, inputs, scaling, with_cuts=False))
+    return TargetFit(of_classes, None, None)
 
 
 def _classifier(target: Target, inputs: Inputs, scaling: Scaling, guesses: Guesses | None) -> Linear:
@@ -131,38 +142,43 @@ def _regression(target: Target, inputs: Inputs, scaling: Scaling, with_cuts: boo
 
 def blend(dataset: Dataset, sources: Sequence[InputFits]) -> Uncalibrated:
     """The probes of one source, or the weighted mean of those on the codes and on the features, side by side."""
-
-    def mean(probes: Sequence[Linear | None], shares: Sequence[float]) -> Linear | None:
-        weighted = [
-            (share * probe.weight, share * probe.bias) for share, probe in zip(shares, probes, strict=True) if probe
-        ]
-        if not weighted:
-            return None
-        weights, biases = zip(*weighted, strict=True)
-        return Linear(np.concatenate(weights), np.sum(biases, axis=0))
-
     maps = {}
     for place, target in enumerate(targets_of(dataset)):
         fits = [source.targets[place] for source in sources]
         shares = [1.0] if len(sources) == 1 else [target.kind.codes_share, 1 - target.kind.codes_share]
-        number = mean([fit.of_number for fit in fits], shares)
         if target.classes:
-            logits = mean([fit.of_classes for fit in fits], shares)
-            if logits is None and target.kind.probe is Probe.PRESENCE:
-                assert number
-                left_out = np.asarray(fits[-1].typical)[: len(target.train.images), 0]
-                weight, bias = tags.logits_of_score(number, left_out, target.train.values)
-                logits = Linear(weight / USUAL_SHARPNESS, bias / USUAL_SHARPNESS)
-            elif logits is None:
-                assert number
-                typical = np.tensordot(shares, np.array([fit.typical for fit in fits]), 1)
-                # The codes have learned the labelled images, so the shares rest on the inputs' own probe.
-                below = grades.shares_below_cuts(np.asarray(fits[-1].typical)[:, 0], target.train.values)
-                logits = grades.logits_of_cuts(_columns(number, slice(1, None)), typical[:, 1:], below)
-            maps[target.classes] = _for_all_levels(logits, target)
-        if target.number and number:
+            maps[target.classes] = _for_all_levels(_logits(target, fits, shares), target)
+        if target.number:
+            number = _side_by_side([fit.of_number for fit in fits], shares)
             maps[target.number] = _columns(number, slice(0, 1))
     return Uncalibrated(np.concatenate([source.centre for source in sources]), maps)
+
+
+def _logits(target: Target, fits: Sequence[TargetFit], shares: Sequence[float]) -> Linear:
+    """Those of the classifiers, or else those that follow from the regressions, for a tag or for grades."""
+    if fits[0].of_classes:
+        return _side_by_side([fit.of_classes for fit in fits], shares)
+    number = _side_by_side([fit.of_number for fit in fits], shares)
+    known = target.train
+    # The codes have learned the labelled images, so the thresholds rest on the inputs' own probe.
+    own_scores = np.asarray(fits[-1].typical)[:, 0]
+    if target.kind.probe is Probe.PRESENCE:
+        weight, bias = tags.logits_of_score(number, own_scores[: len(known.images)], known.values)
+        return Linear(weight / USUAL_SHARPNESS, bias / USUAL_SHARPNESS)
+    typical = np.tensordot(shares, np.array([fit.typical for fit in fits]), 1)
+    below = grades.shares_below_cuts(own_scores, known.values)
+    return grades.logits_of_cuts(_columns(number, slice(1, None)), typical[:, 1:], below)
+
+
+def _side_by_side(probes: Sequence[Linear | None], shares: Sequence[float]) -> Linear:
+    """The weighted mean of the sources' probes, as one map of all their rows."""
+    weights = []
+    biases = []
+    for share, probe in zip(shares, probes, strict=True):
+        assert probe
+        weights.append(share * probe.weight)
+        biases.append(share * probe.bias)
+    return Linear(np.concatenate(weights), np.sum(biases, axis=0))
 
 
 def _columns(linear: Linear, columns: slice) -> Linear:

@@ -100,6 +100,8 @@ def _labels_agree_with_pairs(config: RunConfig, dataset: Dataset) -> bool:
             values = train.values(factor_of(relation, dataset))
             a = values[pairs.a]
             b = values[pairs.b]
-            telling = ~np.isnan(a + b) & ~pairs.tie & ~((a == b) & relation.is_order)
+            are_known = ~np.isnan(a + b)
+            are_level = (a == b) & relation.is_order
+            telling = are_known & ~are_level & ~pairs.tie
             agreements += (relation.holds(a, b) == pairs.true)[telling].tolist()
     return not agreements or float(np.mean(agreements)) >= LEAST_AGREEMENT

@@ -49,8 +49,13 @@ def fields_for(arrays: Mapping[str, object], saved: Path, has_dataset: bool = Tr
 
     Features alone go with the dataset that the config names, if it has one.
     """
-    fields: dict[str, str | None] = {"features": str(saved), "backbone": None} if FEATURES in arrays else {}
-    return fields | {"dataset": str(saved)} if arrays.keys() - {FEATURES} or (arrays and not has_dataset) else fields
+    fields: dict[str, str | None] = {}
+    if FEATURES in arrays:
+        fields |= {"features": str(saved), "backbone": None}
+    has_more_than_features = bool(arrays.keys() - {FEATURES})
+    if has_more_than_features or (arrays and not has_dataset):
+        fields["dataset"] = str(saved)
+    return fields
 
 
 def _read_named(source: str, is_config: bool) -> Document:

@@ -137,4 +137,6 @@ def _test_sample(checked: "CheckedSweep", cell: Cell) -> ScoredSample:
 
 def _training_labels(checked: "CheckedSweep", cell: Cell) -> int:
     train = checked.datasets[cell.config.data_key].splits["train"]
-    return int((train.labels >= 0).sum()) + sum(len(pairs.a) for pairs in train.pairs.values())
+    labelled = int((train.labels >= 0).sum())
+    judged = sum(len(pairs.a) for pairs in train.pairs.values())
+    return labelled + judged
