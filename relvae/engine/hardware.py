@@ -9,7 +9,6 @@ import sysconfig
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -168,7 +167,6 @@ def _keep_freed_memory() -> None:
 
 
 @functools.cache
-@cache
 def processor() -> str:
     """The CPU's name and the instructions that torch uses on it, such as `AMD EPYC (AVX2)`."""
     name = platform.processor() or platform.machine()
@@ -178,6 +176,7 @@ def processor() -> str:
     return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
 
 
+@functools.cache
 def describe(device: torch.device) -> dict[str, str]:
     """What, beside the config and the data, can change a run's bits."""
     return {
