@@ -9,6 +9,7 @@ from contextlib import chdir
 import pytest
 
 from relvae.errors import Notice
+from sweeps.record.messages import Message, Update
 from sweeps.record.roots import store_uri
 from sweeps.report import write_report
 from sweeps.tracking import FORMAT_TAG, RETRAINS_TAG, descriptions, ui
@@ -20,6 +21,7 @@ from sweeps.tracking.store import open_store
 from tests import harness
 from tests.results import recorded as made
 from tests.results.recorded import recorded
+from tests.search.test_dispatch import dispatcher
 
 pytestmark = pytest.mark.xdist_group("mirror")
 
@@ -199,6 +201,17 @@ def test_a_cell_without_a_fit_model_says_why(root, client):
     assert [run.data.tags["standing"] for run in cells] == ["no fit model: collapsed"] * 2
     assert "Lower beta" in cells[0].data.tags["warning"]
     assert "collapsed" in client.get_experiment_by_name("collapsed").tags[NOTE]
+
+
+def test_a_trial_gets_its_run_with_its_first_steps(root, client):
+    driver = dispatcher(root / "starting", name="starting", base=made.BASE, cells={})
+    driver.record.manifest.write(root / "starting")
+    driver.next_job("slot")
+    mirrored(driver.record, ended=False)
+    assert not runs(client, "starting", "tags.kind = 'trial'")
+    driver.on_message("slot", Message("node", Update(1)))
+    mirrored(driver.record, ended=False)
+    assert [run.info.status for run in runs(client, "starting", "tags.kind = 'trial'")] == ["RUNNING"]
 
 
 def test_the_ui_ends_the_runs_of_a_driver_that_was_killed(root, client):
