@@ -14,11 +14,14 @@ WEIGHT_FILES = (WEIGHTS, PREDICTOR)
 
 def displaced(record: Record) -> set[Key]:
     """The finished runs that do not keep their weights."""
+    spec = record.manifest.spec
     keys = set()
     for cell in record.manifest.cells:
         result = standing(record, cell)
-        finalists = {finalist.trial.key for finalist in result.finalists}
-        losers = [trial for trial in result.ranked[record.manifest.spec.keep_best :] if trial.key not in finalists]
+        spared = {finalist.trial.number for finalist in result.finalists}
+        if spec.keep_first:
+            spared.add(0)  # Each further rival widens the noise, so a first trial that is beaten may lead again.
+        losers = [trial for trial in result.ranked[spec.keep_best :] if trial.number not in spared]
         losers += record.of(cell, Role.FINAL) + result.superseded
         keys |= {trial.key for trial in losers if trial.finished}
     return keys

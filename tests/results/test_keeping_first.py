@@ -3,6 +3,7 @@
 import numpy as np
 
 from sweeps.results.advice import searching_more
+from sweeps.results.retention import displaced
 from sweeps.results.standings import standings
 from sweeps.results.verdicts import verdict
 from tests.results.recorded import probed, recorded
@@ -62,6 +63,12 @@ def test_a_lucky_last_trial_at_an_edge_is_no_reason_to_search_more(tmp_path):
     assert lucky.verdict.startswith("No: no trial beat the first by more than the noise")
     better = searching_more(*sweep(tmp_path / "better", lambda trial: 80 + 12 * (trial.number == 5), **fields))
     assert "edge of a range" in better.verdict
+
+
+def test_a_beaten_first_trial_keeps_its_weights_since_more_rivals_can_make_it_the_winner_again(tmp_path):
+    record, ranking = sweep(tmp_path, lambda trial: 95 - trial.number if trial.number else 70, trials=3, keep_best=1)
+    assert ranking.champion.winner.number == 1
+    assert [key.number for key in displaced(record)] == [2]
 
 
 def test_labels_that_no_probe_can_learn_are_not_blamed_on_the_steps(tmp_path):
