@@ -129,8 +129,11 @@ class Mirror:
             self._trial(result, trial, parent, self._summary(ranking, result, trial), trial.key in losers)
         self._cell(result, parent, sweep, ranking, ended, max(trial.updated for trial in trials))
 
-    def _points(self, numbers: Metrics) -> list[Point]:
-        return [(name, value, time.time(), self._step) for name, value in numbers.items()]
+    def _news(self, run: MirroredRun, numbers: Metrics) -> list[Point]:
+        """Those of a summary's numbers that have changed. Otherwise each round would add a row for every one."""
+        changed = {name: value for name, value in numbers.items() if run.summary.get(name) != value}
+        run.summary |= changed
+        return [(name, value, time.time(), self._step) for name, value in changed.items()]
 
     def _summary(self, ranking: Standings, result: Standing, trial: Trial) -> Summary:
         """Whether a trial is a winner and, if so, where its cell stands."""
@@ -179,7 +182,7 @@ class Mirror:
             if run.digest is None or (trial.settled and not has_its_files):
                 self._artifacts(trial, run, loser)
 
-        points = self._trials_points(trial, run.sent_steps) + self._points(summary.numbers)
+        points = self._trials_points(trial, run.sent_steps) + self._news(run, summary.numbers)
         self.runs.update(run, tags, points, version, rest, trial.updated)
         run.sent_steps = len(trial.history)
         self._seen[trial.key] = version
@@ -199,7 +202,9 @@ class Mirror:
     def _log_params(self, run: MirroredRun, params: dict[str, str]) -> None:
         from mlflow.entities import Param
 
-        self.client.log_batch(run.id, params=[Param(key, value) for key, value in params.items()])
+        missing = [Param(key, value) for key, value in params.items() if run.params.get(key) != value]
+        if missing:
+            self.client.log_batch(run.id, params=missing)
         run.params = run.params | params
 
     def _artifacts(self, trial: Trial, run: MirroredRun, loser: bool) -> None:
@@ -224,7 +229,7 @@ class Mirror:
             "mlflow.parentRunId": sweep.id,
             NOTE: descriptions.of_cell(self.record, ranking, result, self.experiment),
         }
-        self.runs.update(run, tags, self._points(numbers), numbers, lambda: None, end)
+        self.runs.update(run, tags, self._news(run, numbers), numbers, lambda: None, end)
 
     def _register(self, ranking: Standings) -> None:
         runs = [
@@ -264,7 +269,7 @@ class Mirror:
 
         written = [path.stat().st_mtime for path in paths]
         version = self.record.manifest.launch, numbers, written
-        self.runs.update(run, tags, self._points(numbers), version, rest, end)
+        self.runs.update(run, tags, self._news(run, numbers), version, rest, end)
 
     def _of_the_champion(self, ranking: Standings, best: Standing) -> Summary:
         """What the sweep's run shows of its best model."""

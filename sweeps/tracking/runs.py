@@ -31,7 +31,12 @@ Point = tuple[str, float, float, int]  # A metric's name, value, time and step.
 
 @dataclass
 class MirroredRun:
-    """A run in MLflow. `tags` are those that it had when it was last brought up to date, whole."""
+    """A run in MLflow.
+
+    Attributes:
+        tags: Those that it had when it was last brought up to date, whole.
+        summary: The numbers that sum it up, as this launch last sent them.
+    """
 
     id: str
     artifact_uri: str
@@ -40,6 +45,7 @@ class MirroredRun:
     deleted: bool = False
     tags: dict[str, str] = field(default_factory=dict)
     params: dict[str, str] = field(default_factory=dict)
+    summary: dict[str, float] = field(default_factory=dict)
     sent_steps: int = 0
 
 
