@@ -18,7 +18,6 @@ from torch.overrides import TorchFunctionMode
 from relvae import extensions
 from relvae.backbones import pattern
 from relvae.backbones.pretrained import Pretrained, load_pretrained
-from relvae.engine.hardware import prefers_onednn
 from relvae.engine.randomness import CPU, seeded
 from relvae.errors import InputError, last_line
 from relvae.images.raster import draft_side
@@ -165,11 +164,15 @@ def batch_size(device: torch.device) -> int:
 def _arithmetic(device: torch.device, precision: str) -> AbstractContextManager[object]:
     if precision == "bf16":
         return torch.autocast(device.type, torch.bfloat16)
-    return _FastLinear() if prefers_onednn(device) else nullcontext()
+    uses_mkl = device.type == "cpu" and torch.backends.mkl.is_available()
+    return _FastLinear() if uses_mkl else nullcontext()
 
 
 class _FastLinear(TorchFunctionMode):
-    """Sends linear layers to oneDNN."""
+    """Sends a CPU's linear layers to oneDNN. torch's choice, MKL, takes nearly twice as long on AMD's with AVX-512.
+
+    With AVX2, MKL is about a tenth quicker. But it rounds in another way, so stored runs would no longer repeat.
+    """
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None

@@ -79,12 +79,6 @@ def has_bf16(device: torch.device) -> bool:
     return torch.cuda.is_bf16_supported(including_emulation=False) if device.type == "cuda" else cpu_has_bf16()
 
 
-def prefers_onednn(device: torch.device) -> bool:
-    """Whether oneDNN multiplies matrices faster than torch's choice, MKL, which leaves AMD's AVX-512 unused."""
-    is_amd_with_avx512 = "AMD" in processor() and "(AVX512)" in processor()
-    return device.type == "cpu" and is_amd_with_avx512 and torch.backends.mkldnn.is_available()
-
-
 def has_compiler() -> bool:
     """Whether there are a C++ compiler and Python's headers, which Inductor needs."""
     default = "clang++" if platform.system() == "Darwin" else "g++"
@@ -167,22 +161,16 @@ def _keep_freed_memory() -> None:
 
 
 @functools.cache
-def processor() -> str:
-    """The CPU's name and the instructions that torch uses on it, such as `AMD EPYC (AVX2)`."""
-    name = platform.processor() or platform.machine()
-    with suppress(OSError, StopIteration):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        name = next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
-    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
-
-
-@functools.cache
 def describe(device: torch.device) -> dict[str, str]:
     """What, beside the config and the data, can change a run's bits."""
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        processor = next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
     return {
         "relvae": relvae.__version__,
         "python": platform.python_version(),
         **{package: version(package) for package in ("torch", "numpy", "scikit-learn")},
-        "cpu": processor(),
+        "cpu": f"{processor} ({torch.backends.cpu.get_cpu_capability()})",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
     }

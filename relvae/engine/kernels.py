@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
-from relvae.engine.hardware import prefers_onednn, processor
+from relvae.engine.hardware import describe
 
 LARGE_PRODUCT = 1_500_000
 THIN_CHANNELS = 3
@@ -19,13 +19,15 @@ aten = torch.ops.aten
 
 def replacements(device: torch.device) -> dict[Any, Callable[..., Any]]:
     """The faster form of each operator that has one on this device."""
-    if device.type != "cpu" or "(AVX" not in processor() or not torch.backends.mkldnn.is_available():
+    processor = describe(device)["cpu"]
+    if device.type != "cpu" or "(AVX" not in processor or not torch.backends.mkldnn.is_available():
         return {}
     table: dict[Any, Callable[..., Any]] = {
         aten.convolution.default: _convolution,
         aten.convolution_backward.default: _convolution_backward,
     }
-    if prefers_onednn(device):
+    # torch's default BLAS, MKL, leaves AVX-512 unused on AMD processors. With AVX2 it is the faster one.
+    if "AMD" in processor and "(AVX512)" in processor:
         table |= {aten.mm.default: _product, aten.addmm.default: _affine}
     return table
 

@@ -71,7 +71,7 @@ def test_the_cases_cover_every_built_in_network():
 @pytest.fixture
 def with_every_kernel(monkeypatch):
     """Those for AMD's AVX-512 run on any other x86 processor too, only slower."""
-    monkeypatch.setattr(kernels, "prefers_onednn", lambda _: True)
+    monkeypatch.setattr(kernels, "describe", lambda _: {"cpu": "AMD (AVX512)"})
     monkeypatch.setattr(tracing, "_graphs", {})
 
 
