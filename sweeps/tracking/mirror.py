@@ -124,7 +124,7 @@ class Mirror:
         trials = [trial for role in Role for trial in self.record.of(cell, role)]
         parent = self.runs.find_or_create(cell.slug, cell.name, _cell_tags(cell, "cell"), sweep, trials[0].started)
         for trial in trials:
-            if trial.state is State.RUNNING and not trial.step:
+            if trial.state is State.RUNNING and not trial.step and not ended:
                 continue  # It has nothing to show yet, and a short one would be sent twice.
             self._trial(result, trial, parent, self._summary(ranking, result, trial), trial.key in losers)
         self._cell(result, parent, sweep, ranking, ended, max(trial.updated for trial in trials))

@@ -23,7 +23,15 @@ REMOVED = {
     "spec": {"seed_per_trial"},
     "presets": {"paper-zero-shot", "study-inductive", "study-beta"},
 }
-OFF_UNLESS_ASKED_FOR = {"standardise", "feature_share", "encoder_from", "relations_from", "source_relations", "freeze"}
+OFF_UNLESS_ASKED_FOR = {
+    "takes_photographs",
+    "standardise",
+    "feature_share",
+    "encoder_from",
+    "relations_from",
+    "source_relations",
+    "freeze",
+}
 # No figure rests on these: a built-in dataset is read in one way, and the figures are means over seeds.
 FREE = {*DataConfig.names(), "seed", "replicas", "threads", "compile", "selection_held_out"}
 
