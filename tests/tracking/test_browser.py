@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from sweeps.record.journal import driving
+from sweeps.record.messages import Update
 from sweeps.record.roots import store_uri
 from sweeps.report import plots, write_report
 from sweeps.tracking.mirror import Mirror
@@ -113,7 +114,7 @@ def running_sweep(folder, **options):
     """The first of 60 trials has ended with the trivial score, and the second is under way."""
     record = made.recorded(folder, lambda _: 2 / 3, runs=1, trials=60, base={"learning_rate": 0.002}, **options)
     (cell,) = record.manifest.cells
-    record.add(cell, cell.config.plain())
+    record.update(record.add(cell, cell.config.plain()), Update(1))
     return record
 
 
