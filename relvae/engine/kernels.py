@@ -49,7 +49,10 @@ def list_patches(images: Tensor) -> Tensor:
     """Each 4×4 patch as a row. oneDNN pads an image's few channels to a whole vector, so a product is faster."""
     padded = pad(images, [1] * 4)
     places = torch.from_numpy(_patch_places(*map(int, padded.shape[1:])))
-    return padded.flatten(1).gather(1, places.expand(len(images), -1)).view(-1, 16 * images.shape[1])
+    places_by_image = places.expand(len(images), -1)
+    pixels = padded.flatten(1).gather(1, places_by_image)  # `index_select` is slower.
+    patch_size = 16 * images.shape[1]
+    return pixels.view(-1, patch_size)
 
 
 def _empty_patches(images: Tensor) -> Tensor:

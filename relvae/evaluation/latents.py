@@ -99,10 +99,11 @@ def _masks(joint: JointModel) -> Metrics:
     """Each unit's share in each relation, if the decoder has masks."""
     if not isinstance(joint.relations, DynamicComparator):
         return {}
-    masks = zip(joint.decoded_relations, joint.relations.masks().tolist(), strict=True)
-    return {
-        f"mask/{metric_part(relation)}/dim{unit}": share for relation, mask in masks for unit, share in enumerate(mask)
-    }
+    metrics = {}
+    for relation, mask in zip(joint.decoded_relations, joint.relations.masks().tolist(), strict=True):
+        for unit, share in enumerate(mask):
+            metrics[f"mask/{metric_part(relation)}/dim{unit}"] = share
+    return metrics
 
 
 def _probe_scores(subject: EvaluationContext, replica: int, split: str) -> Metrics:
